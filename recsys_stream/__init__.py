@@ -1,0 +1,1 @@
+"""A streaming recommender: events in, fresh top-k lists out."""

@@ -1,0 +1,1 @@
+"""Trainers, and the immutable model that they produce."""

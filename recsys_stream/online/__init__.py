@@ -1,0 +1,1 @@
+"""What happens to an event: history merge, live statistics, fold-in and ranking. Pure, with no I/O."""

@@ -1,0 +1,56 @@
+"""Item ids and their numbers."""
+
+import bisect
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from recsys_stream.schema.arrays import Ints
+
+
+class ItemIndex:
+    """Numbers items from 0 in order of arrival. A number never changes, so histories and models can store it.
+
+    `order[n]` is item n's place among the sorted ids. Ties are broken by it, so results do not depend on arrival.
+    """
+
+    def __init__(self, ids: Sequence[str] = ()) -> None:
+        self.ids: list[str] = []
+        self.numbers: dict[str, int] = {}
+        self.order: Ints = np.zeros(0, np.int32)
+        self._sorted: list[str] = []
+        self.extend(ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def missing(self, ids: Iterable[str]) -> list[str]:
+        """The ids that have no number yet, each once."""
+        return [item for item in dict.fromkeys(ids) if item not in self.numbers]
+
+    def extend(self, new_ids: Sequence[str]) -> None:
+        """Give the next numbers to ids that have none."""
+        if not new_ids:
+            return
+        by_id = sorted(range(len(new_ids)), key=new_ids.__getitem__)
+        slots = np.array([bisect.bisect(self._sorted, new_ids[n]) for n in by_id])
+        places = np.empty(len(new_ids), np.int64)
+        places[by_id] = slots + np.arange(len(slots))
+        moved = self.order + np.searchsorted(slots, self.order, side="right")
+        self.order = np.concatenate([moved, places]).astype(np.int32)
+        self.numbers.update(zip(new_ids, range(len(self), len(self) + len(new_ids)), strict=True))
+        self.ids.extend(new_ids)
+        self._insert_sorted(new_ids)
+
+    def number(self, ids: Iterable[str]) -> Ints:
+        """Each id's number, or -1."""
+        find = self.numbers.get
+        return np.array([find(item, -1) for item in ids], np.int32)
+
+    def _insert_sorted(self, new_ids: Sequence[str]) -> None:
+        # Inserting one id moves memory; sorting compares every id, and wins only for many.
+        if len(new_ids) > 64:
+            self._sorted = sorted([*self._sorted, *new_ids])
+            return
+        for item in new_ids:
+            bisect.insort(self._sorted, item)

@@ -1,0 +1,1 @@
+"""What the parts say to each other: events, items, limits and their columnar forms."""

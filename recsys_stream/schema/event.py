@@ -1,0 +1,167 @@
+"""The one definition of an event, for Kafka, HTTP and Python alike."""
+
+import time
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from recsys_stream.errors import InputError
+from recsys_stream.schema.limits import MAX_EVENT_BYTES, MAX_FUTURE_SECONDS, MAX_ID_LENGTH, MAX_RATING
+from recsys_stream.schema.scale import Scale
+
+SECOND = 1_000_000
+"""Inside the product a time is a whole number of microseconds since 1970, in UTC."""
+
+MILLISECONDS_FROM = 1e11
+"""An epoch number this large counts milliseconds: as seconds it would be the year 5138."""
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+
+
+class Kind(IntEnum):
+    """An event's `type`. The numbers are stored in histories, so they never change."""
+
+    RATING = 0
+    INTERACTION = 1
+    VIEW = 2
+    CLICK = 3
+    LIKE = 4
+    PURCHASE = 5
+    DISLIKE = 6
+    RETRACT = 7
+    ERASE = 8
+
+
+KINDS = {kind.name.lower(): int(kind) for kind in Kind}
+_RATING, _INTERACTION, _ERASE = KINDS["rating"], KINDS["interaction"], KINDS["erase"]
+
+
+class Message(msgspec.Struct, omit_defaults=True, gc=False):
+    """Something that a user did, as apps send it. Unknown fields are ignored."""
+
+    user: Annotated[Id, Meta(description="The user's id. An integer means its digits.")]
+    item: Annotated[Id | None, Meta(description="The item's id. Only an erase event has none.")] = None
+    rating: Annotated[float | None, Meta(description="A number within the rating scale.")] = None
+    timestamp: Annotated[
+        float | str | None,
+        Meta(description="Epoch seconds, epoch milliseconds or ISO 8601. The default is the time of arrival."),
+    ] = None
+    type: Annotated[
+        str | None,
+        Meta(
+            description="The default is rating where there is a rating, else interaction.",
+            extra_json_schema={"enum": [*KINDS, None]},
+        ),
+    ] = None
+
+
+class Event(NamedTuple):
+    """A checked event. `rating` is 0 unless `kind` is RATING, and `item` is empty for ERASE."""
+
+    user: str
+    item: str
+    kind: int
+    rating: float
+    time: int
+
+    def message(self) -> Message:
+        """The event as it travels, with its time filled in."""
+        kind = Kind(self.kind)
+        rating, name = (self.rating, None) if kind is Kind.RATING else (None, kind.name.lower())
+        return Message(self.user, self.item or None, rating, self.time / SECOND, name)
+
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def decode_event(record: bytes | msgspec.Raw, arrived: int, scale: Scale | None) -> Event:
+    """The event in one JSON record that arrived at the given time."""
+    if not record:
+        raise InputError("the record is empty")
+    if len(record) > MAX_EVENT_BYTES:
+        raise InputError(f"the event has {len(record):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+    try:
+        message = _decode(record)
+    except msgspec.DecodeError as error:
+        raise InputError(str(error)) from None
+    except UnicodeDecodeError:
+        raise InputError("the record is not UTF-8") from None
+    except RecursionError:
+        raise InputError("the record is nested too deeply") from None
+    return check_event(message, arrived, scale)
+
+
+def check_event(message: Message, arrived: int, scale: Scale | None) -> Event:
+    kind = _kind(message)
+    if message.item is None and kind != _ERASE:
+        raise InputError("the event has no item")
+    item = "" if message.item is None or kind == _ERASE else check_id(message.item, "item")
+    rating = check_rating(message.rating, scale) if kind == _RATING else 0.0
+    moment = arrived if message.timestamp is None else check_time(message.timestamp, arrived)
+    return Event(check_id(message.user, "user"), item, kind, rating, moment)
+
+
+def check_id(value: object, name: str) -> str:
+    """An id as text. `name` says whose it is, for the message."""
+    text = str(value)
+    if not 0 < len(text) <= MAX_ID_LENGTH:
+        raise InputError(f"the {name} id has {len(text):,} characters; it needs 1 to {MAX_ID_LENGTH:,}")
+    return text
+
+
+def check_rating(rating: float | None, scale: Scale | None) -> float:
+    if rating is None:
+        raise InputError("an event of type rating needs a rating")
+    if scale is not None and not scale.low <= rating <= scale.high:
+        raise InputError(f"rating {rating:g} is outside the scale {scale}")
+    if not abs(rating) <= MAX_RATING:
+        raise InputError(f"rating {rating:g} is not a number within ±{MAX_RATING:g}")
+    return rating
+
+
+def check_time(timestamp: float | str, arrived: int) -> int:
+    """An event's time, which may be no more than a day past its arrival."""
+    moment = parse_time(timestamp)
+    if moment > arrived + MAX_FUTURE_SECONDS * SECOND:
+        raise InputError(f"timestamp {timestamp!r} is more than {MAX_FUTURE_SECONDS // 3600} hours in the future")
+    return moment
+
+
+def parse_time(timestamp: float | str) -> int:
+    """Epoch seconds, epoch milliseconds or ISO 8601, in microseconds. A time with no zone is UTC."""
+    if isinstance(timestamp, str):
+        seconds = _seconds_in_text(timestamp)
+    else:
+        seconds = timestamp / 1000 if timestamp >= MILLISECONDS_FROM else timestamp
+    if not 0 <= seconds < MILLISECONDS_FROM:
+        raise InputError(f"timestamp {timestamp!r} is not a time since 1970 in seconds, milliseconds or ISO 8601")
+    return round(seconds * SECOND)
+
+
+def _seconds_in_text(text: str) -> float:
+    try:
+        # Eight digits are an ISO date, as in 20260309.
+        if len(text) > 8 and text.replace(".", "", 1).isdigit():
+            return parse_time(float(text)) / SECOND
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"timestamp {text[:40]!r} is not epoch seconds, epoch milliseconds or ISO 8601") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _kind(message: Message) -> int:
+    if message.type is None:
+        return _INTERACTION if message.rating is None else _RATING
+    kind = KINDS.get(message.type)
+    if kind is None:
+        raise InputError(f"type {message.type[:40]!r} is not one of {', '.join(KINDS)}")
+    if _RATING < kind < Kind.RETRACT and message.rating is not None:
+        raise InputError(f"an event of type {message.type} cannot carry a rating: send the rating as its own event")
+    return kind

@@ -1,0 +1,51 @@
+"""What histories currently say: the form in which every model sees users."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
+from recsys_stream.schema.event import Kind
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """One row for each user and item, with retracted events left out.
+
+    User u owns the rows `starts[u]:starts[u + 1]`, ordered by (time, item id), and may own none. `items` are item
+    numbers. `kinds` has bit `1 << Kind.X` set for each type of event that stands; of a like and a dislike only the
+    newer stands. `ratings` is 0 where the RATING bit is clear. `times` is that of the row's newest event.
+    """
+
+    starts: Longs
+    items: Ints
+    kinds: Bytes
+    ratings: Floats
+    times: Longs
+
+    @property
+    def n_users(self) -> int:
+        return len(self.starts) - 1
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def users(self) -> Ints:
+        """Each row's user."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.starts))
+
+    def has(self, kind: Kind) -> Mask:
+        return (self.kinds & (1 << kind)) != 0
+
+    def where(self, keep: Mask) -> "Interactions":
+        """The same users, with only these rows."""
+        starts = np.concatenate([[0], np.cumsum(keep)])[self.starts]
+        return Interactions(starts, self.items[keep], self.kinds[keep], self.ratings[keep], self.times[keep])
+
+    def between(self, first: int, end: int) -> "Interactions":
+        """The users `first:end`, without copying their rows."""
+        starts = self.starts[first : end + 1]
+        rows = slice(starts[0], starts[-1])
+        return Interactions(
+            starts - starts[0], self.items[rows], self.kinds[rows], self.ratings[rows], self.times[rows]
+        )

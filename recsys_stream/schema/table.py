@@ -1,0 +1,71 @@
+"""Many checked events, in columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
+from recsys_stream.schema.event import Event, Kind
+from recsys_stream.schema.scale import Scale
+
+
+@dataclass(frozen=True)
+class EventTable:
+    """Events in the order of their source. `users` and `items` are positions in `user_ids` and `item_ids`.
+
+    `ratings` is 0 where the kind is not RATING. `times` are microseconds; rows of a file with no times carry their
+    row number.
+    """
+
+    user_ids: list[str]
+    item_ids: list[str]
+    users: Ints
+    items: Ints
+    kinds: Bytes
+    ratings: Floats
+    times: Longs
+
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> "EventTable":
+        users, items, kinds, ratings, times = zip(*events, strict=True) if events else ((),) * 5
+        (user_ids, user_codes), (item_ids, item_codes) = _factorise(users), _factorise(items)
+        columns = np.array(kinds, np.uint8), np.array(ratings, np.float32), np.array(times, np.int64)
+        return cls(user_ids, item_ids, user_codes, item_codes, *columns)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __iter__(self) -> Iterator[Event]:
+        users, items = (self.user_ids[n] for n in self.users), (self.item_ids[n] for n in self.items)
+        return map(Event, users, items, self.kinds.tolist(), map(shortest, self.ratings), self.times.tolist())
+
+    def take(self, rows: Longs | Mask | slice) -> "EventTable":
+        """These rows, with only the ids that they use, so that a part gives away nothing of the rest."""
+        user_ids, users = _used(self.user_ids, self.users[rows])
+        item_ids, items = _used(self.item_ids, self.items[rows])
+        columns = self.kinds[rows], self.ratings[rows], self.times[rows]
+        return EventTable(user_ids, item_ids, users, items, *columns)
+
+    def by_time(self) -> "EventTable":
+        return self.take(np.argsort(self.times, kind="stable"))
+
+    def inferred_scale(self) -> Scale | None:
+        ratings = self.ratings[self.kinds == Kind.RATING]
+        return Scale.infer(shortest(ratings.min()), shortest(ratings.max())) if len(ratings) else None
+
+
+def shortest(rating: np.float32) -> float:
+    """A stored rating as it was written: 4.1, not 4.099999904632568."""
+    return float(str(rating))
+
+
+def _factorise(ids: Sequence[str]) -> tuple[list[str], Ints]:
+    codes: dict[str, int] = {}
+    column = np.array([codes.setdefault(text, len(codes)) for text in ids], np.int32)
+    return list(codes), column
+
+
+def _used(ids: list[str], codes: Ints) -> tuple[list[str], Ints]:
+    used, column = np.unique(codes, return_inverse=True)
+    return [ids[code] for code in used.tolist()], column.astype(np.int32)
