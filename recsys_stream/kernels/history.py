@@ -1,0 +1,128 @@
+"""Merging entries into histories, and reading off what stands."""
+
+import numpy as np
+
+from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
+from recsys_stream.schema.event import Kind
+
+_RATING, _RETRACT = int(Kind.RATING), int(Kind.RETRACT)
+_VERDICTS = 1 << Kind.LIKE | 1 << Kind.DISLIKE
+
+
+@inline
+def _in_order(a: np.void, b: np.void, order: Ints) -> bool:
+    """By (time, item id, type). Of two ratings at one time the higher comes last, and so wins."""
+    if a["time"] != b["time"]:
+        return bool(a["time"] < b["time"])
+    if a["item"] != b["item"]:
+        return bool(order[a["item"]] < order[b["item"]])
+    if a["kind"] != b["kind"]:
+        return bool(a["kind"] < b["kind"])
+    return bool(a["rating"] <= b["rating"])
+
+
+@inline
+def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -> None:
+    """A merge sort that leaves ordered runs alone, so that appending to a history costs one pass."""
+    width = 1
+    while width < end - first:
+        for low in range(first, end - width, 2 * width):
+            right, high = low + width, min(low + 2 * width, end)
+            if _in_order(entries[right - 1], entries[right], order):
+                continue
+            for n in range(width):
+                spare[n] = entries[low + n]
+            left, out = 0, low
+            while left < width:
+                if right == high or _in_order(spare[left], entries[right], order):
+                    entries[out] = spare[left]
+                    left += 1
+                else:
+                    entries[out] = entries[right]
+                    right += 1
+                out += 1
+        width *= 2
+
+
+@inline
+def _keep_newest(entries: Records, first: int, end: int, floor: int, limit: int, seen: Bytes) -> int:
+    """Move the newest entry of each item and type to the end of the range, and return where they start."""
+    kept = end
+    for n in range(end - 1, first - 1, -1):
+        if end - kept == limit or entries[n]["time"] <= floor:
+            break
+        item, bit = entries[n]["item"], 1 << entries[n]["kind"]
+        if not seen[item] & bit:
+            seen[item] |= bit
+            kept -= 1
+            entries[kept] = entries[n]
+    for n in range(kept, end):
+        seen[entries[n]["item"]] = 0
+    return kept
+
+
+@kernel
+def merge_entries(
+    starts: Longs, old: Records, users: Ints, new: Records, floors: Longs, order: Ints, limit: int, seen: Bytes
+) -> tuple[Longs, Records]:
+    """Add `new[n]` to the history of `users[n]`, dropping whatever is at or before a user's floor.
+
+    `seen` is scratch space of one zero for each item.
+    """
+    n_users = len(starts) - 1
+    ends = np.zeros(n_users, np.int64)
+    for user in users:
+        ends[user] += 1
+    entries, firsts, longest = np.empty(len(old) + len(new), old.dtype), np.zeros(n_users + 1, np.int64), 0
+    for user in range(n_users):
+        held = starts[user + 1] - starts[user]
+        for n in range(held):
+            entries[firsts[user] + n] = old[starts[user] + n]
+        longest = max(longest, held + ends[user])
+        firsts[user + 1] = firsts[user] + held + ends[user]
+        ends[user] = firsts[user] + held
+    for n in range(len(new)):
+        entries[ends[users[n]]] = new[n]
+        ends[users[n]] += 1
+
+    spare, merged, out = np.empty(longest, old.dtype), np.zeros(n_users + 1, np.int64), 0
+    for user in range(n_users):
+        _sort(entries, firsts[user], ends[user], spare, order)
+        for n in range(_keep_newest(entries, firsts[user], ends[user], floors[user], limit, seen), ends[user]):
+            entries[out] = entries[n]
+            out += 1
+        merged[user + 1] = out
+    return merged, entries[:out]
+
+
+@kernel
+def standing(starts: Longs, entries: Records, row_of: Ints) -> tuple[Longs, Ints, Bytes, Floats, Longs]:
+    """The columns of `Interactions`. `row_of` is scratch space of one zero for each item."""
+    size = len(entries)
+    items, kinds = np.empty(size, np.int32), np.zeros(size, np.uint8)
+    ratings, times = np.zeros(size, np.float32), np.empty(size, np.int64)
+    firsts, free = np.empty(len(starts), np.int64), size
+    firsts[-1] = size
+    # Newest first, so that a tombstone is met before what it masks. row_of holds a row plus one, or -1 once masked.
+    for user in range(len(starts) - 2, -1, -1):
+        for n in range(starts[user + 1] - 1, starts[user] - 1, -1):
+            item, kind = entries[n]["item"], entries[n]["kind"]
+            if kind == _RETRACT or row_of[item] < 0:
+                row_of[item] = -1
+                continue
+            if row_of[item] == 0:
+                row_of[item] = free
+                free -= 1
+                items[free], times[free] = item, entries[n]["time"]
+            row, bit = row_of[item] - 1, 1 << kind
+            if not (bit & _VERDICTS and kinds[row] & _VERDICTS):
+                kinds[row] |= bit
+            if kind == _RATING:
+                ratings[row] = entries[n]["rating"]
+        for n in range(starts[user], starts[user + 1]):
+            row_of[entries[n]["item"]] = 0
+        firsts[user] = free
+    for user in range(len(firsts)):
+        firsts[user] -= free
+    return firsts, items[free:], kinds[free:], ratings[free:], times[free:]

@@ -1,0 +1,84 @@
+"""Histories: the only state that a user has.
+
+A history keeps the latest entry for each item and type, and of those the newest MAX_HISTORY. What it holds therefore
+depends on which events happened, never on their order, batching or duplication.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from recsys_stream.kernels.history import merge_entries, standing
+from recsys_stream.online.items import ItemIndex
+from recsys_stream.schema.arrays import Longs, Records
+from recsys_stream.schema.event import Kind
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.limits import MAX_HISTORY
+from recsys_stream.schema.table import EventTable
+
+ENTRY = np.dtype([("time", "<i8"), ("item", "<i4"), ("rating", "<f4"), ("kind", "u1")])
+NEVER_ERASED = -1
+_ERASE = int(Kind.ERASE)
+
+
+@dataclass(frozen=True)
+class Histories:
+    """User u owns `entries[starts[u]:starts[u + 1]]`, ordered by (time, item id, type).
+
+    Events at or before `erased[u]` are dropped.
+    """
+
+    starts: Longs
+    entries: Records
+    erased: Longs
+
+    @classmethod
+    def empty(cls, n_users: int) -> "Histories":
+        return cls(np.zeros(n_users + 1, np.int64), np.zeros(0, ENTRY), np.full(n_users, NEVER_ERASED))
+
+    @classmethod
+    def unpack(cls, packed: Sequence[bytes | memoryview], erased: Sequence[int] | None = None) -> "Histories":
+        starts = np.array([0, *accumulate(map(len, packed))], np.int64) // ENTRY.itemsize
+        floors = np.full(len(packed), NEVER_ERASED) if erased is None else np.array(erased, np.int64)
+        return cls(starts, np.frombuffer(bytearray().join(packed), ENTRY), floors)
+
+    def pack(self) -> list[bytes]:
+        """Each user's entries as bytes."""
+        whole, cuts = self.entries.tobytes(), (self.starts * ENTRY.itemsize).tolist()
+        return [whole[cuts[n] : cuts[n + 1]] for n in range(len(cuts) - 1)]
+
+    def interactions(self, n_items: int) -> Interactions:
+        return Interactions(*standing(self.starts, self.entries, np.zeros(n_items, np.int32)))
+
+
+def item_ids_of(events: EventTable) -> list[str]:
+    """The ids that need a number. An erase event's empty id is none."""
+    return [item for item in events.item_ids if item]
+
+
+def merge(histories: Histories, events: EventTable, items: ItemIndex, limit: int = MAX_HISTORY) -> Histories:
+    """The histories of `events.user_ids` after the events, whose items all have numbers."""
+    new = np.empty(len(events), ENTRY)
+    new["time"], new["rating"], new["kind"] = events.times, events.ratings, events.kinds
+    new["item"] = items.number(events.item_ids)[events.items]
+    users, erased = events.users, histories.erased
+    if (erases := events.kinds == _ERASE).any():
+        erased = erased.copy()
+        np.maximum.at(erased, users[erases], events.times[erases])
+        users, new = users[~erases], new[~erases]
+    seen = np.zeros(len(items), np.uint8)
+    starts, entries = merge_entries(histories.starts, histories.entries, users, new, erased, items.order, limit, seen)
+    return Histories(starts, entries, erased)
+
+
+def histories_of(events: EventTable) -> tuple[Histories, ItemIndex]:
+    """The histories that these events make from nothing, with items numbered in order of id."""
+    items = ItemIndex(sorted(item_ids_of(events)))
+    return merge(Histories.empty(len(events.user_ids)), events, items), items
+
+
+def interactions_of(events: EventTable) -> tuple[Interactions, ItemIndex]:
+    histories, items = histories_of(events)
+    return histories.interactions(len(items)), items
