@@ -1,0 +1,1 @@
+"""The whole system on one machine, with no Docker and no root: real servers as child processes."""

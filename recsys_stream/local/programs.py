@@ -1,0 +1,101 @@
+"""The programs that the local servers need: from PATH where recent enough, else fetched once into the user's cache."""
+
+import asyncio
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from recsys_stream.errors import ServiceError
+
+Announce = Callable[[str], None]
+"""Called with a sentence for the user before a slow first fetch."""
+
+
+def quiet(message: str) -> None:
+    """Announce to nobody."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """An executable, the oldest version that will do, and the conda-forge package that stands in for it."""
+
+    name: str
+    oldest: tuple[int, ...]
+    version_pattern: str
+    package: str
+    versions: str
+    folder: str = "bin"
+
+
+# WAITAOF, which makes an acknowledgement durable, came with Redis 7.2.
+REDIS_SERVER = Program("redis-server", (7, 2), r"v=(\d+)\.(\d+)", "redis-server", ">=7.2,<9")
+REDIS_CLI = Program("redis-cli", (7, 2), r"cli (\d+)\.(\d+)", "redis-server", ">=7.2,<9")
+JAVA = Program("java", (17,), r"(?m)^(?:openjdk|java) (\d+)", "openjdk", ">=17,<22", "lib/jvm/bin")
+MAVEN = Program("mvn", (3, 6, 3), r"Apache Maven (\d+)\.(\d+)\.(\d+)", "maven", ">=3.6.3,<4")
+
+
+def locate(program: Program, announce: Announce = quiet) -> Path:
+    """The program's executable, fetched from conda-forge if PATH has none that will do."""
+    found = shutil.which(program.name)
+    if found and _version(found, program) >= program.oldest:
+        return Path(found).absolute()
+
+    def fetch(prefix: Path) -> None:
+        announce(f"Fetching {program.package} from conda-forge into {prefix} (first run only)")
+        _install(program, prefix)
+
+    return cached(program.package, fetch) / program.folder / program.name
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder in the user's cache that `fill` has completed once. What an interrupted `fill` left is discarded."""
+    folder = platformdirs.user_cache_path("recsys-stream") / name
+    # A marker rather than a rename, because conda packages record the path that they were installed to.
+    complete = folder / ".complete"
+    if complete.exists():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f"{name}.lock")):
+            if not complete.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                complete.touch()
+    except OSError as error:
+        raise ServiceError(f"cannot fill {folder}: {error}. Set XDG_CACHE_HOME to a writable folder.") from error
+    return folder
+
+
+def _version(executable: str, program: Program) -> tuple[int, ...]:
+    """Empty for an executable that does not say, such as macOS's stand-in for a missing Java."""
+    try:
+        answer = subprocess.run([executable, "--version"], capture_output=True, text=True, errors="replace")
+    except OSError:
+        return ()
+    match = re.search(program.version_pattern, answer.stdout)
+    return tuple(map(int, match.groups())) if match else ()
+
+
+def _install(program: Program, prefix: Path) -> None:
+    import rattler  # Large, and needed on a first run only.
+
+    async def solve_and_install() -> None:
+        wanted = [f"{program.package} {program.versions}"]
+        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=False)
+
+    try:
+        asyncio.run(solve_and_install())
+    except Exception as error:  # rattler's errors share no base class.
+        oldest = ".".join(map(str, program.oldest))
+        raise ServiceError(
+            f"cannot fetch {program.package} from conda-forge: {error}\n"
+            f"Check the network, or put {program.name} {oldest} or newer on PATH."
+        ) from error

@@ -1,0 +1,43 @@
+"""A real Redis on loopback that keeps its data in a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recsys_stream.local.programs import REDIS_SERVER, Announce, locate, quiet
+from recsys_stream.local.server import LOOPBACK, Server, claim_port, sole_use
+
+_PORT_OPTION = "--redis-port"
+_SETTINGS = {
+    "bind": LOOPBACK,
+    "maxmemory-policy": "noeviction",
+    "appendonly": "yes",
+    "appendfsync": "everysec",
+    "save": "",  # The append-only file has everything, so periodic dumps would only cost forks.
+    "locale-collate": "C",  # Otherwise Redis refuses to start under a locale that is not installed.
+}
+
+
+class LocalRedis(Server):
+    @property
+    def url(self) -> str:
+        return f"redis://{LOOPBACK}:{self.port}/0"
+
+
+@contextmanager
+def running_redis(folder: Path, port: int = 0, announce: Announce = quiet) -> Iterator[LocalRedis]:
+    """Run Redis on `folder`, with all that it held before loaded. Port 0 picks a free one."""
+    with sole_use(folder, "Redis") as folder:
+        executable = locate(REDIS_SERVER, announce)
+        port = claim_port(port, "Redis", _PORT_OPTION)
+        settings = {**_SETTINGS, "port": str(port)}
+        with LocalRedis(
+            [executable, *(word for name, value in settings.items() for word in (f"--{name}", value))],
+            name="Redis",
+            port=port,
+            port_option=_PORT_OPTION,
+            ready_line="Ready to accept connections",
+            cwd=folder,
+            log=folder / "redis.log",
+        ) as server:
+            yield server

@@ -1,0 +1,60 @@
+"""Real Redis and real Kafka for every test: containers where Docker answers, else the product's own launchers."""
+
+import os
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from recsys_stream.local.programs import REDIS_CLI, locate
+from recsys_stream.local.redis import running_redis
+
+settings.register_profile("repeatable", derandomize=True, deadline=None)
+settings.load_profile("repeatable")
+
+REDIS_IMAGE = "redis:8.2"
+
+
+@pytest.fixture(scope="session")
+def docker_answers():
+    import docker
+
+    try:
+        with closing(docker.from_env(timeout=5)) as client:
+            return client.ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def redis_url(docker_answers, tmp_path_factory):
+    if docker_answers:
+        from testcontainers.community.redis import RedisContainer
+
+        with RedisContainer(REDIS_IMAGE).with_command("redis-server --appendonly yes") as container:
+            yield f"redis://{container.get_container_host_ip()}:{container.get_exposed_port(6379)}/0"
+    else:
+        with running_redis(tmp_path_factory.mktemp("redis")) as server:
+            yield server.url
+
+
+@pytest.fixture(scope="session")
+def redis_cli():
+    return locate(REDIS_CLI)
+
+
+@pytest.fixture
+def namespace():
+    """A prefix for keys and topics that no other test uses, as all tests share the servers."""
+    return f"test{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets, which are not part of the repository."""
+    folder = os.environ.get("RECSYS_TEST_DATA")
+    if not folder:
+        pytest.skip("set RECSYS_TEST_DATA to the folder that holds the real data sets")
+    return Path(folder).resolve()
