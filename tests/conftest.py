@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from recsys_stream.local.kafka import SINGLE_BROKER, running_kafka
 from recsys_stream.local.programs import REDIS_CLI, locate
 from recsys_stream.local.redis import running_redis
 
@@ -38,6 +39,19 @@ def redis_url(docker_answers, tmp_path_factory):
     else:
         with running_redis(tmp_path_factory.mktemp("redis")) as server:
             yield server.url
+
+
+@pytest.fixture(scope="session")
+def kafka_address(docker_answers, tmp_path_factory):
+    if docker_answers:
+        from testcontainers.community.kafka import KafkaContainer
+
+        variables = {f"KAFKA_{name.upper().replace('.', '_')}": value for name, value in SINGLE_BROKER.items()}
+        with KafkaContainer().with_kraft().with_envs(**variables) as container:
+            yield container.get_bootstrap_server()
+    else:
+        with running_kafka(tmp_path_factory.mktemp("kafka")) as server:
+            yield server.address
 
 
 @pytest.fixture(scope="session")

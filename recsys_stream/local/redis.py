@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from recsys_stream.local.programs import REDIS_SERVER, Announce, locate, quiet
 from recsys_stream.local.server import LOOPBACK, Server, claim_port, sole_use
@@ -12,7 +13,6 @@ _SETTINGS = {
     "bind": LOOPBACK,
     "maxmemory-policy": "noeviction",
     "appendonly": "yes",
-    "appendfsync": "everysec",
     "save": "",  # The append-only file has everything, so periodic dumps would only cost forks.
     "locale-collate": "C",  # Otherwise Redis refuses to start under a locale that is not installed.
 }
@@ -25,12 +25,17 @@ class LocalRedis(Server):
 
 
 @contextmanager
-def running_redis(folder: Path, port: int = 0, announce: Announce = quiet) -> Iterator[LocalRedis]:
-    """Run Redis on `folder`, with all that it held before loaded. Port 0 picks a free one."""
+def running_redis(
+    folder: Path, port: int = 0, announce: Announce = quiet, fsync: Literal["everysec", "always"] = "everysec"
+) -> Iterator[LocalRedis]:
+    """Run Redis on `folder`, with all that it held before loaded. Port 0 picks a free one.
+
+    WAITAOF does not hasten an fsync: under "everysec" it waits up to a second for the next one.
+    """
     with sole_use(folder, "Redis") as folder:
         executable = locate(REDIS_SERVER, announce)
         port = claim_port(port, "Redis", _PORT_OPTION)
-        settings = {**_SETTINGS, "port": str(port)}
+        settings = {**_SETTINGS, "port": str(port), "appendfsync": fsync}
         with LocalRedis(
             [executable, *(word for name, value in settings.items() for word in (f"--{name}", value))],
             name="Redis",

@@ -18,7 +18,7 @@ LOOPBACK = "127.0.0.1"
 _POLL_SECONDS = 0.02
 _RELEASE_SECONDS = 1.0  # A server that has just been killed holds its port a moment longer.
 _START_SECONDS = 600.0  # Loading a large data folder takes minutes.
-_CAUSE_LINES = 6
+_CAUSE_LINES = 10
 
 
 def claim_port(port: int, name: str, option: str) -> int:
@@ -56,9 +56,9 @@ def sole_use(folder: Path, name: str) -> Iterator[Path]:
         lock.release()
 
 
-def cause_in(output: str) -> str:
-    """The end of a program's output without its stack frames, indented to go under an error message."""
-    lines = [line for line in output.splitlines() if line.strip() and not line.startswith("\t")]
+def cause_in(log: Path) -> str:
+    """The end of a log without Java's stack frames, indented to go under an error message."""
+    lines = [line for line in log.read_text(errors="replace").splitlines() if line.strip() and line[0] != "\t"]
     return "\n".join(f"  {line}" for line in list(dict.fromkeys(lines))[-_CAUSE_LINES:])
 
 
@@ -92,14 +92,11 @@ class Server(Child):
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while self.wait(_POLL_SECONDS) is None:
-            if self.ready_line in self._output():
+            if self.ready_line.encode() in self.log.read_bytes():
                 return
             if time.monotonic() > deadline:
                 raise self._failure(f"was not ready after {_START_SECONDS:.0f} s")
         raise self._failure(f"exited with code {self.exit_code()} while starting")
 
-    def _output(self) -> str:
-        return self.log.read_text(errors="replace")
-
     def _failure(self, what: str) -> ServiceError:
-        return ServiceError(f"{self.name} {what}. From {self.log}:\n{cause_in(self._output())}")
+        return ServiceError(f"{self.name} {what}. From {self.log}:\n{cause_in(self.log)}")

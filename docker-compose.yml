@@ -1,0 +1,103 @@
+# The parts of recsys-stream as separate services:
+#
+#   export RECSYS_API_KEY=$(openssl rand -hex 24)
+#   docker compose up --build --wait
+#
+# The API (8000), Kafka (9092) and Redis (6379) are published on loopback only: Kafka and Redis have no password here.
+name: recsys-stream
+
+x-recsys: &recsys
+  build:
+    context: .
+    dockerfile: infra/Dockerfile
+  init: true
+  restart: unless-stopped
+  environment: &settings
+    RECSYS_REDIS: redis://redis:6379/0
+    RECSYS_KAFKA: kafka:19092
+    RECSYS_DATA_DIR: /data
+  volumes:
+    - models:/data
+  depends_on:
+    kafka:
+      condition: service_healthy
+    redis:
+      condition: service_healthy
+
+services:
+  kafka:
+    image: apache/kafka:4.2.0
+    restart: unless-stopped
+    stop_grace_period: 30s
+    ports:
+      - 127.0.0.1:9092:9092
+    environment:
+      KAFKA_NODE_ID: "1"
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: HOST://:9092,SERVICES://:19092,CONTROLLER://127.0.0.1:9093
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:9092,SERVICES://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,SERVICES:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: SERVICES
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:9093
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: "0"
+      KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS: "1000"
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: "1"
+      KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: "1"
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: "1"
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
+      KAFKA_TRANSACTION_STATE_LOG_NUM_PARTITIONS: "1"
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
+    volumes:
+      - kafka:/var/lib/kafka/data
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
+      interval: 30s
+      timeout: 20s
+      start_period: 2m
+
+  redis:
+    image: redis:8.2
+    restart: unless-stopped
+    command: [redis-server, --appendonly, "yes", --appendfsync, everysec, --save, "", --maxmemory-policy, noeviction]
+    ports:
+      - 127.0.0.1:6379:6379
+    volumes:
+      - redis:/data
+    healthcheck:
+      # While it loads its data, Redis answers with an error rather than PONG.
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 5s
+      timeout: 3s
+      start_period: 5m
+
+  worker:
+    <<: *recsys
+    command: [worker]
+    deploy:
+      replicas: 2
+
+  api:
+    <<: *recsys
+    command: [serve, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      <<: *settings
+      RECSYS_API_KEY: ${RECSYS_API_KEY:?set it to the secret that callers of the HTTP API must send}
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 10s
+      timeout: 5s
+      start_period: 2m
+
+  retrain:
+    <<: *recsys
+    command: [retrain, --every, 1h]
+
+volumes:
+  kafka:
+  models:
+  redis:

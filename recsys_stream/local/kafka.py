@@ -1,0 +1,107 @@
+"""A real Apache Kafka on loopback: one process that is both broker and controller (KRaft)."""
+
+import base64
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recsys_stream.errors import ServiceError
+from recsys_stream.local.jars import kafka_jars
+from recsys_stream.local.process import Child
+from recsys_stream.local.programs import JAVA, Announce, locate, quiet
+from recsys_stream.local.server import LOOPBACK, Server, cause_in, claim_port, sole_use
+
+SINGLE_BROKER = {
+    # A mistyped topic is an error, rather than a new topic with one partition.
+    "auto.create.topics.enable": "false",
+    "group.initial.rebalance.delay.ms": "0",
+    "group.min.session.timeout.ms": "1000",
+    # With no replica to fall back on, an acknowledgement has to mean that the record is on disk.
+    "log.flush.interval.messages": "1",
+    "offsets.topic.num.partitions": "1",
+    "offsets.topic.replication.factor": "1",
+    "transaction.state.log.min.isr": "1",
+    "transaction.state.log.num.partitions": "1",
+    "transaction.state.log.replication.factor": "1",
+}
+"""How clients find a lone broker to behave, wherever it runs."""
+
+_PORT_OPTION = "--kafka-port"
+_CONFIG = "server.properties"
+# Relative to the server's folder, so that no character of the user's path needs escaping and the folder can move.
+_DATA = "data"
+_PROCESS = {
+    "node.id": "1",
+    "process.roles": "broker,controller",
+    "controller.listener.names": "CONTROLLER",
+    "log.dirs": _DATA,
+    "log.cleaner.dedupe.buffer.size": str(16 << 20),
+    # Start-up waits for heartbeats, and after a kill for the old session to lapse.
+    "broker.heartbeat.interval.ms": "250",
+    "broker.session.timeout.ms": "3000",
+}
+_JAVA_OPTIONS = (
+    "-Xmx512m",
+    "-XX:+UseSerialGC",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-XX:TieredStopAtLevel=1",  # The optimising compiler would take cores from the worker.
+    "-XX:-UsePerfData",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd HH:mm:ss.SSS",
+)
+_JAVA_ENV = {"LC_ALL": "C.UTF-8"}  # Java decodes file names by the locale.
+
+
+class LocalKafka(Server):
+    @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.port}"
+
+
+@contextmanager
+def running_kafka(folder: Path, port: int = 0, announce: Announce = quiet) -> Iterator[LocalKafka]:
+    """Run Kafka on `folder`, with the topics that it held before. Port 0 picks a free one."""
+    with sole_use(folder, "Kafka") as folder:
+        port = claim_port(port, "Kafka", _PORT_OPTION)
+        java = [str(locate(JAVA, announce)), *_JAVA_OPTIONS, "-cp", str(kafka_jars(announce) / "*")]
+        (folder / _CONFIG).write_text(_config(port))
+        if not (folder / _DATA / "meta.properties").exists():
+            _format_storage(folder, java)
+        with LocalKafka(
+            [*java, "kafka.Kafka", _CONFIG],
+            name="Kafka",
+            port=port,
+            port_option=_PORT_OPTION,
+            ready_line="Kafka Server started",
+            env=_JAVA_ENV,
+            cwd=folder,
+            log=folder / "kafka.log",
+            grace=30.0,
+        ) as server:
+            yield server
+
+
+def _config(port: int) -> str:
+    controller_port = port
+    while controller_port == port:
+        controller_port = claim_port(0, "Kafka", _PORT_OPTION)
+    addresses = {
+        "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_port}",
+        "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",
+        # A static quorum: a dynamic one stores its address with the data, and the next start has another port.
+        "controller.quorum.voters": f"1@{LOOPBACK}:{controller_port}",
+    }
+    return "".join(f"{name}={value}\n" for name, value in (_PROCESS | SINGLE_BROKER | addresses).items())
+
+
+def _format_storage(folder: Path, java: list[str]) -> None:
+    cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    command = [*java, "kafka.tools.StorageTool", "format", f"--config={_CONFIG}", f"--cluster-id={cluster}"]
+    log = folder / "format.log"
+    with Child(command, env=_JAVA_ENV, cwd=folder, log=log) as tool:
+        if tool.wait() != 0:
+            raise ServiceError(f"Kafka cannot prepare {folder / _DATA}. From {log}:\n{cause_in(log)}")
