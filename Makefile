@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL_PROJECT := $(INSTALL) --constraint constraints.txt --editable
+REQUIREMENTS := pyproject.toml constraints.txt
+
+.PHONY: help install demo lint test bench lock
+.NOTPARALLEL:
+
+help:
+	@echo "make demo      show a list change as ratings arrive (options: ARGS='--kafka local')"
+	@echo "make install   create .venv with the package and its development tools"
+	@echo "make lint      check style, types and the direction of imports"
+	@echo "make test      lint, then test against real Kafka and Redis (options for pytest: ARGS='-k kafka')"
+	@echo "make bench     measure against other libraries"
+	@echo "make lock      pin the dependencies in constraints.txt (ARGS=--upgrade moves them to the newest)"
+
+install: .venv/.dev
+
+demo: .venv/.runtime
+	$(BIN)/recsys-stream demo $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+# These two variables override OpenBLAS's choice of code for the CPU, which slows NumPy for us and the peers alike.
+bench: .venv/.peers
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+lock: | $(BIN)/pip
+	$(INSTALL) uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+# Each stamp file records an installation, which is repeated only when the requirements change.
+.venv/.runtime: $(REQUIREMENTS) | $(BIN)/pip
+	@echo "Installing recsys-stream into .venv"
+	@$(INSTALL_PROJECT) .
+	@touch $@
+
+.venv/.dev .venv/.peers: .venv/.%: $(REQUIREMENTS) | $(BIN)/pip
+	@echo "Installing recsys-stream[$*] into .venv"
+	@$(INSTALL_PROJECT) '.[$*]'
+	@touch $@ .venv/.runtime
