@@ -1,28 +1,117 @@
-"""Implicit ALS: alternate ridge solves for users and items."""
+"""Implicit ALS (Hu, Koren and Volinsky, 2008): ridge solves for items and for users, in turn.
 
-from typing import NamedTuple
+It minimises Σ (1 + α|w|)(p - x·q)² + λ(‖X‖² + ‖Q‖²) over all pairs of a user and an item, where w is the pair's
+weight, and p is 1 if w > 0, else 0.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import ThreadpoolController
 
-from recsys_stream.kernels.ridge import solve_rows
-from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
+from recsys_stream.kernels.jit import across_cores
+from recsys_stream.kernels.ridge import Rows, improve
+from recsys_stream.kernels.simd import aligned_zeros
+from recsys_stream.params.taste import TasteParams
+from recsys_stream.schema.arrays import Doubles, Floats
+
+# Each solve starts from the last sweep's answer, so further steps gain less than further sweeps.
+_STEPS = 2
+# Successive over-relaxation: overshooting each solve cuts the sweeps by a third. Below 2, the loss cannot rise.
+_STRIDE = 1.4
+_CHUNK_ROWS = 1024
+# Changing a row's coordinates takes about as long as this many of its entries.
+_ROW_COST = 16
 
 
-class Rows(NamedTuple):
-    """A sparse matrix of weights: row r owns the entries `starts[r]:starts[r + 1]`."""
+@dataclass(frozen=True)
+class Whitened:
+    """One side's factors F as the other side's solves need them. With FᵀF + λI = L Lᵀ, `factors` is F L⁻ᵀ."""
 
-    starts: Longs
-    columns: Ints
-    weights: Floats
-
-
-def whitener(gram: Doubles) -> Doubles:
-    """W with Wᵀ gram W = I."""
-    return np.linalg.inv(np.linalg.cholesky(gram)).T
+    factors: Floats
+    lower: Floats
+    inverse: Floats
 
 
-def solve(rows: Rows, alpha: float, whitened: Floats) -> Floats:
-    """The exact ridge solution of every row against whitened factors."""
-    vectors = np.zeros((len(rows.starts) - 1, whitened.shape[1]), np.float32)
-    solve_rows(*rows, float(alpha), whitened, vectors)
-    return vectors
+def whiten(factors: Floats, regularisation: float) -> Whitened:
+    rank = factors.shape[1]
+    lower = root(gram(factors) + regularisation * np.eye(rank))
+    inverse = np.linalg.inv(lower).astype(np.float32)
+    whitened = aligned_zeros(len(factors), rank)
+    np.matmul(factors, inverse.T, out=whitened[:, :rank])
+    return Whitened(whitened, lower.astype(np.float32), inverse)
+
+
+def half_sweep(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float = 1.0) -> Floats:
+    """Better vectors for a block of rows. Blocks do not depend on each other."""
+    rank, moving = vectors.shape[1], aligned_zeros(*vectors.shape)
+    np.matmul(vectors, fixed.lower, out=moving[:, :rank])
+    improve(rows, alpha, fixed.factors, moving, _STEPS, stride)
+    return moving[:, :rank] @ fixed.inverse
+
+
+def sweeps(by_user: Rows, n_items: int, params: TasteParams, seed: int) -> Iterator[tuple[Floats, Floats]]:
+    """The user and item factors after each sweep. The same two arrays are updated in place."""
+    by_item = transpose(by_user, n_items)
+    # Only users start at random, so that the result does not depend on how items are numbered.
+    users = np.random.default_rng(seed).random((len(by_user.starts) - 1, params.factors), np.float32)
+    users -= 0.5
+    items = np.zeros((n_items, params.factors), np.float32)
+    for sweep in range(params.sweeps):
+        stride = _STRIDE if 0 < sweep < params.sweeps - 1 else 1.0
+        # BLAS threads would spin while ours work.
+        with _blas().limit(limits=1):
+            if sweep.bit_count() == 1:
+                balance(users, items)
+            _update(by_item, items, whiten(users, params.regularisation), params.alpha, stride)
+            _update(by_user, users, whiten(items, params.regularisation), params.alpha, stride)
+        yield users, items
+
+
+def balance(users: Floats, items: Floats) -> None:
+    """Among all factors with the same scores, change in place to those of least ‖X‖² + ‖Q‖².
+
+    ALS gets there by itself, but only over many sweeps when λ is small.
+    """
+    user_root, item_root = root(gram(users)), root(gram(items))
+    left, values, right = np.linalg.svd(user_root.T @ item_root)
+    users[:] = users @ (item_root @ right.T / np.sqrt(values)).astype(np.float32)
+    items[:] = items @ (user_root @ left / np.sqrt(values)).astype(np.float32)
+
+
+def transpose(rows: Rows, n_columns: int) -> Rows:
+    """Every column must be below `n_columns`."""
+    # SciPy widens the columns to the type of the starts.
+    starts = rows.starts.astype(np.int32) if rows.starts[-1] < 2**31 else rows.starts
+    matrix = csr_array((rows.weights, rows.columns, starts), (len(starts) - 1, n_columns)).tocsc()
+    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
+
+
+def gram(factors: Floats) -> Doubles:
+    """FᵀF in float64, without a float64 copy of F."""
+    total = np.zeros((factors.shape[1], factors.shape[1]))
+    for first in range(0, len(factors), _CHUNK_ROWS):
+        chunk = factors[first : first + _CHUNK_ROWS].astype(np.float64)
+        total += chunk.T @ chunk
+    return total
+
+
+def root(matrix: Doubles) -> Doubles:
+    """The Cholesky factor of a Gram matrix, after lifting the eigenvalues that float32 cannot tell from zero."""
+    lift = np.finfo(np.float32).eps * np.trace(matrix) + np.finfo(np.float32).tiny
+    return np.asarray(np.linalg.cholesky(matrix + lift * np.eye(len(matrix))), np.float64)
+
+
+def _update(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float) -> None:
+    def work(first: int, end: int) -> None:
+        for start in range(first, end, _CHUNK_ROWS):
+            stop = min(start + _CHUNK_ROWS, end)
+            vectors[start:stop] = half_sweep(rows.between(start, stop), vectors[start:stop], fixed, alpha, stride)
+
+    across_cores(work, rows.starts + _ROW_COST * np.arange(len(rows.starts)))
+
+
+_blas = cache(ThreadpoolController)

@@ -1,14 +1,17 @@
-"""The taste head: implicit ALS (Hu, Koren and Volinsky, 2008).
+"""The taste head: which items a user tends to choose, learned by implicit ALS.
 
-A row of weight w has confidence 1 + α|w|, and preference 1 if w > 0, else 0.
+A history row of weight w has confidence 1 + α|w|. A positive weight says "wanted", a negative one "not wanted", and 0
+leaves the row out.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from recsys_stream.kernels.als import Rows, solve, whitener
+from recsys_stream.kernels import als, ridge
+from recsys_stream.kernels.ridge import Rows
+from recsys_stream.kernels.simd import aligned
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
@@ -17,54 +20,71 @@ from recsys_stream.schema.progress import Progress, silent
 
 @dataclass(frozen=True)
 class TasteHead:
-    """Whitened item factors: a user's scores are `fold_in(...) @ item_factors.T`."""
+    """A user's scores are `fold_in(...) @ item_factors.T`.
+
+    `item_factors` are whitened for folding in users, and are zero for items without events. `user_whitener` whitens
+    the users' vectors in turn, for folding in items.
+    """
 
     alpha: float
     item_factors: Floats
-    item_mean: Floats
-    item_covariance: Floats
+    item_mean: Doubles
+    item_covariance: Doubles
     user_whitener: Floats
 
     @staticmethod
     def untrained(rank: int = 1) -> "TasteHead":
-        square = np.zeros((rank, rank), np.float32)
-        return TasteHead(1.0, square[:0], square[0], square, square)
+        """A head that knows no item."""
+        factors = np.zeros((0, rank), np.float32)
+        return TasteHead.of(factors, factors, TasteParams(factors=rank))
+
+    @staticmethod
+    def of(users: Floats, items: Floats, params: TasteParams) -> "TasteHead":
+        """The head for the two sides' factors as ALS leaves them."""
+        rank, count = items.shape[1], max(len(items), 1)
+        whitened = als.whiten(items, params.regularisation)
+        factors = np.ascontiguousarray(whitened.factors[:, :rank])
+        mean = factors.sum(axis=0, dtype=np.float64) / count
+        covariance = als.gram(factors - mean.astype(np.float32)) / count
+        # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
+        user_root = als.root(als.gram(users) + params.regularisation * np.eye(rank))
+        user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
+        return TasteHead(float(params.alpha), factors, mean, covariance, user_whitener)
 
     def fold_in(self, data: Interactions, weights: Floats) -> Floats:
-        return solve(Rows(data.starts, data.items, weights), self.alpha, self.item_factors)
+        """Each user's vector. Rows with items that the head does not know are ignored."""
+        vectors = ridge.solve(Rows(data.starts, data.items, weights), self.alpha, self._aligned_factors)
+        return np.ascontiguousarray(vectors[:, : self.item_factors.shape[1]])
 
     def standardise(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Each user's mean and standard deviation of scores over the items. Both are 0 for a vector of zeros."""
-        return vectors @ self.item_mean, np.sqrt(np.maximum((vectors @ self.item_covariance * vectors).sum(1), 0))
+        variances = np.maximum(np.vecdot(vectors @ self.item_covariance, vectors), 0)
+        return (vectors @ self.item_mean).astype(np.float32), np.sqrt(variances).astype(np.float32)
 
     def place_items(self, starts: Longs, user_vectors: Floats, weights: Floats) -> Floats:
-        """Factors for new items. Item i was chosen by the users `user_vectors[starts[i]:starts[i + 1]]`."""
-        rows = Rows(starts, np.arange(len(weights), dtype=np.int32), weights)
-        return solve(rows, self.alpha, user_vectors @ self.user_whitener) @ self.user_whitener.T
+        """Factors for new items. Item i has events from the users `user_vectors[starts[i]:starts[i + 1]]`."""
+        rows = Rows(starts, np.arange(len(user_vectors), dtype=np.int32), weights)
+        placed = ridge.solve(rows, self.alpha, aligned(user_vectors @ self.user_whitener))
+        return placed[:, : len(self.user_whitener)] @ self.user_whitener.T
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
-        padded = np.vstack([self.item_factors, np.zeros(self.item_factors.shape[1])])
-        history, wanted = (padded[np.minimum(numbers, len(padded) - 1)] for numbers in (data.items, items))
-        extra = self.alpha * np.abs(weights)
-        system = np.eye(history.shape[1]) + history.T * extra @ history
-        return wanted @ np.linalg.solve(system, history.T * (1 + extra) * (weights > 0))
+        """For one user, each history row's share of each item's score: [items, rows]. The shares sum to the score."""
+        shares = ridge.shares(data.items, weights, self.alpha, self.item_factors)
+        return ridge.gather(self.item_factors, items) @ shares
+
+    @cached_property
+    def _aligned_factors(self) -> Floats:
+        return aligned(self.item_factors)
 
 
 def fit_taste(
     data: Interactions, weights: Floats, n_items: int, params: TasteParams, seed: int, progress: Progress = silent
 ) -> TasteHead:
-    matrix = csr_array((weights, data.items, data.starts), (data.n_users, n_items))
-    sides = [Rows(m.indptr.astype(np.int64), m.indices.astype(np.int32), m.data) for m in (matrix, matrix.T.tocsr())]
-    ridge = params.regularisation * np.eye(params.factors)
-    fixed = np.random.default_rng(seed).normal(0, 0.1, (n_items, params.factors))
-    for sweep in range(params.sweeps):
-        for rows in sides:
-            w = whitener(fixed.T @ fixed + ridge)
-            users, fixed = fixed, solve(rows, params.alpha, (fixed @ w).astype(np.float32)) @ w.T
-        progress("taste", sweep + 1, params.sweeps)
-    w = whitener(fixed.T @ fixed + ridge)
-    factors, back = fixed @ w, np.linalg.inv(w)
-    mean = factors.sum(0) / max(n_items, 1)
-    covariance = (factors - mean).T @ (factors - mean) / max(n_items, 1)
-    mirror = whitener(back @ (users.T @ users + ridge) @ back.T)
-    return TasteHead(params.alpha, *(np.ascontiguousarray(a, np.float32) for a in (factors, mean, covariance, mirror)))
+    used = (weights != 0) & (data.items >= 0) & (data.items < n_items)
+    if not used.all():
+        data, weights = data.where(used), weights[used]
+    # Users without rows are dropped, so that they do not shift the others' random start.
+    rows = Rows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
+    for done, factors in enumerate(als.sweeps(rows, n_items, params, seed), 1):  # noqa: B007
+        progress("taste", done, params.sweeps)
+    return TasteHead.of(*factors, params)
