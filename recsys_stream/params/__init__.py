@@ -1,8 +1,9 @@
 """Model parameters. The defaults are meant for every data set."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.params.rating import RatingParams
@@ -12,8 +13,11 @@ from recsys_stream.params.taste import TasteParams
 class Params(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Everything that decides what a training run produces from given events."""
 
-    rank_by: Literal["blend", "taste", "rating"] = "blend"
-    taste: TasteParams = TasteParams()
-    rating: RatingParams = RatingParams()
-    ranking: RankingParams = RankingParams()
-    seed: int = 0
+    rank_by: Annotated[
+        Literal["blend", "taste", "rating"],
+        Meta(description="What orders a list: the learned blend, the taste head alone, or the predicted rating."),
+    ] = "blend"
+    taste: Annotated[TasteParams, Meta(description="The taste head: what users choose.")] = TasteParams()
+    rating: Annotated[RatingParams, Meta(description="The rating head: how users rate.")] = RatingParams()
+    ranking: Annotated[RankingParams, Meta(description="Event weights and the blend.")] = RankingParams()
+    seed: Annotated[int, Meta(ge=0, description="Training with the same seed and events gives the same model.")] = 0

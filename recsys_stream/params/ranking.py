@@ -1,7 +1,22 @@
 """Parameters of the ranking blend."""
 
+from typing import Annotated
+
 import msgspec
+from msgspec import Meta
+
+Weight = Annotated[float, Meta(ge=0, le=100)]
 
 
 class RankingParams(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    candidates: int = 300
+    """Weights are relative to a liked rating, which has 1. Of a user's events on one item, the heaviest counts."""
+
+    view: Annotated[Weight, Meta(description="The weight of a view. 0 ignores views.")] = 0.3
+    click: Annotated[Weight, Meta(description="The weight of a click.")] = 0.5
+    interaction: Annotated[Weight, Meta(description="The weight of an event with no type and no rating.")] = 1.0
+    like: Annotated[Weight, Meta(description="The weight of a like.")] = 1.0
+    purchase: Annotated[Weight, Meta(description="The weight of a purchase.")] = 1.5
+    dislike: Annotated[Weight, Meta(description="How strongly a dislike counts against similar items.")] = 1.0
+    repeat_purchases: Annotated[bool, Meta(description="Let items that a user has bought be listed again.")] = False
+    candidates: Annotated[int, Meta(ge=10, le=10_000, description="Items that the second stage orders.")] = 192
+    learn: Annotated[bool, Meta(description="Learn the blend from recent events. False keeps fixed weights.")] = True

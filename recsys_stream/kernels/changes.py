@@ -1,0 +1,85 @@
+"""The difference between two versions of some users' histories."""
+
+import numpy as np
+
+from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.rows import positions, rating_in
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
+
+COMPANY = 6
+
+CHANGE = np.dtype(
+    [
+        ("time", "<i8"),
+        ("item", "<i4"),
+        ("count", "<i4"),  # 1 for a new row, -1 for one that is gone, else 0
+        ("implicit", "<f4", 2),  # the weight of the row's events other than a rating, before and after
+        ("rating", "<f4", 2),  # before and after; NaN for none
+        ("depth", "<f4"),  # rows before this one in the history
+        ("streak", "<f4"),  # and in the session
+        ("company", "<i4", COMPANY),  # the items of the rows just before, nearest first; -1 for none
+        ("company_ratings", "<f4", COMPANY),
+    ]
+)
+"""One user's row for one item has changed. It names no user and depends on no model."""
+
+Columns = tuple[Longs, Ints, Bytes, Floats, Longs]
+
+
+@kernel
+def differing_rows(before: Columns, after: Columns) -> Longs:
+    """(user, row before, row after) for each row that says something else now. -1 is a row that is not there."""
+    old_starts, old_items, old_kinds, old_ratings, _ = before
+    starts, items, kinds, ratings, _ = after
+    found, count, largest = np.empty((len(old_items) + len(items), 3), np.int64), 0, 0
+    for item in old_items:
+        largest = max(largest, item)
+    # Left uninitialised, so that the cost does not grow with the catalogue: an entry counts only if it points back.
+    row_of, kept = np.empty(largest + 1, np.int32), np.zeros(len(old_items), np.bool_)
+    for user in range(len(starts) - 1):
+        first, end = old_starts[user], old_starts[user + 1]
+        for old in range(first, end):
+            row_of[old_items[old]] = old
+        for new in range(starts[user], starts[user + 1]):
+            old = row_of[items[new]] if items[new] <= largest else -1
+            if first <= old < end and old_items[old] == items[new]:
+                kept[old] = True
+            else:
+                old = -1
+            if old < 0 or old_kinds[old] != kinds[new] or old_ratings[old] != ratings[new]:
+                found[count, 0], found[count, 1], found[count, 2] = user, old, new
+                count += 1
+        for old in range(first, end):
+            if not kept[old]:
+                found[count, 0], found[count, 1], found[count, 2] = user, old, -1
+                count += 1
+    return found[:count]
+
+
+@kernel
+def describe_changes(found: Longs, before: Columns, after: Columns, by_kinds: Floats, changes: Records) -> None:
+    depths, streaks = positions(after[0], after[4])
+    for n in range(len(found)):
+        change, user, old, new = changes[n], found[n, 0], found[n, 1], found[n, 2]
+        change["count"] = (new >= 0) - (old >= 0)
+        for side, (_, items, kinds, ratings, times), row in ((0, before, old), (1, after, new)):
+            change["rating"][side] = np.nan
+            if row >= 0:
+                change["item"], change["time"] = items[row], times[row]
+                change["implicit"][side] = by_kinds[kinds[row]]
+                change["rating"][side] = rating_in(kinds[row], ratings[row])
+        if new >= 0:
+            change["depth"], change["streak"] = depths[new], streaks[new]
+        _note_company(change, after, by_kinds, after[0][user], new)
+
+
+@inline
+def _note_company(change: Records, after: Columns, by_kinds: Floats, first: int, row: int) -> None:
+    _, items, kinds, ratings, _ = after
+    for step in range(COMPANY):
+        other = row - 1 - step
+        change["company"][step] = -1
+        if other >= first:
+            implicit, rating = by_kinds[kinds[other]], rating_in(kinds[other], ratings[other])
+            if implicit > 0 or (implicit == 0 and not np.isnan(rating)):
+                change["company"][step], change["company_ratings"][step] = items[other], rating

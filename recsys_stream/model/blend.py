@@ -1,0 +1,58 @@
+"""The weights that turn signals into scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_stream.kernels.blend import blend_scores
+from recsys_stream.kernels.profiles import CONTEXT
+from recsys_stream.kernels.signals import SIGNALS
+from recsys_stream.schema.arrays import Floats
+
+_POPULARITY = {"popular_lately": 0.2, "popular_this_season": 0.3, "popular_this_era": 0.3}
+_FIRST_STAGE = _POPULARITY | {"taste": 0.15, "follows_latest": 4.0, "live_follows_latest": 3.0}
+_SECOND_STAGE = _FIRST_STAGE | {
+    "taste": 0.1,
+    "taste_root": 0.3,
+    "latest_taste": 1.0,
+    "item_bias": 0.7,
+    "personal_rating": 0.7,
+    "aversion": -12.0,
+}
+
+
+@dataclass(frozen=True)
+class Blend:
+    """`first_stage` weighs signals to pick candidates. The rest orders them, given the user's context."""
+
+    first_stage: Floats
+    linear: Floats
+    hidden: Floats
+    hidden_context: Floats
+    output: Floats
+
+    @classmethod
+    def fixed(cls) -> "Blend":
+        """Sound weights for data that is too small to learn from, and the point that learning starts at."""
+        return cls._of(_FIRST_STAGE, _SECOND_STAGE)
+
+    @classmethod
+    def popularity(cls) -> "Blend":
+        return cls._of(_POPULARITY, _POPULARITY)
+
+    @classmethod
+    def _of(cls, first: dict[str, float], second: dict[str, float]) -> "Blend":
+        linear = np.zeros((len(SIGNALS), CONTEXT), np.float32)
+        linear[:, 0] = _by_signal(second)
+        hidden, hidden_context = np.zeros((0, len(SIGNALS)), np.float32), np.zeros((0, CONTEXT), np.float32)
+        return cls(_by_signal(first), linear, hidden, hidden_context, np.zeros(0, np.float32))
+
+    def scores(self, signals: Floats, contexts: Floats) -> Floats:
+        """scores[user, candidate] from signals[user, signal, candidate]."""
+        return blend_scores(signals, contexts, self.linear, self.hidden, self.hidden_context, self.output)
+
+
+def _by_signal(weights: dict[str, float]) -> Floats:
+    vector = np.zeros(len(SIGNALS), np.float32)
+    vector[[SIGNALS.index(name) for name in weights]] = list(weights.values())
+    return vector

@@ -1,0 +1,148 @@
+"""Live item statistics: a baseline from a snapshot, moved by a feed of changes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_stream.kernels import trends as layout
+from recsys_stream.kernels.changes import CHANGE, Columns, describe_changes, differing_rows
+from recsys_stream.kernels.rows import positions
+from recsys_stream.kernels.trends import Trends, add_baseline, apply_changes, revert_changes
+from recsys_stream.model.weights import Weighting, rating_range, weights_by_kinds
+from recsys_stream.online.items import ItemIndex
+from recsys_stream.params import Params
+from recsys_stream.schema.arrays import Doubles, Longs, Records
+from recsys_stream.schema.event import Kind
+from recsys_stream.schema.interactions import Interactions
+
+__all__ = ["CHANGE", "Statistics", "Undo", "changes_between"]
+
+# Half-lives are shares of the baseline's size. Below this size the shortest would forget at every event.
+_SMALLEST_SIZE = 10_000
+_DEFAULTS = Params()
+
+
+class Undo(NamedTuple):
+    changes: Records
+    totals: Doubles
+    journal: Longs
+    clock: Longs
+
+
+def changes_between(before: Interactions, after: Interactions, params: Params) -> Records:
+    """The changes, oldest first, that turn these users' histories `before` into `after`."""
+    old, new = _columns(before), _columns(after)
+    found = differing_rows(old, new)
+    changes = np.zeros(len(found), CHANGE)
+    describe_changes(found, old, new, weights_by_kinds(params.ranking), changes)
+    return changes[np.argsort(changes["time"], kind="stable")] if len(changes) > 1 else changes
+
+
+class Statistics:
+    """What all users together have done with each item. `trends` has room for more than `n_items` items."""
+
+    def __init__(self, size: int, low: float, high: float) -> None:
+        self.size, self.n_items = size, 0
+        rates = np.log(2) / (layout.HALF_LIVES * size)
+        self.trends = Trends(*_blank(0), np.zeros(4, np.int64), rates, low, high)
+
+    @classmethod
+    def empty(cls) -> "Statistics":
+        return cls(_SMALLEST_SIZE, 0.0, 0.0)
+
+    @classmethod
+    def of(cls, data: Interactions, items: ItemIndex, params: Params = _DEFAULTS, size: int = 0) -> "Statistics":
+        """The baseline of a snapshot. Half-lives are shares of `size`, by default the snapshot's own."""
+        self = cls(max(size or len(data), _SMALLEST_SIZE), *rating_range(data))
+        self.grow(len(items))
+        rated, trends = data.has(Kind.RATING), self.trends
+        self.counts[:] = np.bincount(data.items, minlength=len(items))
+        self.rating_counts[:] = np.bincount(data.items[rated], minlength=len(items))
+        self.rating_sums[:] = np.bincount(data.items, data.ratings, len(items))
+        if len(data):
+            weights = Weighting(weights_by_kinds(params.ranking), trends.low, trends.high).weigh(data)
+            clocks = _rows_before(data.times)
+            add_baseline(trends, data.items, weights, clocks, *positions(data.starts, data.times))
+            trends.clock[: layout.VERSION] = len(data), clocks.max(), data.times.max()
+        return self
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Records]) -> "Statistics":
+        size, low, high = arrays["scales"].tolist()
+        self = cls(int(size), low, high)
+        self.grow(arrays["totals"].shape[1])
+        self.trends.totals[:, : self.n_items] = arrays["totals"]
+        self.trends.tallies[: layout.STAMP, : self.n_items] = arrays["tallies"]
+        self.trends.rings[arrays["ring_items"]] = arrays["rings"]
+        self.trends.clock[: layout.VERSION] = arrays["clock"]
+        return self
+
+    def arrays(self) -> dict[str, Records]:
+        """A copy of the whole state."""
+        trends = self.trends
+        ring_items = np.flatnonzero(trends.rings[:, layout.USERS_WRITTEN :].any(axis=1))
+        return {
+            "scales": np.array([self.size, trends.low, trends.high]),
+            "totals": trends.totals[:, : self.n_items].copy(),
+            "tallies": trends.tallies[: layout.STAMP, : self.n_items].copy(),
+            "ring_items": ring_items,
+            "rings": trends.rings[ring_items],
+            "clock": trends.clock[: layout.VERSION].copy(),
+        }
+
+    @property
+    def counts(self) -> Longs:
+        """The users with a standing event on each item."""
+        return self.trends.tallies[layout.COUNT, : self.n_items]
+
+    @property
+    def rating_counts(self) -> Longs:
+        return self.trends.tallies[layout.RATING_COUNT, : self.n_items]
+
+    @property
+    def rating_sums(self) -> Doubles:
+        return self.trends.totals[layout.RATING_SUM, : self.n_items]
+
+    @property
+    def version(self) -> int:
+        """Rises with every `apply` and `revert`."""
+        return int(self.trends.clock[layout.VERSION])
+
+    def grow(self, n_items: int) -> None:
+        old = self.trends
+        if n_items > len(old.rings):
+            totals, tallies, rings = _blank(n_items + self.n_items // 4)
+            used = np.flatnonzero(old.rings[:, layout.USERS_WRITTEN :].any(axis=1))
+            totals[:, : len(old.rings)], tallies[:, : len(old.rings)] = old.totals, old.tallies
+            rings[used] = old.rings[used]
+            self.trends = old._replace(totals=totals, tallies=tallies, rings=rings)
+        self.n_items = max(self.n_items, n_items)
+
+    def apply(self, changes: Records, n_items: int) -> Undo:
+        """Apply changes to items numbered below `n_items`."""
+        self.grow(n_items)
+        changes, clock = np.require(changes, CHANGE, "CW"), self.trends.clock[: layout.VERSION].copy()
+        return Undo(changes, *apply_changes(self.trends, changes), clock)
+
+    def revert(self, undo: Undo) -> None:
+        """Take back the latest `apply`."""
+        revert_changes(self.trends, undo.changes, undo.totals, undo.journal)
+        self.trends.clock[: layout.VERSION] = undo.clock
+
+
+def _blank(n_items: int) -> tuple[Doubles, Longs, Records]:
+    totals = np.full((layout.LEVELS + 2, n_items), layout.NEVER)
+    totals[layout.BORN], totals[layout.RATING_SUM] = -layout.NEVER, 0
+    return totals, np.zeros((3, n_items), np.int64), np.zeros((n_items, layout.RING_ROW), np.int32)
+
+
+def _rows_before(times: Longs) -> Longs:
+    """For each row, the number of rows with an earlier time."""
+    by_time, clocks = np.argsort(times), np.empty(len(times), np.int64)
+    ordered = times[by_time]
+    clocks[by_time] = np.searchsorted(ordered, ordered)
+    return clocks
+
+
+def _columns(data: Interactions) -> Columns:
+    return data.starts, data.items, data.kinds, data.ratings, data.times
