@@ -6,18 +6,32 @@ The names load on first use, so that the command line can import `options` witho
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from recsys_stream.datasets.options import FileOptions
+from recsys_stream.datasets.options import DateOrder as DateOrder
+from recsys_stream.datasets.options import FileOptions as FileOptions
 
 if TYPE_CHECKING:
-    from recsys_stream.datasets.events import ReadResult, read_events
-    from recsys_stream.datasets.synthetic import power_law_events
-
-__all__ = ["FileOptions", "ReadResult", "power_law_events", "read_events"]
+    from recsys_stream.datasets.catalogue import Catalogue as Catalogue
+    from recsys_stream.datasets.catalogue import is_catalogue as is_catalogue
+    from recsys_stream.datasets.catalogue import read_catalogue as read_catalogue
+    from recsys_stream.datasets.catalogue import read_items as read_items
+    from recsys_stream.datasets.demo import synthetic_catalogue as synthetic_catalogue
+    from recsys_stream.datasets.events import ReadResult as ReadResult
+    from recsys_stream.datasets.events import read_events as read_events
+    from recsys_stream.datasets.movielens import MOVIELENS as MOVIELENS
+    from recsys_stream.datasets.movielens import download_movielens as download_movielens
+    from recsys_stream.datasets.synthetic import power_law_events as power_law_events
 
 _MODULES = {
+    "Catalogue": "catalogue",
+    "is_catalogue": "catalogue",
+    "read_catalogue": "catalogue",
+    "read_items": "catalogue",
+    "synthetic_catalogue": "demo",
     "ReadResult": "events",
-    "power_law_events": "synthetic",
     "read_events": "events",
+    "MOVIELENS": "movielens",
+    "download_movielens": "movielens",
+    "power_law_events": "synthetic",
 }
 
 

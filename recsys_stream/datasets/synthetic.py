@@ -36,7 +36,9 @@ class Population:
 def power_law_events(n_events: int, n_users: int, n_items: int, seed: int = 0) -> EventTable:
     """Exactly `n_events` ratings from 1 to 5, of distinct user-item pairs, in time order."""
     if n_events > n_users * n_items // 2:
-        raise InputError(f"{n_events:,} events need more than {n_users:,} users and {n_items:,} items: use more of both")
+        raise InputError(
+            f"{n_events:,} events need more than {n_users:,} users and {n_items:,} items: use more of both"
+        )
     rng = np.random.default_rng(seed)
     centres = rng.normal(size=(_TASTES, _DIMENSIONS)) / np.sqrt(_DIMENSIONS)
     item_vectors = rng.normal(size=(n_items, _DIMENSIONS))

@@ -1,0 +1,71 @@
+"""The options of every command that reads a file."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, fields
+from typing import Annotated, Any
+
+import typer
+
+from recsys_stream.datasets.options import FileOptions
+
+_HELP = {
+    "user_column": "The column of user ids, by name or by number from 1.",
+    "item_column": "The column of item ids.",
+    "rating_column": "The column of ratings. Like any column option, it takes 'none' to ignore one.",
+    "time_column": "The column of times.",
+    "type_column": "The column of event types.",
+    "quantity_column": "The column of quantities, in order lines. Returns and rows with no user are left out.",
+    "title_column": "A catalogue's column of titles.",
+    "categories_column": "A catalogue's column of categories, with | between them.",
+    "description_column": "A catalogue's column of descriptions.",
+    "hidden_column": "A catalogue's column that says whether an item is hidden.",
+    "event_type": "One event type for every row, such as view, like or purchase.",
+    "separator": "The text between columns, or 'tab' or 'space'. Usual ones are recognised.",
+    "no_header": "The first row is data.",
+    "date_order": "How to read dates such as 01/02/2026.",
+    "encoding": "The file's text encoding, such as cp1252 or utf-16.",
+    "skip_anonymous": "Leave out and count rows with no user.",
+    "skip_bad_rows": "Leave out and count bad rows, instead of stopping at the first.",
+}
+_FLAGS = {"event_type": "type"}
+_CATALOGUE_ONLY = ("title_column", "categories_column", "description_column", "hidden_column")
+
+
+def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `FileOptions` parameter by one option for each field."""
+    return _expanded(command, list(fields(FileOptions)))
+
+
+def with_event_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The same, for a command that reads no catalogue."""
+    return _expanded(command, [field for field in fields(FileOptions) if field.name not in _CATALOGUE_ONLY])
+
+
+def _expanded(command: Callable[..., None], chosen: list[Field[Any]]) -> Callable[..., None]:
+    signature = inspect.signature(command, eval_str=True)
+    [name] = [parameter.name for parameter in signature.parameters.values() if parameter.annotation is FileOptions]
+    parameters = [parameter for parameter in signature.parameters.values() if parameter.name != name]
+    parameters += map(_parameter, chosen)
+
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        options = FileOptions(**{field.name: kwargs.pop(field.name) for field in chosen if field.name in kwargs})
+        command(*args, **{name: options} | kwargs)
+
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _parameter(field: Field[Any]) -> inspect.Parameter:
+    flag = _FLAGS.get(field.name, field.name)
+    option = typer.Option(
+        "--" + flag.replace("_", "-"),
+        envvar=f"RECSYS_{flag.upper()}",
+        help=_HELP[field.name],
+        rich_help_panel="Reading the file",
+    )
+    annotation: Any = Annotated[field.type, option]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
