@@ -49,6 +49,11 @@ class Histories:
         whole, cuts = self.entries.tobytes(), (self.starts * ENTRY.itemsize).tolist()
         return [whole[cuts[n] : cuts[n + 1]] for n in range(len(cuts) - 1)]
 
+    def between(self, first: int, end: int) -> "Histories":
+        """The users `first:end`, without copying their entries."""
+        starts = self.starts[first : end + 1]
+        return Histories(starts - starts[0], self.entries[starts[0] : starts[-1]], self.erased[first:end])
+
     def interactions(self, n_items: int) -> Interactions:
         return Interactions(*standing(self.starts, self.entries, np.zeros(n_items, np.int32)))
 

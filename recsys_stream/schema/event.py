@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 from enum import IntEnum
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -74,7 +74,8 @@ class Event(NamedTuple):
         return Message(self.user, self.item or None, rating, self.time / SECOND, name)
 
 
-_decode = msgspec.json.Decoder(Message).decode
+_DECODER = msgspec.json.Decoder(Message)
+Decoded = TypeVar("Decoded")
 
 
 def now() -> int:
@@ -83,19 +84,22 @@ def now() -> int:
 
 def decode_event(record: bytes | msgspec.Raw, arrived: int, scale: Scale | None) -> Event:
     """The event in one JSON record that arrived at the given time."""
+    return check_event(decode_record(record, _DECODER), arrived, scale)
+
+
+def decode_record(record: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Decoded]) -> Decoded:
     if not record:
         raise InputError("the record is empty")
     if len(record) > MAX_EVENT_BYTES:
-        raise InputError(f"the event has {len(record):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+        raise InputError(f"the record has {len(record):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
     try:
-        message = _decode(record)
+        return decoder.decode(record)
     except msgspec.DecodeError as error:
         raise InputError(str(error)) from None
     except UnicodeDecodeError:
         raise InputError("the record is not UTF-8") from None
     except RecursionError:
         raise InputError("the record is nested too deeply") from None
-    return check_event(message, arrived, scale)
 
 
 def check_event(message: Message, arrived: int, scale: Scale | None) -> Event:

@@ -42,6 +42,13 @@ class Interactions:
         starts = np.concatenate([[0], np.cumsum(keep)])[self.starts]
         return Interactions(starts, self.items[keep], self.kinds[keep], self.ratings[keep], self.times[keep])
 
+    def of(self, users: Longs) -> "Interactions":
+        """Only these users, in this order."""
+        lengths = np.diff(self.starts)[users]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        rows = np.repeat(self.starts[users] - starts[:-1], lengths) + np.arange(starts[-1])
+        return Interactions(starts, self.items[rows], self.kinds[rows], self.ratings[rows], self.times[rows])
+
     def between(self, first: int, end: int) -> "Interactions":
         """The users `first:end`, without copying their rows."""
         starts = self.starts[first : end + 1]

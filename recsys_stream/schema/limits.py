@@ -4,8 +4,11 @@ MAX_EVENT_BYTES = 64 * 1024
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
 MAX_BATCH = 10_000
 MAX_ID_LENGTH = 1024
+MAX_CATEGORIES = 100
 MAX_K = 10_000
+MAX_OFFSET = 100_000
 MAX_HISTORY = 10_000
+TRENDING_LENGTH = 1000
 
 # Far above any real scale, and far below where float32 sums of squares overflow.
 MAX_RATING = 1e9

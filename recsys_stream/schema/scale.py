@@ -16,6 +16,10 @@ class Scale:
     low: float
     high: float
 
+    def __post_init__(self) -> None:
+        if not self.low <= self.high:
+            raise InputError(f"scale {self} is not a range: the lowest rating comes first")
+
     @classmethod
     def parse(cls, text: str) -> "Scale":
         """Read a scale written as `1-5`, `1..5`, `1:5` or `1,5`."""

@@ -1,7 +1,7 @@
 """Many checked events, in columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,12 @@ class EventTable:
 
     def by_time(self) -> "EventTable":
         return self.take(np.argsort(self.times, kind="stable"))
+
+    def by_user_id(self) -> "EventTable":
+        """The same rows, with `user_ids` sorted, so that training does not depend on who came first."""
+        by_id = sorted(range(len(self.user_ids)), key=self.user_ids.__getitem__)
+        users = np.argsort(by_id).astype(np.int32)[self.users]
+        return replace(self, user_ids=[self.user_ids[n] for n in by_id], users=users)
 
     def inferred_scale(self) -> Scale | None:
         ratings = self.ratings[self.kinds == Kind.RATING]

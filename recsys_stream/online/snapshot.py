@@ -1,0 +1,24 @@
+"""The whole state at one instant."""
+
+from dataclasses import dataclass
+
+from recsys_stream.online.history import Histories
+from recsys_stream.schema.item import Item
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """With the log after `offsets`, this is enough to rebuild Redis. Users are sorted by id."""
+
+    number: int
+    taken_at: float
+    offsets: dict[str, int]
+    config: str
+    """The shared config, as JSON."""
+    counts: dict[str, int]
+    user_ids: list[str]
+    histories: Histories
+    item_ids: list[str]
+    catalogue: list[Item]
+    erased: dict[str, int]
+    """The time of each erasure, by its marker in hexadecimal."""

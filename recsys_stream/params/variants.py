@@ -1,0 +1,49 @@
+"""Model settings that serve side by side."""
+
+import hashlib
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from recsys_stream.params import Params
+
+DEFAULT_VARIANT = "default"
+_BUCKETS = 2**32
+
+
+class Variant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One arm of an experiment. A system with no experiment has just one."""
+
+    name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,40}\Z")] = DEFAULT_VARIANT
+    share: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
+    overrides: dict[str, Any] = {}
+    """Only the parameters that were set, so that better defaults reach a running system with an upgrade."""
+
+    @property
+    def params(self) -> Params:
+        return msgspec.convert(self.overrides, Params)
+
+
+class Split(msgspec.Struct, frozen=True):
+    """How users are dealt to variants: by a hash of their id, so that it never changes."""
+
+    salt: str
+    names: list[str]
+    bounds: list[int]
+
+    @classmethod
+    def of(cls, variants: Sequence[Variant]) -> "Split":
+        names, totals = [variant.name for variant in variants], list(accumulate(v.share for v in variants))
+        # Salting with the names deals users afresh for each experiment.
+        return cls(",".join(names) + ":", names, [round(total / totals[-1] * _BUCKETS) for total in totals])
+
+    def variant_of(self, user: str) -> str:
+        if len(self.names) == 1:
+            return self.names[0]
+        # SHA-1 because the Redis function must deal users too, and has no other hash.
+        digest = hashlib.sha1((self.salt + user).encode(), usedforsecurity=False).hexdigest()
+        return self.names[bisect(self.bounds, int(digest[:8], 16))]

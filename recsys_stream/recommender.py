@@ -1,0 +1,137 @@
+"""The whole recommender in one process, with no servers. It runs the same code as the stream."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from recsys_stream.datasets.options import FileOptions
+from recsys_stream.errors import InputError
+from recsys_stream.model.model import Model
+from recsys_stream.online.catalogue import Catalogue
+from recsys_stream.online.history import NEVER_ERASED, Histories, histories_of, item_ids_of
+from recsys_stream.online.items import ItemIndex
+from recsys_stream.online.ranking import Ranker
+from recsys_stream.online.statistics import Statistics
+from recsys_stream.online.step import step
+from recsys_stream.online.training import train
+from recsys_stream.params import Params
+from recsys_stream.schema.arrays import Doubles
+from recsys_stream.schema.event import Kind, check_rating, parse_time
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.objects import events_from, id_from, plain
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.schema.scale import Scale
+from recsys_stream.schema.table import EventTable, shortest
+
+_DEFAULT_PARAMS, _DEFAULT_OPTIONS = Params(), FileOptions()
+
+
+class Recommendation(NamedTuple):
+    item: str
+    score: float
+
+
+class Recommender:
+    """Fit on past events, feed it new ones, and ask for lists and ratings.
+
+    >>> rec = Recommender().fit([{"user": "ann", "item": "tea"}, {"user": "bob", "item": "jam"}])
+    >>> [r.item for r in rec.recommend("ann")]
+    ['jam']
+
+    `scale` is the range of ratings, such as `(1, 5)`. Unset, `fit` infers it. Not safe to share between threads.
+    """
+
+    def __init__(self, params: Params = _DEFAULT_PARAMS, scale: Scale | tuple[float, float] | None = None) -> None:
+        self.params = params
+        self.scale = self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
+        self._start(Model.untrained(params), Statistics.empty(), ItemIndex())
+
+    @classmethod
+    def of(cls, model: Model, item_ids: Sequence[str], scale: Scale | None = None) -> Self:
+        """Serve a model that was made elsewhere, whose item n is `item_ids[n]`. No user has a history yet."""
+        self = cls(model.params, scale)
+        self._start(model, Statistics.empty(), ItemIndex(item_ids))
+        return self
+
+    @property
+    def model(self) -> Model:
+        return self._ranker.model
+
+    def fit(self, events: Any, options: FileOptions = _DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
+        """Start afresh from a file's path, a DataFrame or a list of events."""
+        table = _table(events, options, self._given_scale).by_user_id()
+        if not len(table):
+            raise InputError("there are no events to fit")
+        histories, items = histories_of(table)
+        data = histories.interactions(len(items))
+        model, statistics = train(data, items, self.params, progress), Statistics.of(data, items, self.params)
+        self.scale = self._given_scale or table.inferred_scale()
+        self._start(model, statistics, items)
+        self._keep(table.user_ids, histories)
+        return self
+
+    def update(self, events: Any) -> None:
+        """Apply new events, given as for `fit`. If one is bad, none is applied."""
+        table = _table(events, _DEFAULT_OPTIONS, self.scale)
+        self._items.extend(self._items.missing(item_ids_of(table)))
+        histories, _, changes = step(self._histories_of(table.user_ids), table, self._items, self.params)
+        self._ranker.statistics.apply(changes, len(self._items))
+        self._keep(table.user_ids, histories)
+
+    def recommend(self, user: str | int, k: int = 10) -> list[Recommendation]:
+        """Unseen items, best first. An unknown user gets the trending list."""
+        return self.recommend_many([user], k)[0]
+
+    def recommend_many(self, users: Iterable[str | int], k: int = 10) -> list[list[Recommendation]]:
+        if k < 1:
+            raise InputError(f"k is {k}; it must be at least 1")
+        data, ids = self._interactions_of([id_from(user, "user") for user in users]), self._items.ids
+        items, scores, lengths = self._ranker.top(data, min(k, len(ids)), self._catalogue.visible())
+        return [
+            [Recommendation(ids[item], score) for item, score in zip(row[:n], row_scores[:n], strict=True)]
+            for row, row_scores, n in zip(items.tolist(), scores.tolist(), lengths.tolist(), strict=True)
+        ]
+
+    def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
+        """The rating that each user would give to the item beside them, within the scale."""
+        if isinstance(users, str) or isinstance(items, str):
+            raise InputError("predict takes a list of users and a list of items, not single ids")
+        rows: dict[str, int] = {}
+        owners = np.array([rows.setdefault(id_from(user, "user"), len(rows)) for user in users], np.int32)
+        numbers = self._items.number(id_from(item, "item") for item in items)
+        times = None if timestamps is None else np.array([parse_time(plain(t)) for t in timestamps], np.int64)
+        if len(numbers) != len(owners) or (times is not None and len(times) != len(owners)):
+            raise InputError("users, items and timestamps must be equally long")
+        return self._ranker.predict(self._interactions_of(list(rows)), owners, numbers, times, self.scale)
+
+    def _start(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
+        self._ranker, self._items, self._catalogue = Ranker(model, statistics, items), items, Catalogue(items)
+        self._histories: dict[str, bytes] = {}
+        self._erased: dict[str, int] = {}
+
+    def _keep(self, users: Sequence[str], histories: Histories) -> None:
+        self._histories.update(zip(users, histories.pack(), strict=True))
+        self._erased.update((u, t) for u, t in zip(users, histories.erased.tolist(), strict=True) if t != NEVER_ERASED)
+
+    def _histories_of(self, users: Sequence[str]) -> Histories:
+        packed = [self._histories.get(user, b"") for user in users]
+        return Histories.unpack(packed, [self._erased.get(user, NEVER_ERASED) for user in users])
+
+    def _interactions_of(self, users: Sequence[str]) -> Interactions:
+        return self._histories_of(users).interactions(len(self._items))
+
+
+def _table(source: Any, options: FileOptions, scale: Scale | None) -> EventTable:
+    if isinstance(source, EventTable):
+        ratings = source.ratings[source.kinds == Kind.RATING]
+        for extreme in (ratings.min(), ratings.max()) if len(ratings) else ():
+            check_rating(shortest(extreme), scale)
+        return source
+    if isinstance(source, Mapping):
+        source = [source]
+    if isinstance(source, str) or hasattr(source, "columns") or not isinstance(source, Iterable):
+        from recsys_stream.datasets import read_events  # DuckDB loads only for those who pass a file or a DataFrame.
+
+        return read_events(source, options, scale).events
+    return EventTable.of(events_from(source, scale))

@@ -1,0 +1,37 @@
+"""A record that could not be applied, and why."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from recsys_stream.schema.limits import MAX_EVENT_BYTES
+
+_PREVIEW_CHARACTERS = 200
+
+
+class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
+    """A record that could not be applied, and why."""
+
+    format: int = 1
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    timestamp: Annotated[float, Meta(description="When the log took the record, in epoch seconds.")]
+    preview: Annotated[str, Meta(description="The start of the record, as readable text.")]
+    record: Annotated[bytes, Meta(description="The record in base64, cut one byte past the limit on an event's size.")]
+
+    @classmethod
+    def of(cls, record: bytes, reason: str, topic: str, partition: int, offset: int, timestamp: float) -> "DeadLetter":
+        # A cut record stays too long, so that a replay cannot mistake it for a whole one.
+        kept, preview = record[: MAX_EVENT_BYTES + 1], record[:_PREVIEW_CHARACTERS].decode(errors="backslashreplace")
+        return cls(
+            reason=reason,
+            topic=topic,
+            partition=partition,
+            offset=offset,
+            timestamp=timestamp,
+            preview=preview,
+            record=kept,
+        )

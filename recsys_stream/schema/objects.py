@@ -1,0 +1,43 @@
+"""Events and ids as Python programs hand them over."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any
+
+import msgspec
+
+from recsys_stream.errors import InputError
+from recsys_stream.schema.event import Event, Message, check_event, check_id, now
+from recsys_stream.schema.scale import Scale
+
+
+def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None) -> list[Event]:
+    """Checked events. Those with no timestamp are dated now, a microsecond apart, so that their order counts."""
+    arrived, events = now(), []
+    for index, fields in enumerate(objects):
+        try:
+            if not isinstance(fields, Mapping):
+                raise InputError(f"expected a dict with user and item, got {type(fields).__name__}")
+            known = {name: plain(fields[name]) for name in Message.__struct_fields__ if name in fields}
+            events.append(check_event(msgspec.convert(known, Message), arrived + index, scale))
+        except (msgspec.ValidationError, InputError) as error:
+            raise InputError(f"event {index}: {error}") from None
+    return events
+
+
+def id_from(value: object, name: str) -> str:
+    text = plain(value)
+    if type(text) not in (str, int):
+        raise InputError(f"the {name} id {value!r} is neither text nor a whole number")
+    return check_id(text, name)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar or a date as the JSON value that it stands for."""
+    if type(value) in (str, int, float):
+        return value
+    if isinstance(value, date):
+        return value.isoformat()
+    if hasattr(value, "dtype") and not value.shape:
+        return str(value) if value.dtype.kind == "M" else value.item()
+    return value

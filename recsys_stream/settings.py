@@ -1,0 +1,89 @@
+"""Where a system's parts are, and the settings file that holds model parameters."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from recsys_stream.errors import InputError
+from recsys_stream.params import Params
+from recsys_stream.params.variants import Variant
+
+LOCAL_KAFKA = "local"
+
+
+@dataclass(frozen=True)
+class KafkaAccess:
+    """How to reach a Kafka cluster. A username turns on SASL; `tls` or a CA file turns on TLS."""
+
+    servers: str
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    mechanism: str = "PLAIN"
+    tls: bool = False
+    ca_file: Path | None = None
+
+
+@dataclass(frozen=True)
+class System:
+    """All that a part needs in order to join a system. Without `kafka`, the log is a Redis Stream."""
+
+    data_dir: Path
+    redis: str = field(repr=False)
+    namespace: str = "recsys"
+    kafka: KafkaAccess | None = None
+
+    @property
+    def models_dir(self) -> Path:
+        return self.data_dir / "models" / self.namespace
+
+    @property
+    def snapshots_dir(self) -> Path:
+        return self.data_dir / "snapshots" / self.namespace
+
+
+def read_variants(path: Path) -> tuple[Variant, ...]:
+    """The variants in a settings file. Each `[variants.NAME]` table adds to the parameters at the top."""
+    try:
+        shared = tomllib.loads(path.read_text("utf-8-sig"))
+        tables = msgspec.convert(shared.pop("variants", {}), dict[str, dict[str, Any]]) or {Variant().name: {}}
+        variants = tuple(
+            msgspec.convert({"name": name, "share": own.pop("share", 1), "overrides": _overlay(shared, own)}, Variant)
+            for name, own in tables.items()
+        )
+        for variant in variants:
+            msgspec.convert(variant.overrides, Params)
+    except OSError as error:
+        raise InputError(f"cannot read the settings file {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    return variants
+
+
+def read_params(path: Path) -> Params:
+    """The parameters of the file's first variant."""
+    return read_variants(path)[0].params
+
+
+def write_params(params: Params, path: Path) -> None:
+    """Write those parameters that differ from the defaults."""
+    path.write_bytes(msgspec.toml.encode(overrides_of(params)))
+
+
+def overrides_of(params: Params) -> dict[str, Any]:
+    return _difference(msgspec.to_builtins(params), msgspec.to_builtins(Params()))
+
+
+def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    nested = {k: _overlay(base[k], v) for k, v in top.items() if isinstance(v, dict) and isinstance(base.get(k), dict)}
+    return base | top | nested
+
+
+def _difference(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _difference(value, defaults[name]) if isinstance(defaults.get(name), dict) else value
+        for name, value in values.items()
+        if value != defaults.get(name)
+    }

@@ -1,0 +1,36 @@
+"""Logs, and the buckets in which delays are counted."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from itertools import accumulate
+
+import structlog
+
+DELAY_BOUNDS = tuple(step * 10.0**power for power in range(-3, 3) for step in (1, 1.5, 2, 3, 5, 7))
+"""Upper bounds in seconds. One more bucket holds what is above the last."""
+
+log = structlog.get_logger("recsys_stream")
+
+
+def configure_logging(part: str) -> None:
+    """Log to standard error: readable lines on a terminal, JSON lines anywhere else."""
+    processors = structlog.processors
+    stamp = [structlog.contextvars.merge_contextvars, processors.add_log_level, processors.TimeStamper("iso")]
+    # Plain tracebacks: the fancier ones print local variables, which may hold secrets.
+    console = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    render = [console] if sys.stderr.isatty() else [processors.format_exc_info, processors.JSONRenderer()]
+    formatter = structlog.stdlib.ProcessorFormatter
+    structlog.configure([*stamp, formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory())
+    structlog.contextvars.bind_contextvars(part=part)
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter(processors=[formatter.remove_processors_meta, *render], foreign_pre_chain=stamp))
+    logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    logging.getLogger("recsys_stream").setLevel(logging.INFO)
+
+
+def delay_quantile(counts: Sequence[int], share: float) -> float | None:
+    """The bound of the bucket that holds this quantile."""
+    wanted = share * sum(counts)
+    reached = (bound for bound, seen in zip(DELAY_BOUNDS, accumulate(counts), strict=False) if seen >= wanted)
+    return next(reached, DELAY_BOUNDS[-1]) if wanted else None
