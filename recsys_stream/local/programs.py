@@ -31,13 +31,15 @@ class Program:
     package: str
     versions: str
     folder: str = "bin"
+    needs_dependencies: bool = True
 
 
 # WAITAOF, which makes an acknowledgement durable, came with Redis 7.2.
 REDIS_SERVER = Program("redis-server", (7, 2), r"v=(\d+)\.(\d+)", "redis-server", ">=7.2,<9")
 REDIS_CLI = Program("redis-cli", (7, 2), r"cli (\d+)\.(\d+)", "redis-server", ">=7.2,<9")
 JAVA = Program("java", (17,), r"(?m)^(?:openjdk|java) (\d+)", "openjdk", ">=17,<22", "lib/jvm/bin")
-MAVEN = Program("mvn", (3, 6, 3), r"Apache Maven (\d+)\.(\d+)\.(\d+)", "maven", ">=3.6.3,<4")
+# Maven's dependencies are a second Java of 500 MB.
+MAVEN = Program("mvn", (3, 6, 3), r"Maven (\d+)\.(\d+)\.(\d+)", "maven", ">=3.6.3,<4", needs_dependencies=False)
 
 
 def locate(program: Program, announce: Announce = quiet) -> Path:
@@ -89,6 +91,8 @@ def _install(program: Program, prefix: Path) -> None:
     async def solve_and_install() -> None:
         wanted = [f"{program.package} {program.versions}"]
         records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
+        if not program.needs_dependencies:
+            records = [record for record in records if record.name.normalized == program.package]
         await rattler.install(records, prefix, show_progress=False)
 
     try:
