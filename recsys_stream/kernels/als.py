@@ -22,6 +22,7 @@ from recsys_stream.schema.arrays import Doubles, Floats
 _STEPS = 2
 # Successive over-relaxation: overshooting each solve cuts the sweeps by a third. Below 2, the loss cannot rise.
 _STRIDE = 1.4
+_BALANCED_SWEEPS = (1, 3, 7, 15)
 _CHUNK_ROWS = 1024
 # Changing a row's coordinates takes about as long as this many of its entries.
 _ROW_COST = 16
@@ -64,7 +65,7 @@ def sweeps(by_user: Rows, n_items: int, params: TasteParams, seed: int) -> Itera
         stride = _STRIDE if 0 < sweep < params.sweeps - 1 else 1.0
         # BLAS threads would spin while ours work.
         with _blas().limit(limits=1):
-            if sweep.bit_count() == 1:
+            if sweep in _BALANCED_SWEEPS:
                 balance(users, items)
             _update(by_item, items, whiten(users, params.regularisation), params.alpha, stride)
             _update(by_user, users, whiten(items, params.regularisation), params.alpha, stride)
@@ -91,10 +92,10 @@ def transpose(rows: Rows, n_columns: int) -> Rows:
 
 
 def gram(factors: Floats) -> Doubles:
-    """FᵀF in float64, without a float64 copy of F."""
+    """FᵀF, summed in chunks so that float32 rounding does not grow with the rows."""
     total = np.zeros((factors.shape[1], factors.shape[1]))
     for first in range(0, len(factors), _CHUNK_ROWS):
-        chunk = factors[first : first + _CHUNK_ROWS].astype(np.float64)
+        chunk = factors[first : first + _CHUNK_ROWS]
         total += chunk.T @ chunk
     return total
 
@@ -102,7 +103,11 @@ def gram(factors: Floats) -> Doubles:
 def root(matrix: Doubles) -> Doubles:
     """The Cholesky factor of a Gram matrix, after lifting the eigenvalues that float32 cannot tell from zero."""
     lift = np.finfo(np.float32).eps * np.trace(matrix) + np.finfo(np.float32).tiny
-    return np.asarray(np.linalg.cholesky(matrix + lift * np.eye(len(matrix))), np.float64)
+    try:
+        return np.linalg.cholesky(matrix + lift * np.eye(len(matrix))).astype(np.float64)
+    except np.linalg.LinAlgError:
+        # Where the data has a lower rank than the model, rounding can leave eigenvalues well below zero.
+        return root(matrix - 2 * np.linalg.eigvalsh(matrix)[0] * np.eye(len(matrix)))
 
 
 def _update(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float) -> None:

@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 def solve(rows: Rows, alpha: float, whitened: Floats) -> Floats:
     """Each row's vector, to float32 precision. `whitened` is `simd.aligned`; columns outside it are ignored."""
     vectors = np.zeros((len(rows.starts) - 1, whitened.shape[1]), np.float32)
-    for row in improve(rows, alpha, whitened, vectors, _MOST_STEPS).nonzero()[0]:
+    for row in improve(rows, alpha, whitened, vectors, _MOST_STEPS).nonzero()[0].tolist():
         _, columns, weights = rows.between(row, row + 1)
         vectors[row] = shares(columns, weights, alpha, whitened).sum(axis=1)
     return vectors

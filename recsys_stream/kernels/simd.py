@@ -23,7 +23,7 @@ Width = tuple[int, ...]
 
 
 def width_of(matrix: Floats) -> Width:
-    return (0,) * (matrix.shape[1] // LANES)
+    return (0,) * int(matrix.shape[1] // LANES)
 
 
 def aligned_zeros(rows: int, columns: int) -> Floats:
@@ -74,7 +74,7 @@ def load(_: Any, array: Any, start: Any, width: Any) -> Any:
     vector = Vector(LANES * len(width))
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values[:2], vector), align=4)
+        return builder.load(_address(context, builder, array, values, vector), align=4)
 
     return (vector(array, types.intp, width), emit) if _is_floats(array) else None
 
@@ -84,7 +84,7 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     """Write a vector to `array.flat[start:]`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], vector), align=4)
+        builder.store(values[2], _address(context, builder, array, values, vector), align=4)
 
     return (types.void(array, types.intp, vector), emit) if _is_floats(array) else None
 
@@ -140,7 +140,8 @@ def _is_floats(array: Any) -> bool:
     return bool(array.dtype == types.float32 and array.layout == "C")
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Vector) -> Any:
+def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Vector) -> Any:
+    array, start = values[:2]
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
     return builder.bitcast(first, vector.llvm.as_pointer())
 

@@ -19,13 +19,13 @@ _FEW = 40
 @kernel
 def top_k(scores: Floats, k: int, order: Ints) -> Ints:
     """The at most k best items, best first."""
-    return _best(scores, np.int64(k), order, np.bool_(True))
+    return _best(scores, k, order, np.True_)
 
 
 @kernel
 def select_k(scores: Floats, k: int, order: Ints) -> Ints:
     """The same items as `top_k`, in no particular order."""
-    return _best(scores, np.int64(k), order, np.bool_(False))
+    return _best(scores, k, order, np.False_)
 
 
 @kernel
@@ -45,7 +45,7 @@ def top_k_rows(scores: Floats, k: int, order: Ints) -> tuple[Ints, Floats, Ints]
 
 
 @kernel
-def _best(scores: Floats, k: int, order: Ints, ranked: bool) -> Ints:
+def _best(scores: Floats, k: int, order: Ints, ranked: np.bool_) -> Ints:
     if len(order) < len(scores):
         raise ValueError("expected an order for every score")
     if k <= 0:
@@ -59,19 +59,19 @@ def _best(scores: Floats, k: int, order: Ints, ranked: bool) -> Ints:
 
 
 @inline
-def _ordinal(score: float) -> int:
+def _ordinal(score: np.float32) -> np.int64:
     """An integer that sorts as the float32 does, with one value for both zeros."""
     bits = np.int64(np.float32(score).view(np.int32))
     return bits if bits >= 0 else -(bits & 0x7FFFFFFF)
 
 
 @inline
-def _from_ordinal(ordinal: int) -> float:
+def _from_ordinal(ordinal: np.int64) -> np.float32:
     return np.int32(ordinal if ordinal >= 0 else -ordinal | 0x80000000).view(np.float32)
 
 
 @inline
-def _threshold(scores: Floats, k: int) -> float:
+def _threshold(scores: Floats, k: int) -> np.float32:
     """A score that k items reach, and few more: about the k-th largest of the maxima of 2k or more strided groups."""
     if k > len(scores) // 2 - _BLOCK:
         return _LOWEST
@@ -82,7 +82,7 @@ def _threshold(scores: Floats, k: int) -> float:
     for first in range(0, len(scores) - _BLOCK + 1, _BLOCK):
         store(maxima, group, maximum(load(scores, first, _WIDTH), load(maxima, group, _WIDTH)))
         group = group + _BLOCK if group + _BLOCK < len(maxima) else 0
-    low, high, count = _ordinal(_LOWEST), _ordinal(np.inf), len(maxima)
+    low, high, count = _ordinal(_LOWEST), _ordinal(np.float32(np.inf)), len(maxima)
     while high - low > 1 and count > k + k // 16:
         middle, reach = (low + high) >> 1, 0
         for group in range(0, len(maxima), _BLOCK):
@@ -92,7 +92,7 @@ def _threshold(scores: Floats, k: int) -> float:
 
 
 @inline
-def _reaching(scores: Floats, threshold: float) -> Ints:
+def _reaching(scores: Floats, threshold: np.float32) -> Ints:
     """The items whose score is at least `threshold`."""
     masks, count = np.empty(len(scores) // _BLOCK, np.int64), 0
     for block in range(len(masks)):
@@ -111,7 +111,7 @@ def _reaching(scores: Floats, threshold: float) -> Ints:
 
 
 @inline
-def _arrange(keys: Longs, items: Ints, k: int, ranked: bool) -> None:
+def _arrange(keys: Longs, items: Ints, k: int, ranked: np.bool_) -> None:
     """Move the k items with the largest keys to the front: a quicksort that skips the parts nobody will read."""
     first, end, waiting, depth = 0, len(keys), np.empty(len(keys) + 1, np.int32), 0
     while first < k:

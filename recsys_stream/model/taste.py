@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recsys_stream.kernels import als, ridge
+from recsys_stream.kernels import als, panels, ridge
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.simd import aligned
 from recsys_stream.params.taste import TasteParams
@@ -22,12 +22,13 @@ from recsys_stream.schema.progress import Progress, silent
 class TasteHead:
     """A user's scores are `fold_in(...) @ item_factors.T`.
 
-    `item_factors` are whitened for folding in users, and are zero for items without events. `user_whitener` whitens
-    the users' vectors in turn, for folding in items.
+    `item_factors` are whitened for folding in users, and are zero for items without events. `item_panels` holds them
+    again, laid out for `scores`. `user_whitener` whitens the users' vectors in turn, for folding in items.
     """
 
     alpha: float
     item_factors: Floats
+    item_panels: Floats
     item_mean: Doubles
     item_covariance: Doubles
     user_whitener: Floats
@@ -49,12 +50,16 @@ class TasteHead:
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
         user_root = als.root(als.gram(users) + params.regularisation * np.eye(rank))
         user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
-        return TasteHead(float(params.alpha), factors, mean, covariance, user_whitener)
+        return TasteHead(float(params.alpha), factors, panels.to_panels(factors), mean, covariance, user_whitener)
 
     def fold_in(self, data: Interactions, weights: Floats) -> Floats:
         """Each user's vector. Rows with items that the head does not know are ignored."""
         vectors = ridge.solve(Rows(data.starts, data.items, weights), self.alpha, self._aligned_factors)
         return np.ascontiguousarray(vectors[:, : self.item_factors.shape[1]])
+
+    def scores(self, vectors: Floats, n_items: int) -> Floats:
+        """A fast `vectors @ item_factors.T` for the first `n_items` items. Those the head does not know score 0."""
+        return panels.multiply(vectors, self.item_panels, n_items)
 
     def standardise(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Each user's mean and standard deviation of scores over the items. Both are 0 for a vector of zeros."""

@@ -10,4 +10,4 @@ class TasteParams(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     factors: Annotated[int, Meta(ge=1, le=512, description="The length of each vector.")] = 64
     regularisation: Annotated[float, Meta(gt=0, description="λ, the ridge penalty.")] = 30.0
     alpha: Annotated[float, Meta(gt=0, description="α, the confidence in an event of weight 1.")] = 3.0
-    sweeps: Annotated[int, Meta(ge=1, description="Passes over users and items.")] = 12
+    sweeps: Annotated[int, Meta(ge=1, description="Passes over users and items.")] = 10

@@ -72,6 +72,11 @@ def test_balancing_keeps_the_scores_and_equalises_the_sides():
     np.testing.assert_allclose(als.gram(users), als.gram(items), atol=0.02)
 
 
+def test_a_gram_matrix_that_rounding_made_indefinite_still_has_a_root():
+    gram = np.array([[1, 1.00001], [1.00001, 1]])
+    np.testing.assert_allclose(als.root(gram) @ als.root(gram).T, gram, atol=1e-4)
+
+
 def test_threads_do_not_change_the_scores(monkeypatch):
     weights, scores = clustered_weights(2500, 100), []
     for threads in "13":

@@ -21,7 +21,8 @@ def ones(data):
 
 
 def scores(head, data, weights=None):
-    return head.fold_in(data, ones(data) if weights is None else np.float32(weights)) @ head.item_factors.T
+    vectors = head.fold_in(data, ones(data) if weights is None else np.float32(weights))
+    return head.scores(vectors, len(head.item_factors))
 
 
 @pytest.fixture(scope="module")

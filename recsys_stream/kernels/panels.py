@@ -1,0 +1,72 @@
+"""Scores for a few users against every item.
+
+BLAS rearranges the item factors on each call, which costs more than the product itself for a small batch. Here they
+are rearranged once, into panels. A user's scores also come out the same whoever else is in the batch.
+"""
+
+
+import numpy as np
+from llvmlite import binding
+
+from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.simd import LANES, Width, add_scaled, aligned_zeros, load, store, zeros
+from recsys_stream.schema.arrays import Floats
+
+_PANEL = 64
+# Four users' sums must fit in the registers.
+_TILE = (0,) * (4 if binding.get_host_cpu_features().get("avx512f") else 1)
+
+
+def to_panels(factors: Floats) -> Floats:
+    """[panel, factor, item]: each run of 64 items, transposed. The last is filled with zeros."""
+    (whole, rest), rank = divmod(len(factors), _PANEL), factors.shape[1]
+    panels = aligned_zeros((whole + 1) * rank, _PANEL).reshape(whole + 1, rank, _PANEL)
+    panels[:whole] = factors[: whole * _PANEL].reshape(whole, _PANEL, rank).transpose(0, 2, 1)
+    panels[whole, :, :rest] = factors[whole * _PANEL :].T
+    return panels
+
+
+def multiply(vectors: Floats, panels: Floats, n_items: int) -> Floats:
+    """vectors @ factors.T, cut or filled with zeros to `n_items` columns."""
+    if vectors.shape[1] != panels.shape[1]:
+        raise ValueError(f"expected vectors of {panels.shape[1]} factors, got {vectors.shape[1]}")
+    scores = np.empty((len(vectors), n_items), np.float32)
+    _multiply(np.ascontiguousarray(vectors, np.float32), panels, scores, _TILE)
+    return scores
+
+
+@kernel
+def _multiply(vectors: Floats, panels: Floats, scores: Floats, tile: Width) -> None:
+    n_items, edge = scores.shape[1], np.empty((len(vectors), _PANEL), np.float32)
+    for panel in range(min(len(panels), -(-n_items // _PANEL))):
+        first = panel * _PANEL
+        whole = first + _PANEL <= n_items
+        for offset in range(0, _PANEL, LANES * len(tile)):
+            _tiles(vectors, panels[panel], offset, scores if whole else edge, first if whole else 0, tile)
+        for user in range(0 if whole else len(vectors)):
+            for item in range(first, n_items):
+                scores[user, item] = edge[user, item - first]
+    for user in range(len(vectors)):
+        for item in range(len(panels) * _PANEL, n_items):
+            scores[user, item] = 0
+
+
+@inline
+def _tiles(vectors: Floats, panel: Floats, offset: int, scores: Floats, first: int, tile: Width) -> None:
+    """Score every user on the panel's items from `offset`. Four users at a time share each load."""
+    fours, stride, first = len(vectors) // 4 * 4, scores.shape[1], first + offset
+    for user in range(0, fours, 4):
+        a = b = c = d = zeros(tile)
+        for factor in range(len(panel)):
+            items = load(panel, factor * _PANEL + offset, tile)
+            a, b = add_scaled(a, vectors[user, factor], items), add_scaled(b, vectors[user + 1, factor], items)
+            c, d = add_scaled(c, vectors[user + 2, factor], items), add_scaled(d, vectors[user + 3, factor], items)
+        store(scores, user * stride + first, a)
+        store(scores, (user + 1) * stride + first, b)
+        store(scores, (user + 2) * stride + first, c)
+        store(scores, (user + 3) * stride + first, d)
+    for user in range(fours, len(vectors)):
+        a = zeros(tile)
+        for factor in range(len(panel)):
+            a = add_scaled(a, vectors[user, factor], load(panel, factor * _PANEL + offset, tile))
+        store(scores, user * stride + first, a)
