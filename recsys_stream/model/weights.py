@@ -37,6 +37,11 @@ class Weighting:
     def weigh(self, data: Interactions) -> Floats:
         return weigh_rows(data.kinds, data.ratings, self.by_kinds, self.low, self.high, self.unit)
 
+    def gains(self, data: Interactions) -> Floats:
+        """What it is worth to have listed each row's item: its weight, but nothing for a rating short of liked."""
+        weights = replace(self, unit=1.0).weigh(data)
+        return np.where(data.has(Kind.RATING) & (weights < 1), 0, weights.clip(0))
+
 
 @lru_cache(maxsize=16)
 def weights_by_kinds(params: RankingParams) -> Floats:

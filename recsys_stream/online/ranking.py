@@ -135,10 +135,7 @@ class Ranker:
         return np.flatnonzero(self._trending == -np.inf)
 
     def _taste_scores(self, vectors: Floats) -> Floats:
-        factors, placement = self.model.taste.item_factors, self._placement
-        scores = np.empty((len(vectors), len(self.items)), np.float32)
-        np.matmul(vectors, factors.T, out=scores[:, : len(factors)])
-        scores[:, len(factors) :] = 0
+        scores, placement = self.model.taste.scores(vectors, len(self.items)), self._placement
         if len(placement.items):
             scores[:, placement.items] = vectors @ placement.factors[1 : len(placement.items) + 1].T
         return scores

@@ -15,10 +15,13 @@ from recsys_stream.schema.arrays import Doubles, Longs, Records
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 
-__all__ = ["CHANGE", "Statistics", "Undo", "changes_between"]
+__all__ = ["CHANGE", "Statistics", "Undo", "changes_between", "real_times"]
 
 # Half-lives are shares of the baseline's size. Below this size the shortest would forget at every event.
 _SMALLEST_SIZE = 10_000
+
+# A file may repeat an event, so its row numbers can run well past the rows that stand.
+_LINES_PER_ROW = 100
 _DEFAULTS = Params()
 
 
@@ -36,6 +39,11 @@ def changes_between(before: Interactions, after: Interactions, params: Params) -
     changes = np.zeros(len(found), CHANGE)
     describe_changes(found, old, new, weights_by_kinds(params.ranking), changes)
     return changes[np.argsort(changes["time"], kind="stable")] if len(changes) > 1 else changes
+
+
+def real_times(data: Interactions) -> Longs:
+    """The rows' times, with 0 for the row numbers that stand in for time when a file has none."""
+    return np.where(data.times < _LINES_PER_ROW * len(data), 0, data.times)
 
 
 class Statistics:
@@ -61,7 +69,7 @@ class Statistics:
         self.rating_sums[:] = np.bincount(data.items, data.ratings, len(items))
         if len(data):
             weights = Weighting(weights_by_kinds(params.ranking), trends.low, trends.high).weigh(data)
-            clocks = _rows_before(data.times)
+            clocks = _rows_before(real_times(data))
             add_baseline(trends, data.items, weights, clocks, *positions(data.starts, data.times))
             trends.clock[: layout.VERSION] = len(data), clocks.max(), data.times.max()
         return self

@@ -1,0 +1,83 @@
+"""Examples to learn the blend from: replay recent events, and note what was on offer when each was chosen."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_stream.model.blend_fit import Examples, sample_examples
+from recsys_stream.online.ranking import Candidates, Ranker, Vectors
+from recsys_stream.schema.arrays import Floats, Longs, Records
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.progress import Progress
+
+_BLOCK = 128
+
+
+class Moments(NamedTuple):
+    """Times at which a user chose something, in order. The rows `firsts:cuts` were their history until then."""
+
+    firsts: Longs
+    cuts: Longs
+    ends: Longs
+
+
+def moments_of(data: Interactions, chosen: Longs) -> Moments:
+    """The moments of the `chosen` rows. Rows of one user and time, as in a basket, are the `cuts:ends` of one."""
+    opens = np.diff(data.times, prepend=data.times[0] - 1) != 0
+    opens[data.starts[data.starts < len(data)]] = True
+    bounds = np.append(np.flatnonzero(opens), len(data))
+    groups = np.unique(np.searchsorted(bounds, chosen, side="right") - 1)
+    groups = groups[np.argsort(data.times[bounds[groups]], kind="stable")]
+    cuts = bounds[groups]
+    return Moments(data.starts[np.searchsorted(data.starts, cuts, side="right") - 1], cuts, bounds[groups + 1])
+
+
+def collect_examples(
+    ranker: Ranker,
+    data: Interactions,
+    gains: Floats,
+    changes: Records,
+    moments: Moments,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Examples:
+    """An example for each moment at which a candidate was chosen. `gains` say how much each row's choice counts."""
+    offers, blocks = replay(ranker, data, changes, moments), []
+    by_item = np.zeros(len(ranker.items), np.float32)
+    for first in range(0, len(moments.cuts), _BLOCK):
+        found = []
+        for moment, offer in enumerate(islice(offers, _BLOCK), first):
+            rows = slice(moments.cuts[moment], moments.ends[moment])
+            by_item[data.items[rows]] = gains[rows]
+            found.append((offer.counts, offer.signals, offer.contexts, by_item[offer.items]))
+            by_item[data.items[rows]] = 0
+        blocks.append(sample_examples(*map(np.concatenate, zip(*found, strict=True)), rng=rng))
+        progress("blend", first + len(found), len(moments.cuts))
+    return Examples(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def replay(ranker: Ranker, data: Interactions, changes: Records, moments: Moments) -> Iterator[Candidates]:
+    """The candidates at each moment, after all `changes` with a strictly earlier time."""
+    visible, fed = np.searchsorted(changes["time"], data.times[moments.cuts]).tolist(), 0
+    for until, (history, weights, vectors) in zip(visible, _pasts(ranker, data, moments), strict=True):
+        if until > fed:
+            ranker.statistics.apply(changes[fed:until], len(ranker.items))
+            fed = until
+        yield ranker.candidates(history, weights, vectors)
+
+
+def _pasts(ranker: Ranker, data: Interactions, moments: Moments) -> Iterator[tuple[Interactions, Floats, Vectors]]:
+    for block in range(0, len(moments.cuts), _BLOCK):
+        firsts, cuts, _ = (column[block : block + _BLOCK] for column in moments)
+        starts = np.concatenate([[0], np.cumsum(cuts - firsts)])
+        rows = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], cuts - firsts)
+        pasts = Interactions(starts, data.items[rows], data.kinds[rows], data.ratings[rows], data.times[rows])
+        weights, (taste, rating) = ranker.model.weighting.weigh(pasts), ranker.vectors(pasts)
+        for n in range(pasts.n_users):
+            yield (
+                pasts.between(n, n + 1),
+                weights[starts[n] : starts[n + 1]],
+                Vectors(taste[n : n + 1], rating[n : n + 1]),
+            )
