@@ -4,9 +4,8 @@ BLAS rearranges the item factors on each call, which costs more than the product
 are rearranged once, into panels. A user's scores also come out the same whoever else is in the batch.
 """
 
-
 import numpy as np
-from llvmlite import binding
+from numba.core.codegen import get_host_cpu_features
 
 from recsys_stream.kernels.jit import inline, kernel
 from recsys_stream.kernels.simd import LANES, Width, add_scaled, aligned_zeros, load, store, zeros
@@ -14,7 +13,7 @@ from recsys_stream.schema.arrays import Floats
 
 _PANEL = 64
 # Four users' sums must fit in the registers.
-_TILE = (0,) * (4 if binding.get_host_cpu_features().get("avx512f") else 1)
+_TILE = (0,) * (4 if "+avx512f" in get_host_cpu_features() else 1)
 
 
 def to_panels(factors: Floats) -> Floats:

@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys_stream.kernels.jit import inline, kernel
-from recsys_stream.kernels.simd import LANES, Width, add_scaled, dot, load, store, width_of, zeros
+from recsys_stream.kernels.simd import LANES, Width, add_scaled, dot, load, scaled_dots, store, width_of, zeros
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 
 # No eigenvalue is below 1, so this bounds the relative error of x as well as the residual.
-_TOLERANCE = np.float32(2e-5)
+_TOLERANCE = np.float32(5e-5)
 _MOST_STEPS = 100
 # A step is about 1 / eigenvalue long. Below this, float32 rounding can exceed the tolerance.
 _SHORTEST_STEP = np.float32(1 / 200)
 _UNDERFLOW = np.float32(1e-30)
+
+# For each entry of a row: where its factors begin, -α|w|, and its coefficient on the right-hand side.
+_Terms = tuple[Longs, Floats, Floats]
 
 
 class Rows(NamedTuple):
@@ -88,15 +91,20 @@ def _descend(
     unsettled: Mask,
     width: Width,
 ) -> None:
+    room = 0
     for row in range(len(vectors)):
-        entries = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        room = max(room, starts[row + 1] - starts[row] + 3)
+    terms = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
+    for row in range(len(vectors)):
+        first, end = starts[row], starts[row + 1]
+        count = _read_row(columns[first:end], weights[first:end], alpha, factors, terms)
         x = load(vectors, row * vectors.shape[1], width)
-        direction = residual = _residual(x, True, entries, columns, weights, alpha, factors, width)
+        direction = residual = _residual(x, True, terms, count, factors, width)
         error, stiff = dot(residual, residual), False
         for _ in range(steps):
             if not error > _TOLERANCE * _TOLERANCE * dot(x, x) + _UNDERFLOW:
                 break
-            change = _residual(direction, False, entries, columns, weights, alpha, factors, width)
+            change = _residual(direction, False, terms, count, factors, width)
             step = -error / dot(direction, change)
             x, residual = add_scaled(x, stride * step, direction), add_scaled(residual, step, change)
             before, error = error, dot(residual, residual)
@@ -107,77 +115,34 @@ def _descend(
 
 
 @inline
-def _residual(
-    x: Any,
-    with_targets: bool,
-    entries: Any,
-    columns: Ints,
-    weights: Floats,
-    alpha: float,
-    factors: Floats,
-    width: Width,
-) -> Any:
-    """b - Ax for one row's system Ax = b, or just -Ax."""
-    total = add_scaled(zeros(width), -1, x)
-    for entry in range(entries[0], entries[1]):
+def _read_row(columns: Ints, weights: Floats, alpha: float, factors: Floats, terms: _Terms) -> int:
+    """Fill `terms` with the entries that count, and with blanks up to a multiple of four. Returns how many."""
+    (places, extras, targets), count = terms, np.uint64(0)
+    for entry in range(len(columns)):
         column, weight = np.uint32(columns[entry]), weights[entry]
-        if column < len(factors):
-            f, extra = load(factors, column * LANES * len(width), width), np.float32(alpha) * abs(weight)
-            target = np.float32(1) + extra if with_targets and weight > 0 else np.float32(0)
-            total = add_scaled(total, target - extra * dot(f, x), f)
+        extra = np.float32(alpha) * abs(weight)
+        places[count], extras[count] = column * factors.shape[1], -extra
+        targets[count] = (np.float32(1) + extra) * np.float32(weight > 0)
+        count += np.uint64((column < len(factors)) & (weight != 0))
+    while count & np.uint64(3):
+        places[count], extras[count], targets[count] = 0, 0, 0
+        count += np.uint64(1)
+    return int(count)
+
+
+@inline
+def _residual(x: Any, with_targets: bool, terms: _Terms, count: int, factors: Floats, width: Width) -> Any:
+    """b - Ax for one row's system Ax = b, or just -Ax."""
+    (places, extras, targets), total = terms, add_scaled(zeros(width), -1, x)
+    for group in range(count >> 2):
+        n = 4 * group
+        four = (
+            load(factors, places[n], width),
+            load(factors, places[n + 1], width),
+            load(factors, places[n + 2], width),
+            load(factors, places[n + 3], width),
+        )
+        pulls = scaled_dots(extras, n, four, x)
+        for m in range(4):
+            total = add_scaled(total, targets[n + m] + pulls[m] if with_targets else pulls[m], four[m])
     return total
-
-
-@kernel
-def add_gram(gram: Floats, factors: Floats, rows: Ints, weights: Floats) -> None:
-    """gram += Σ weights[n] · f fᵀ, over the rows f = factors[rows[n]]."""
-    for n in range(len(rows)):
-        f = factors[rows[n]]
-        for i in range(len(f)):
-            scaled = weights[n] * f[i]
-            for j in range(len(f)):
-                gram[i, j] += scaled * f[j]
-
-
-@kernel
-def add_rows(total: Floats, factors: Floats, rows: Ints, weights: Floats) -> None:
-    """total += Σ weights[n] · factors[rows[n]]."""
-    for n in range(len(rows)):
-        f, weight = factors[rows[n]], weights[n]
-        for j in range(len(f)):
-            total[j] += weight * f[j]
-
-
-@kernel
-def cholesky(matrix: Floats) -> None:
-    """Factor a symmetric positive definite matrix in place, for `cholesky_solve` and `cholesky_inverse`."""
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j]
-            for k in range(j):
-                rest -= matrix[i, k] * matrix[j, k]
-            matrix[i, j] = np.sqrt(rest) if i == j else rest / matrix[j, j]
-
-
-@kernel
-def cholesky_solve(factored: Floats, vector: Floats) -> None:
-    """Replace `vector` by A⁻¹ vector, where `factored` is A after `cholesky`."""
-    for i in range(len(vector)):
-        rest = vector[i]
-        for k in range(i):
-            rest -= factored[i, k] * vector[k]
-        vector[i] = rest / factored[i, i]
-    for i in range(len(vector) - 1, -1, -1):
-        value = vector[i] / factored[i, i]
-        vector[i] = value
-        for k in range(i):
-            vector[k] -= value * factored[i, k]
-
-
-@kernel
-def cholesky_inverse(factored: Floats, inverse: Floats) -> None:
-    """Write A⁻¹ to `inverse`, where `factored` is A after `cholesky`."""
-    for i in range(len(inverse)):
-        for j in range(len(inverse)):
-            inverse[i, j] = i == j
-        cholesky_solve(factored, inverse[i])

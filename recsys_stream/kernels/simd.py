@@ -4,7 +4,8 @@ A vector's length is part of its type. The operations are LLVM's generic ones, w
 has: AVX-512, AVX2 or NEON. Nothing here checks bounds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -111,6 +112,24 @@ def dot(_: Any, left: Any, right: Any) -> Any:
 
 
 @_intrinsic
+def scaled_dots(_: Any, scales: Any, start: Any, four: Any, right: Any) -> Any:
+    """scales[start + n] · dot(four[n], right) for four vectors. Summing their lanes together saves most shuffles."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, c, d = (_lane_products(builder, left, values[3]) for left in cgutils.unpack_tuple(builder, values[2]))
+        sums = _fold(builder, _fold(builder, a, b, 8), _fold(builder, c, d, 8), 4)
+        for distance in (2, 1):
+            swapped = _pick(builder, sums, sums, [lane ^ distance for lane in range(LANES)])
+            sums = builder.fadd(sums, swapped)
+        scale = builder.load(_address(context, builder, scales, values, Vector(4)), align=4)
+        sums = builder.fmul(sums, _pick(builder, scale, scale, [lane // 4 for lane in range(LANES)]))
+        totals = [builder.extract_element(sums, ir.IntType(32)(lane)) for lane in range(0, LANES, 4)]
+        return context.make_tuple(builder, signature.return_type, totals)
+
+    return (types.UniTuple(types.float32, 4)(scales, types.intp, four, right), emit) if _is_floats(scales) else None
+
+
+@_intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
     """The larger of each pair; where one is NaN, the right one."""
 
@@ -148,4 +167,22 @@ def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Vector)
 
 def _broadcast(builder: Any, number: Any, vector: Vector) -> Any:
     first = builder.insert_element(ir.Constant(vector.llvm, None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), vector.length), None))
+    return _pick(builder, first, first, [0] * vector.length)
+
+
+def _pick(builder: Any, left: Any, right: Any, lanes: Sequence[int]) -> Any:
+    """These lanes of the two vectors laid end to end."""
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+
+
+def _lane_products(builder: Any, left: Any, right: Any) -> Any:
+    """16 numbers whose sum is left · right."""
+    products = builder.fmul(left, right, flags=_FAST)
+    parts = [_pick(builder, products, products, range(n, n + LANES)) for n in range(0, left.type.count, LANES)]
+    return reduce(partial(builder.fadd, flags=_FAST), parts)
+
+
+def _fold(builder: Any, left: Any, right: Any, run: int) -> Any:
+    """Lay two vectors of 16 end to end, and add every second run of lanes to the run before it."""
+    halves = ([lane for lane in range(2 * LANES) if lane // run % 2 == side] for side in (0, 1))
+    return builder.fadd(*(_pick(builder, left, right, lanes) for lanes in halves))

@@ -1,6 +1,6 @@
 """The best k of a row of scores. Ties go to the smaller `order[item]`; -inf and NaN are never chosen.
 
-Scores are contiguous float32, and no two items have the same order.
+Scores are float32, and no two items have the same order.
 Two vector passes cut the row down to little more than k items, and only those are compared with each other.
 """
 
@@ -19,13 +19,13 @@ _FEW = 40
 @kernel
 def top_k(scores: Floats, k: int, order: Ints) -> Ints:
     """The at most k best items, best first."""
-    return _best(scores, k, order, np.True_)
+    return _best(np.ascontiguousarray(scores), k, order, np.True_)
 
 
 @kernel
 def select_k(scores: Floats, k: int, order: Ints) -> Ints:
     """The same items as `top_k`, in no particular order."""
-    return _best(scores, k, order, np.False_)
+    return _best(np.ascontiguousarray(scores), k, order, np.False_)
 
 
 @kernel

@@ -52,6 +52,11 @@ def test_short_lists_are_filled():
     assert lengths.tolist() == [2, 1]
 
 
+def test_scores_need_not_be_contiguous():
+    scores = np.arange(600, dtype=np.float32).reshape(300, 2)
+    assert top_k(scores[:, 0], 2, np.arange(300, dtype=np.int32)).tolist() == [299, 298]
+
+
 def test_a_short_order_is_refused():
     with pytest.raises(ValueError, match="order for every score"):
         top_k(np.zeros(3, np.float32), 1, np.arange(2, dtype=np.int32))
