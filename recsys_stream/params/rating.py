@@ -8,9 +8,11 @@ from msgspec import Meta
 
 class RatingParams(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     factors: Annotated[int, Meta(ge=1, le=256, description="The length of each vector.")] = 24
+    sweeps: Annotated[int, Meta(ge=0, description="The most passes over users and items.")] = 20
     regularisation: Annotated[
-        Annotated[float, Meta(gt=0)] | None,
+        Annotated[float, Meta(ge=0, le=1e12)] | None,
         Meta(description="A fixed λ gives plain ALS. Without one the head tunes itself."),
     ] = None
     biases: Annotated[bool, Meta(description="Whether plain ALS has user and item biases.")] = True
-    sweeps: Annotated[int, Meta(ge=1, description="The most passes over users and items.")] = 10
+    centred: Annotated[bool, Meta(description="Whether plain ALS takes out the global mean.")] = True
+    tolerance: Annotated[float, Meta(ge=0, lt=1, description="A sweep that gains a smaller share is the last.")] = 5e-4

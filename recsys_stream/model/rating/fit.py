@@ -1,12 +1,15 @@
-"""Training of the rating head by variational Bayes."""
+"""Training of the rating head."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from recsys_stream.kernels.posterior import solve_rows
-from recsys_stream.model.rating.head import RatingHead
+from recsys_stream.model.rating.head import RatingHead, rated
+from recsys_stream.model.rating.plain import fit_plain
+from recsys_stream.model.rating.priors import Placement, checked
+from recsys_stream.model.rating.tuned import fit_tuned
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
-from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
 
@@ -19,26 +22,54 @@ def fit_rating_head(
     progress: Progress = silent,
     item_features: Floats | None = None,
     user_features: Floats | None = None,
+    initial_factors: Floats | None = None,
 ) -> RatingHead:
-    data = data.where(data.has(Kind.RATING))
-    size, sizes = params.factors + 1, (data.n_users, n_items)
-    counts, sums = np.bincount(data.items, minlength=n_items), np.bincount(data.items, data.ratings, n_items)
-    mean, spread = (float(data.ratings.mean(dtype="f8")), float(data.ratings.std())) if len(data) else (0.0, 0.0)
-    unit = spread or 1.0
-    users, order = data.users(), np.argsort(data.items, kind="stable")
-    targets = (data.ratings - np.float32(mean)) / np.float32(unit)
-    sides = [(data.starts, data.items, targets), (np.append(0, np.cumsum(counts)), users[order], targets[order])]
-    means = [np.random.default_rng(seed).normal(0, 0.1, (n, size)).astype("f4") for n in sizes]
-    variances = [np.zeros((n, size), "f4") for n in sizes]
-    priors, noise = [np.append(np.full(size - 1, 0.1), 0.2)] * 2, 0.6
-    for sweep in range(params.sweeps):
-        for side, (starts, others, values) in enumerate(sides):
-            design, doubts = means[1 - side].copy(), variances[1 - side] * np.float32(noise)
-            residuals = values - design[others, -1]
-            design[:, -1], doubts[:, -1], means[side][:] = 1, 0, 0
-            penalty = np.diag(noise / priors[side]).astype("f4")
-            solve_rows(starts, others, residuals, design, doubts, penalty, means[side], variances[side])
-        progress("rating head", sweep + 1, params.sweeps)
-    factors, biases = np.ascontiguousarray(means[1][:, :-1]), means[1][:, -1] * np.float32(unit)
-    doubts = variances[1][:, :-1] * np.float32(noise)
-    return RatingHead(mean, spread, factors, biases, doubts, counts, sums, np.diag(noise / priors[0]).astype("f4"))
+    """Learn from the rows that have a rating. Features have one row for each item or user, of zeros where unknown.
+
+    `initial_factors` are the item factors from which plain ALS starts.
+    """
+    data = rated(data)
+    if not len(data):
+        return RatingHead.untrained(n_items, params.factors)
+    item_features, user_features = _usable(item_features, n_items), _usable(user_features, data.n_users)
+    blank = _blank(data, n_items, params.factors)
+    if params.regularisation is None:
+        head, objective = fit_tuned(data, blank, params, seed, progress, item_features, user_features)
+    else:
+        head, objective = fit_plain(data, blank, params, seed, progress, initial_factors)
+    head = replace(head, objective=tuple(objective))
+    if item_features is not None:
+        head = _with_placed_items(head, item_features)
+    if user_features is not None:
+        head = _with_user_placement(head, data, user_features)
+    return head
+
+
+def _usable(features: Floats | None, rows: int) -> Floats | None:
+    return checked(features, rows) if features is not None and np.any(features) else None
+
+
+def _blank(data: Interactions, n_items: int, rank: int) -> RatingHead:
+    """The head with the ratings' totals and nothing learned."""
+    return replace(
+        RatingHead.untrained(n_items, rank),
+        mean=float(data.ratings.mean(dtype=np.float64)),
+        spread=float(data.ratings.std(dtype=np.float64)),
+        counts=np.bincount(data.items, minlength=n_items),
+        sums=np.bincount(data.items, data.ratings, n_items),
+        mean_shrinkage=float(len(data)),
+    )
+
+
+def _with_placed_items(head: RatingHead, features: Floats) -> RatingHead:
+    vectors = np.column_stack([head.item_factors, head.item_biases])
+    head, unrated = replace(head, item_placement=Placement.fit(features, head.counts, vectors)), head.counts == 0
+    vectors[unrated] = head.place_items(features[unrated])
+    return replace(head, item_factors=vectors[:, :-1].copy(), item_biases=vectors[:, -1].copy())
+
+
+def _with_user_placement(head: RatingHead, data: Interactions, features: Floats) -> RatingHead:
+    # A map that places nobody yet lets the fold-in read the features.
+    empty = np.zeros((features.shape[1], head.rank + 1), np.float32)
+    vectors = replace(head, user_placement=Placement(empty, empty[0])).fold_in(data, features)
+    return replace(head, user_placement=Placement.fit(features, np.diff(data.starts), vectors))

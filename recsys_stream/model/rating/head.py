@@ -1,45 +1,178 @@
-"""What the rating head keeps, and the fold-in of users against it."""
+"""What the rating head keeps, and what follows from it and a user's history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from recsys_stream.kernels.posterior import solve_rows
-from recsys_stream.schema.arrays import Doubles, Floats, Longs
+from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
+from recsys_stream.kernels.ridge import Rows
+from recsys_stream.kernels.simd import aligned_zeros
+from recsys_stream.model.rating.drift import Timeline, Variances
+from recsys_stream.model.rating.priors import WHO_RANK, Placement, checked, describe
+from recsys_stream.params.rating import RatingParams
+from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
+
+# The ratings that a bias of 0 is worth, where no data says better.
+USUAL_SHRINKAGE = 5.0
+
+
+class Contributions(NamedTuple):
+    """`rows[n].sum() + prior[n]` is p·q for the n-th item asked about. Rows without a rating contribute 0."""
+
+    rows: Doubles
+    prior: Doubles
 
 
 @dataclass(frozen=True)
 class RatingHead:
+    """r̂ = mean + α_u + item_biases[i] + p_u·item_factors[i], plus the user's mood where there is `drift`.
+
+    Nothing is kept for a user: (p_u, α_u) solves a ridge regression on their history, with the matrix `penalty`. The
+    fields with defaults are what self-tuning and features add to plain ALS.
+    """
+
     mean: float
     spread: float
     item_factors: Floats
     item_biases: Floats
-    item_variances: Floats
     counts: Longs
     sums: Doubles
     penalty: Floats
-    item_shrinkage: float = 5.0
+    biased: bool
+    mean_shrinkage: float
+    item_shrinkage: float
+    unrated_bias: float = 0.0
+    item_variances: Floats | None = None
+    item_places: Floats | None = None
+    user_prior: Floats | None = None
+    drift: Variances | None = None
+    item_placement: Placement | None = None
+    user_placement: Placement | None = None
+    objective: tuple[float, ...] = ()
 
     @classmethod
-    def untrained(cls) -> "RatingHead":
-        none = np.zeros((0, 1), np.float32)
-        return cls(0.0, 0.0, none, none[:, 0], none, np.zeros(0, np.int64), np.zeros(0), 5 * np.eye(2, dtype="f4"))
+    def plain(
+        cls, item_factors: ArrayLike, regularisation: float, mean: float = 0.0, item_biases: ArrayLike | None = None
+    ) -> "RatingHead":
+        """The head of plain ALS with these factors. Without `item_biases` it has no biases at all, live or not."""
+        factors = np.ascontiguousarray(item_factors, np.float32)
+        (n_items, rank), biased = factors.shape, item_biases is not None
+        biases = np.ascontiguousarray(item_biases, np.float32) if biased else np.zeros(n_items, np.float32)
+        totals = np.zeros(n_items, np.int64), np.zeros(n_items)
+        penalty = np.eye(rank + 1, dtype=np.float32) * np.float32(regularisation)
+        return cls(float(mean), 0.0, factors, biases, *totals, penalty, biased, USUAL_SHRINKAGE, USUAL_SHRINKAGE)
 
-    @cached_property
-    def _design(self) -> tuple[Floats, Floats, Floats]:
-        design = np.pad(self.item_factors, (0, 1))
-        design[:, -1] = 1
-        return design, np.pad(self.item_variances, (0, 1)), np.pad(self.item_biases, (0, 1))
+    @classmethod
+    def untrained(cls, n_items: int = 0, rank: int = RatingParams().factors) -> "RatingHead":
+        """The head that has seen no rating. Its mean is worth nothing, so the live totals decide."""
+        head = cls.plain(np.zeros((n_items, rank)), USUAL_SHRINKAGE, 0.0, np.zeros(n_items))
+        return replace(head, mean_shrinkage=0.0)
+
+    @property
+    def trained(self) -> bool:
+        return self.mean_shrinkage > 0
+
+    @property
+    def rank(self) -> int:
+        return int(self.item_factors.shape[1])
 
     def fold_in(self, data: Interactions, user_features: Floats | None = None) -> Floats:
-        """Each user's factors, and their bias in the last column."""
-        data = data.where(data.has(Kind.RATING))
-        design, doubts, biases = self._design
-        items = np.minimum(data.items, np.int32(len(biases) - 1))
-        means = np.zeros((data.n_users, len(self.penalty)), np.float32)
-        targets = data.ratings - np.float32(self.mean) - biases[items]
-        solve_rows(data.starts, items, targets, design, doubts, self.penalty, means, np.empty_like(means))
-        return means
+        """Each user's factors, with their bias in the last column."""
+        rows = self._rows(rated(data))
+        vectors = self._priors(rows, user_features)
+        solve(rows, self._fixed, self.penalty, vectors)
+        return vectors[:, : self.rank + 1].copy()
+
+    def personal(
+        self, data: Interactions, users: Ints, items: Ints, times: Longs | None, user_features: Floats | None = None
+    ) -> Doubles:
+        """The part of each predicted rating that depends on the user: α_u + p_u·q_i, and the mood at `times`."""
+        vectors = self.fold_in(data, user_features)
+        design = self._fixed.design[self._known(items), : self.rank + 1]
+        terms = np.einsum("nk,nk->n", vectors[users], design).astype(np.float64)
+        return np.asarray(terms if times is None else terms + self.moods(data, vectors, users, times))
+
+    def moods(self, data: Interactions, vectors: Floats, users: Ints, times: Longs) -> Doubles:
+        """The day bias of each of `users` at the matching time. `vectors` is the fold-in of `data`."""
+        if self.drift is None:
+            return np.zeros(len(users))
+        data, padded = rated(data), table(len(vectors), self.rank)
+        padded[:, : self.rank + 1] = vectors
+        errors = residuals(self._rows(data), self._fixed, padded)
+        asked = np.ascontiguousarray(users, np.int32), np.ascontiguousarray(times, np.int64)
+        return np.asarray(Timeline.of(data.starts, data.times).moods_at(errors, self.drift, *asked).sum(axis=1))
+
+    def contributions(self, data: Interactions, items: Ints, user_features: Floats | None = None) -> Contributions:
+        """One user's p·q for each item, split by linearity among the rows of their history and their prior."""
+        rows, size = self._rows(rated(data)), self.rank + 1
+        design = self._fixed.design[rows.columns, :size].astype(np.float64)
+        doubts = self._fixed.doubts[rows.columns, :size].sum(axis=0)
+        system, prior = design.T @ design + np.diag(doubts) + self.penalty, self._priors(rows, user_features)[0, :size]
+        pull = self.penalty @ prior - self._fixed.slope * doubts * (np.arange(size) == self.rank - 1)
+        asked = self._fixed.design[self._known(items), : self.rank] @ np.linalg.pinv(system, hermitian=True)[:-1]
+        shares = np.zeros((len(items), len(data)))
+        shares[:, data.has(Kind.RATING)] = asked @ design.T * (rows.weights - self._fixed.offsets[rows.columns])
+        return Contributions(shares, asked @ pull)
+
+    def place_items(self, features: Floats) -> Floats:
+        """Factors, and a bias in the last column, for items known by their features alone.
+
+        Without a learned map, or for a row of zeros, they are those of an unknown item.
+        """
+        unknown = np.append(np.zeros(self.rank, np.float32), np.float32(self.unrated_bias))
+        if self.item_placement is None:
+            return np.tile(unknown, (len(features), 1))
+        placed, known = self.item_placement.place(features)
+        return np.where(known[:, None], placed, unknown)
+
+    def _known(self, items: Ints) -> Ints:
+        """Every item that the head does not know becomes the last row of `_fixed`."""
+        unsigned = np.ascontiguousarray(items, np.int32).view(np.uint32)
+        return np.minimum(unsigned, np.uint32(len(self.item_biases))).view(np.int32)
+
+    def _rows(self, ratings: Interactions) -> Rows:
+        return Rows(ratings.starts, self._known(ratings.items), ratings.ratings - np.float32(self.mean))
+
+    def _priors(self, rows: Rows, user_features: Floats | None) -> Floats:
+        counts = rows.starts[1:] - rows.starts[:-1]
+        vectors, size = table(len(counts), self.rank), self.rank + 1
+        if self.user_placement is None or user_features is None:
+            user_features = None
+        else:
+            user_features = checked(user_features, len(counts), len(self.user_placement.weights))
+        if self.user_prior is not None:
+            features = describe(rows, self._places, counts, user_features)
+            vectors[:, :size] = features @ self.user_prior[: features.shape[1]]
+        if self.user_placement is not None and user_features is not None:
+            placed, known = self.user_placement.place(user_features)
+            vectors[known & (counts == 0), :size] = placed[known & (counts == 0)]
+        return vectors
+
+    @cached_property
+    def _fixed(self) -> Fixed:
+        n_items = len(self.item_biases)
+        design, doubts = table(n_items + 1, self.rank), table(n_items + 1, self.rank)
+        design[:-1, : self.rank], design[:, self.rank] = self.item_factors, self.biased
+        if self.item_variances is not None:
+            doubts[:-1, : self.rank] = self.item_variances
+        # The self-tuning head's last factor is the item's bias over the spread.
+        slope = 0.0 if self.item_variances is None else self.spread
+        offsets = np.append(self.item_biases, np.float32(self.unrated_bias))
+        return Fixed(design, doubts, offsets, np.ones(n_items + 1, np.float32), slope)
+
+    @cached_property
+    def _places(self) -> Floats:
+        places = aligned_zeros(len(self.item_biases) + 1, WHO_RANK)
+        places[:-1] = self.item_places
+        return places
+
+
+def rated(data: Interactions) -> Interactions:
+    """The rows that have a rating."""
+    keep = data.has(Kind.RATING)
+    return data if keep.all() else data.where(keep)

@@ -1,0 +1,97 @@
+"""The self-tuning head: sweep until held-out ratings stop improving, then take those in too."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from recsys_stream.kernels.ridge import Rows
+from recsys_stream.model.rating.drift import USUAL_VARIANCES, Timeline, Variances
+from recsys_stream.model.rating.head import RatingHead
+from recsys_stream.model.rating.priors import who_rated_what
+from recsys_stream.model.rating.variational import Matrix, Posterior
+from recsys_stream.params.rating import RatingParams
+from recsys_stream.schema.arrays import Floats
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.progress import Progress
+
+STEP = "rating head"
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.06, 100_000
+# Fewer held-out ratings than this say nothing reliable.
+_FEWEST_HELD_OUT = 100
+_FIRST_SWEEPS, _LAST_SWEEPS = 6, 2
+_DRIFT_RATINGS = 1_000_000
+# An item with no rating is expected to do as those with one do, if there are many more than this.
+_UNRATED_SHRINKAGE = 100
+_SHRINKAGE_RANGE = (2.0, 25.0)
+
+
+def fit_tuned(
+    data: Interactions,
+    blank: RatingHead,
+    params: RatingParams,
+    seed: int,
+    progress: Progress,
+    item_features: Floats | None,
+    user_features: Floats | None,
+) -> tuple[RatingHead, list[float]]:
+    """`blank` with its factors learned, and the held-out mean squared error after each sweep."""
+    unit, n_items = np.float32(blank.spread or 1), len(blank.counts)
+    data = replace(data, ratings=(data.ratings - np.float32(blank.mean)) / unit)
+    places = who_rated_what(_rows(data), n_items, seed)
+    whole = Matrix.of(_rows(data), n_items)
+    posterior = Posterior(whole, places, params.factors, item_features, user_features, seed)
+    errors, drift = _sweep_until_worse(posterior, data, params, seed, progress)
+    for _ in range(min(params.sweeps, _LAST_SWEEPS if errors else _FIRST_SWEEPS + _LAST_SWEEPS)):
+        posterior.sweep(whole)
+    progress(STEP, params.sweeps, params.sweeps)
+    head = replace(_head(posterior, blank, places, unit), drift=drift)
+    return head, [error * float(unit) ** 2 for error in errors]
+
+
+def _rows(data: Interactions) -> Rows:
+    return Rows(data.starts, data.items, data.ratings)
+
+
+def _sweep_until_worse(
+    posterior: Posterior, data: Interactions, params: RatingParams, seed: int, progress: Progress
+) -> tuple[list[float], Variances]:
+    share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(data))
+    if share * len(data) < _FEWEST_HELD_OUT or params.sweeps <= _LAST_SWEEPS:
+        return [], USUAL_VARIANCES
+    hidden = np.random.default_rng(seed).random(len(data), np.float32) < share
+    kept, held_out = data.where(~hidden), data.where(hidden)
+    matrix = Matrix.of(_rows(kept), len(posterior.items.vectors))
+    errors: list[float] = []
+    for sweep in range(params.sweeps - _LAST_SWEEPS):
+        progress(STEP, sweep, params.sweeps)
+        posterior.sweep(matrix)
+        errors.append(float(np.mean(posterior.errors(_rows(held_out)) ** 2)))
+        if len(errors) >= _FIRST_SWEEPS and errors[-1] > errors[-2] * (1 - params.tolerance):
+            break
+    return errors, _fit_drift(posterior, kept, held_out)
+
+
+def _fit_drift(posterior: Posterior, kept: Interactions, held_out: Interactions) -> Variances:
+    n_users = min(int(np.searchsorted(kept.starts, _DRIFT_RATINGS)), kept.n_users)
+    kept, held_out = kept.between(0, n_users), held_out.between(0, n_users)
+    seen, unseen = posterior.errors(_rows(kept)), posterior.errors(_rows(held_out))
+    return Timeline.of(kept.starts, kept.times).fit(seen, held_out.users(), held_out.times, unseen)
+
+
+def _head(posterior: Posterior, blank: RatingHead, places: Floats, unit: np.float32) -> RatingHead:
+    """Back in the units of the ratings. Items with no rating are treated as unknown ones are."""
+    items, has_ratings = posterior.items, blank.counts[:, None] > 0
+    factors = items.vectors[:, : posterior.rank] * has_ratings
+    biases, once = factors[:, -1] * unit, blank.counts == 1
+    unrated_bias = float(biases[once].sum() / (once.sum() + _UNRATED_SHRINKAGE))
+    return replace(
+        blank,
+        item_factors=factors,
+        item_biases=np.where(blank.counts > 0, biases, np.float32(unrated_bias)),
+        unrated_bias=unrated_bias,
+        item_variances=items.variances[:, : posterior.rank] * has_ratings,
+        item_places=places,
+        item_shrinkage=float(np.clip(1 / items.covariance[-1, -1], *_SHRINKAGE_RANGE)),
+        penalty=posterior.users.penalty(posterior.noise),
+        user_prior=posterior.users.weights * unit,
+    )

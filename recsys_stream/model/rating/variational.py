@@ -1,0 +1,129 @@
+"""ALS that tunes itself, by variational Bayes (Lim and Teh, 2007).
+
+On ratings scaled to a variance of 1, r = α_u + (1 + s_u) β_i + p_u·q_i. A user's vector is (p, s, α) and an
+item's is (q, β): the slope s lets each user follow the crowd more or less. Each half-sweep is a ridge solve per row
+whose system also holds the other side's variances, which is what stops overfitting. The noise and both sides' priors
+are estimated again after it, so there is no λ.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_stream.kernels.als import transpose
+from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
+from recsys_stream.kernels.ridge import Rows
+from recsys_stream.model.rating.priors import WHO_RANK, Regression, describe, feature_scales
+from recsys_stream.schema.arrays import Doubles, Floats, Longs
+
+_FACTOR_VARIANCE, _BIAS_VARIANCE, _FIRST_NOISE = 0.2, 0.2, 0.5
+_FIRST_FACTORS = 0.35
+_LEAST_NOISE = 1e-3
+# The rows that a side's first covariance is worth, and the ratings that a user's usual noise is worth.
+_COVARIANCE_ROWS, _NOISE_RATINGS = 20, 20
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The same ratings, by user and by item."""
+
+    by_user: Rows
+    by_item: Rows
+
+    @classmethod
+    def of(cls, by_user: Rows, n_items: int) -> "Matrix":
+        return cls(by_user, transpose(by_user, n_items))
+
+    def __len__(self) -> int:
+        return len(self.by_user.columns)
+
+
+@dataclass
+class Side:
+    """Users or items. The prior of a row is normal, with the mean `features[row] @ weights` and `covariance`."""
+
+    features: Floats
+    regression: Regression
+    weights: Floats
+    covariance: Doubles
+    vectors: Floats
+    variances: Floats
+
+    @classmethod
+    def start(cls, features: Floats, counts: Longs, extra: Floats | None, rank: int, size: int) -> "Side":
+        regression = Regression.of(features, counts, feature_scales(extra))
+        weights = np.zeros((features.shape[1], size), np.float32)
+        return cls(features, regression, weights, _first_covariance(size), *(table(len(counts), rank) for _ in "ab"))
+
+    def penalty(self, noise: float) -> Floats:
+        return np.asarray(noise * np.linalg.inv(self.covariance), np.float32)
+
+    def update(self, rows: Rows, fixed: Fixed, noise: float) -> Floats:
+        """Solve every row, and return their costs."""
+        np.matmul(self.features, self.weights, out=self.vectors[:, : len(self.covariance)])
+        costs = solve(rows, fixed, self.penalty(noise), self.vectors, self.variances)
+        self.variances *= np.float32(noise)
+        return costs
+
+    def learn_prior(self, precisions: Floats) -> None:
+        size, (rows, trust) = len(self.covariance), (self.regression.rows, self.regression.trust)
+        self.weights = self.regression.fit(self.vectors[:, :size])
+        errors = self.vectors[rows, :size] - self.regression.features @ self.weights
+        scatter = errors.T * (trust * precisions[rows]) @ errors + np.diag(trust @ self.variances[rows, :size])
+        self.covariance = (scatter + _COVARIANCE_ROWS * _first_covariance(size)) / (trust.sum() + _COVARIANCE_ROWS)
+
+
+def _first_covariance(size: int) -> Doubles:
+    return np.diag(np.append(np.full(size - 1, _FACTOR_VARIANCE), _BIAS_VARIANCE))
+
+
+class Posterior:
+    """Everything that the sweeps estimate."""
+
+    def __init__(
+        self, matrix: Matrix, places: Floats, rank: int, item_extra: Floats | None, user_extra: Floats | None, seed: int
+    ) -> None:
+        per_user, per_item = np.diff(matrix.by_user.starts), np.diff(matrix.by_item.starts)
+        itself = Rows(np.arange(len(places) + 1), np.arange(len(places), dtype=np.int32), places[:0, 0])
+        user_features = describe(matrix.by_user, places, per_user, user_extra)
+        self.users = Side.start(user_features, per_user, user_extra, rank, rank + 1)
+        self.items = Side.start(describe(itself, places, per_item, item_extra), per_item, item_extra, rank, rank)
+        self.rank, self.noise = rank, _FIRST_NOISE
+        self._ones = np.ones(len(per_item), np.float32)
+        self._start_items(matrix.by_user, per_item, seed)
+
+    def _start_items(self, rows: Rows, counts: Longs, seed: int) -> None:
+        """Factors start as who rated what, and biases as shrunk means."""
+        mix = np.eye(WHO_RANK, self.rank - 1)
+        mix[:, WHO_RANK:] = np.random.default_rng(seed).normal(0, WHO_RANK**-0.5, mix[:, WHO_RANK:].shape)
+        vectors, shrunk = self.items.vectors, counts + 1 / _BIAS_VARIANCE
+        vectors[:, : self.rank - 1] = _FIRST_FACTORS * self.items.features[:, :WHO_RANK] @ mix
+        vectors[:, self.rank - 1] = np.bincount(rows.columns, rows.weights, len(counts)) / shrunk
+        vectors[:, self.rank] = 1
+
+    def fixed_items(self) -> Fixed:
+        biases = self.items.vectors[:, self.rank - 1].copy()
+        return Fixed(self.items.vectors, self.items.variances, biases, self._ones, slope=1.0)
+
+    def errors(self, rows: Rows) -> Floats:
+        return residuals(rows, self.fixed_items(), self.users.vectors)
+
+    def sweep(self, matrix: Matrix) -> None:
+        self._update_items(matrix, self._update_users(matrix))
+
+    def _update_users(self, matrix: Matrix) -> Floats:
+        """Returns each user's precision: erratic raters count for less in what is learned about items."""
+        costs = self.users.update(matrix.by_user, self.fixed_items(), self.noise)
+        counts, usual = np.diff(matrix.by_user.starts), max(costs.sum() / len(matrix), _LEAST_NOISE)
+        precisions = np.asarray((_NOISE_RATINGS + counts) / (_NOISE_RATINGS + costs / usual), np.float32)
+        self.users.learn_prior(precisions)
+        return precisions
+
+    def _update_items(self, matrix: Matrix, precisions: Floats) -> None:
+        vectors = self.users.vectors
+        vectors[:, self.rank - 1] += 1
+        fixed = Fixed(vectors, self.users.variances, vectors[:, self.rank].copy(), precisions)
+        costs = self.items.update(matrix.by_item, fixed, self.noise)
+        vectors[:, self.rank - 1] -= 1
+        self.items.learn_prior(self._ones)
+        self.noise = max(float(costs.sum()) / len(matrix), _LEAST_NOISE)
