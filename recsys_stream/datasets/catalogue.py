@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from recsys_stream.datasets.columns import EVENT_ROLES, ITEM_ROLES
-from recsys_stream.datasets.options import FileOptions
+from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.datasets.source import DataFrame, opened
 from recsys_stream.errors import InputError
 from recsys_stream.schema.event import check_id
@@ -25,7 +25,7 @@ class Catalogue:
     columns: dict[str, str]
 
 
-def is_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOptions = FileOptions()) -> bool:
+def is_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOptions = DEFAULT_OPTIONS) -> bool:
     """Whether a table describes items: it has a title, categories, a description or `hidden`, but no user."""
     with opened(source, options) as table:
         of_events, of_items = table.columns(EVENT_ROLES), table.columns(ITEM_ROLES)
@@ -33,11 +33,11 @@ def is_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOption
     return "user" not in of_events and not is_order_lines and bool(of_items.keys() - {"item"})
 
 
-def read_items(source: str | os.PathLike[str] | DataFrame, options: FileOptions = FileOptions()) -> list[Item]:
+def read_items(source: str | os.PathLike[str] | DataFrame, options: FileOptions = DEFAULT_OPTIONS) -> list[Item]:
     return read_catalogue(source, options).items
 
 
-def read_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOptions = FileOptions()) -> Catalogue:
+def read_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOptions = DEFAULT_OPTIONS) -> Catalogue:
     """One entry an item. An empty cell says nothing, and a later row updates an earlier one."""
     items: dict[str, Item] = {}
     faults: list[tuple[int, str]] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys_stream.datasets import values
 from recsys_stream.datasets.columns import EVENT_ROLES
-from recsys_stream.datasets.options import FileOptions
+from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.datasets.source import DataFrame, Source, opened
 from recsys_stream.datasets.times import microseconds
 from recsys_stream.errors import InputError
@@ -52,7 +52,7 @@ class _Rows:
 
 
 def read_events(
-    source: str | os.PathLike[str] | DataFrame, options: FileOptions = FileOptions(), scale: Scale | None = None
+    source: str | os.PathLike[str] | DataFrame, options: FileOptions = DEFAULT_OPTIONS, scale: Scale | None = None
 ) -> ReadResult:
     """All the events, in the source's order, or an InputError that names the first bad row."""
     if options.event_type is not None and options.event_type not in KINDS:

@@ -29,8 +29,13 @@ class Record:
     cells: list[str]
 
     @property
-    def blank(self) -> bool:
-        return not "".join(self.cells).strip()
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+    @property
+    def is_title(self) -> bool:
+        """Whether the row is empty, or is a phrase alone."""
+        return len(self.filled) <= 1 and all(" " in cell for cell in self.filled)
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,8 @@ def find_layout(head: Sequence[str], options: FileOptions, source: str) -> Layou
         raise InputError(f"{source} has no table of two or more columns: if it has, name its --separator")
     first = rows[0]
     if options.no_header or any(_is_value(cell) for cell in first.cells) or _all_numbered(first.cells):
-        return Layout(separator, _names_by_look([row.cells for row in rows]), 0, _padded(first))
+        titles = next(n for n, row in enumerate(tables[separator]) if not row.is_title)
+        return Layout(separator, _names_by_look([row.cells for row in rows]), titles, _padded(first))
     return _under(first, tables[separator], separator)
 
 
@@ -91,7 +97,7 @@ def _padded(row: Record) -> bool:
 
 def _regular(table: list[Record]) -> list[Record]:
     """The rows of the commonest width."""
-    rows = [row for row in table if len(row.cells) > 1 and not row.blank]
+    rows = [row for row in table if len(row.filled) > 1]
     widths = Counter(len(row.cells) for row in rows).most_common(1)
     return [row for row in rows if len(row.cells) == widths[0][0]]
 
@@ -110,15 +116,15 @@ def _look(cell: str) -> str:
 
 
 def _names_by_look(rows: list[list[str]]) -> list[str]:
-    """Names for a table with no header: ids first, then what most of each column's values look like."""
+    """Names for a table with no header: the MovieLens order, unless most of a column's values show another."""
     columns = list(zip(*rows, strict=True))
     looks = [Counter(_look(cell) for cell in column if cell.strip()).most_common(1) for column in columns]
     names = [look[0][0] if look else "empty" for look in looks]
     if names[1:3] == ["text", "text"] and not {"rating", "timestamp"} & set(names[3:]) and _distinct(columns[0]):
         return ["item", "title", "categories", *names[3:]]
-    if names[2:] == ["rating", "rating"]:
-        return ["user", "item", "rating", "timestamp"]
-    return ["user", "item", *names[2:]]
+    if "type" in names[2:] or names[2:3] == ["timestamp"]:
+        return ["user", "item", *names[2:]]
+    return ["user", "item", "rating", "timestamp", *["other"] * len(names)][: len(names)]
 
 
 def _distinct(cells: Sequence[str]) -> bool:

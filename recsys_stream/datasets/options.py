@@ -36,3 +36,6 @@ class FileOptions:
         """The column that was named for a role, such as "user"."""
         name: str | None = getattr(self, f"{role}_column")
         return name
+
+
+DEFAULT_OPTIONS = FileOptions()

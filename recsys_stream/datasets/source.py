@@ -120,7 +120,7 @@ def _file_format(name: str, copy: Path, database: duckdb.DuckDBPyConnection, opt
 
 
 def _copy_plainly(name: str, copy: Path, encoding: str) -> bytes:
-    """Copy a file unzipped, with any text in UTF-8 and one kind of line end, as DuckDB needs. Returns its first bytes."""
+    """Copy a file unzipped, with text in UTF-8 and one kind of line end, as DuckDB needs. Return its first bytes."""
     try:
         with open(name, "rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file

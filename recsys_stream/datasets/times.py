@@ -22,10 +22,11 @@ _NUMBERED_MONTHS = {
 
 _SPLIT = r"""
 CREATE TABLE spelled AS SELECT time,
-    regexp_replace(regexp_replace(part.day, '(?i)^(?:mon|tue|wed|thu|fri|sat|sun)\w*,? |(\d)(?:st|nd|rd|th)\b', '\1', 'g'),
-                   '[-/., ]+', ' ', 'g') AS day,
+    (part.day).regexp_replace('(?i)^(?:mon|tue|wed|thu|fri|sat|sun)\w*,? |(\d)(?:st|nd|rd|th)\b', '\1', 'g')
+            .regexp_replace('[-/., ]+', ' ', 'g') AS day,
     coalesce(try_strptime(upper(replace(part.clock, ' ', '')), ['%I:%M%p', '%I:%M:%S%p'])::TIME::VARCHAR,
-             regexp_replace(coalesce(nullif(part.clock, ''), '0:00'), '^(\d+:\d+)([^:\d]|$)', '\1:00\2')) AS clock
+             (coalesce(nullif(part.clock, ''), '0:00')).replace(' +', '+').replace(' -', '-')
+                 .regexp_replace('^(\d+:\d+)([^:\d]|$)', '\1:00\2')) AS clock
 FROM (SELECT time, regexp_extract(replace(trim(time), chr(8239), ' '), '^(.*?)(?:(?:,? +|T)(\d\d?:\d\d.*))?$',
                                   ['day', 'clock']) AS part
       FROM (SELECT DISTINCT time FROM cells SEMI JOIN unread ON cells.rowid = unread.row))
