@@ -1,5 +1,7 @@
 """Where a system's parts are, and the settings file that holds model parameters."""
 
+import ipaddress
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +29,20 @@ class KafkaAccess:
 
 
 @dataclass(frozen=True)
+class ApiKeys:
+    """The write key may also read. With neither, the API is for this machine only."""
+
+    write: str | None = field(default=None, repr=False)
+    read: str | None = field(default=None, repr=False)
+
+    def check_for(self, host: str) -> None:
+        if not (self.write or self.read or is_loopback(host)):
+            raise InputError(f"listening on {host} lets other machines in, so it needs a key: set RECSYS_API_KEY")
+        if self.write and self.write == self.read:
+            raise InputError("the read key and the write key are the same, so a reader could write")
+
+
+@dataclass(frozen=True)
 class System:
     """All that a part needs in order to join a system. Without `kafka`, the log is a Redis Stream."""
 
@@ -42,6 +58,13 @@ class System:
     @property
     def snapshots_dir(self) -> Path:
         return self.data_dir / "snapshots" / self.namespace
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def read_variants(path: Path) -> tuple[Variant, ...]:
@@ -60,6 +83,14 @@ def read_variants(path: Path) -> tuple[Variant, ...]:
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     return variants
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `15m`, `6h` or `1d`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", text.strip().lower())
+    if not match or not float(match[1]):
+        raise InputError(f'"{text}" is not a length of time such as 90s, 15m, 6h or 1d')
+    return float(match[1]) * {"m": 60, "h": 3600, "d": 86400}.get(match[2], 1)
 
 
 def read_params(path: Path) -> Params:

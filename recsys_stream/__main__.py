@@ -1,0 +1,3 @@
+from recsys_stream.cli import main
+
+main()

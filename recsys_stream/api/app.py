@@ -1,0 +1,83 @@
+"""The application: its routes, its errors and its life."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+
+import redis
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from recsys_stream.api import reads, writes
+from recsys_stream.api.access import Access
+from recsys_stream.api.services import Services, refusal, reply, services
+from recsys_stream.errors import InputError, ModelError, RecsysError
+from recsys_stream.serving.publisher import Publisher
+from recsys_stream.serving.reader import Reader
+from recsys_stream.settings import ApiKeys, System
+from recsys_stream.store.config import decode_config
+from recsys_stream.store.connection import READ_TIMEOUT, Store, describe_error
+
+_FOLLOW_SECONDS = 1.0
+
+
+def create_app(system: System, keys: ApiKeys) -> FastAPI:
+    reader = Reader(system)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        store = Store.connect_async(system.redis, system.namespace, READ_TIMEOUT)
+        async with store.redis, Publisher(system) as publisher:
+            app.state.services = Services(system, store, reader, publisher)
+            following = asyncio.create_task(_follow(reader))
+            yield
+            following.cancel()
+
+    app = FastAPI(
+        title="recsys-stream", version=version("recsys-stream"), lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    app.include_router(reads.router)
+    app.include_router(writes.router)
+    app.get("/readyz", tags=["Operating"])(readyz)
+    for error in (RecsysError, redis.RedisError, RequestValidationError, HTTPException):
+        app.add_exception_handler(error, _refuse)
+    app.add_middleware(Access, keys=keys)
+    return app
+
+
+async def readyz(request: Request) -> Response:
+    """200 once events are accepted and reads answered. It needs no model and no key."""
+    found = services(request)
+    decode_config(await found.store.redis.get(found.store.keys.config))
+    await found.publisher.log.ping()
+    return reply({"ready": True})
+
+
+async def _follow(reader: Reader) -> None:
+    """Keep up with the journal and the models between requests, so that no request has much to catch up on."""
+
+    def catch_up() -> None:
+        with suppress(RecsysError, redis.RedisError), reader.current():
+            pass
+
+    while True:
+        await run_in_threadpool(catch_up)
+        await asyncio.sleep(_FOLLOW_SECONDS)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    match error:
+        case writes.BadEntriesError():
+            return refusal(422, str(error), errors=error.problems)
+        case RequestValidationError():
+            return refusal(422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+        case HTTPException():
+            return refusal(error.status_code, error.detail)
+        case InputError():
+            return refusal(422, str(error))
+        case ModelError():
+            return refusal(409, str(error))
+    return refusal(503, describe_error(error) or str(error))

@@ -1,0 +1,100 @@
+"""The model store: one immutable folder for each model."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+import numpy as np
+
+from recsys_stream.artifacts.folder import Contents, folders_in, read_folder, read_manifest, remove_others, write_folder
+from recsys_stream.errors import StorageError
+from recsys_stream.model.model import Model
+from recsys_stream.schema.arrays import Records
+
+FORMAT = 1
+KEPT_PER_VARIANT = 3
+
+
+class ModelInfo(msgspec.Struct, frozen=True):
+    """Where a model came from."""
+
+    name: str
+    variant: str
+    created: float
+    users: int
+    items: int
+    interactions: int
+    offsets: dict[str, int]
+    metrics: dict[str, float] = {}
+
+
+def new_name(created: float) -> str:
+    """Names sort by age."""
+    return datetime.fromtimestamp(created, UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+
+
+class ModelStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def save(self, model: Model, info: ModelInfo) -> None:
+        arrays: dict[str, Records] = {}
+        manifest = {"info": info, "model": _split(model, "model", arrays)}
+        write_folder(self.root / info.name, FORMAT, Contents(manifest, arrays, {}))
+
+    def load(self, name: str) -> Model:
+        contents = read_folder(self.root / name, FORMAT)
+        try:
+            model: Model = _join(Model, contents.manifest["model"], "model", contents.arrays)
+        except (KeyError, TypeError, ValueError) as error:
+            raise StorageError(f"{self.root / name} is damaged: its manifest does not fit ({error})") from None
+        return model
+
+    def info(self, name: str) -> ModelInfo:
+        return msgspec.convert(read_manifest(self.root / name, FORMAT)["info"], ModelInfo)
+
+    def infos(self, variant: str | None = None) -> list[ModelInfo]:
+        """Newest first, leaving out folders with no readable manifest."""
+        infos = []
+        for path in folders_in(self.root):
+            with suppress(StorageError):
+                infos.append(self.info(path.name))
+        return [info for info in infos if variant in (None, info.variant)]
+
+    def prune(self, live: Mapping[str, str]) -> None:
+        """Keep the live models, and the newest few of each variant that has one."""
+        newest = [info.name for variant in live for info in self.infos(variant)[:KEPT_PER_VARIANT]]
+        remove_others(self.root, {*live.values(), *newest})
+
+
+def arrays_of(model: Model) -> dict[str, Records]:
+    arrays: dict[str, Records] = {}
+    _split(model, "model", arrays)
+    return arrays
+
+
+def _split(value: Any, path: str, arrays: dict[str, Records]) -> Any:
+    """A tree of dataclasses as plain data, with its arrays moved to `arrays` under their paths."""
+    if isinstance(value, np.ndarray):
+        arrays[path] = value
+        return f"{path}.npy"
+    if dataclasses.is_dataclass(value):
+        return {f.name: _split(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in dataclasses.fields(value)}
+    return msgspec.to_builtins(value, enc_hook=np.generic.item)
+
+
+def _join(hint: Any, data: Any, path: str, arrays: Mapping[str, Records]) -> Any:
+    if path in arrays or data is None:
+        return arrays.get(path)
+    for kind in _dataclasses_among([hint, *get_args(hint)]):
+        hints = get_type_hints(kind)
+        return kind(**{name: _join(hints[name], part, f"{path}.{name}", arrays) for name, part in data.items()})
+    return msgspec.convert(data, hint)
+
+
+def _dataclasses_among(hints: Iterable[Any]) -> list[Any]:
+    return [hint for hint in hints if dataclasses.is_dataclass(hint)]

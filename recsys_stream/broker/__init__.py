@@ -1,0 +1,1 @@
+"""The log of events: Kafka, or a Redis Stream in its place."""

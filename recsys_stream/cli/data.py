@@ -1,0 +1,104 @@
+"""Commands that bring data in and train on it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recsys_stream.cli.file_options import with_file_options
+from recsys_stream.cli.options import Shared, expand, running_system, shared_settings
+from recsys_stream.cli.parts import join, start_part
+from recsys_stream.cli.terminal import interrupt_on_sigterm, progress_bar, say
+from recsys_stream.datasets.options import FileOptions
+from recsys_stream.errors import ModelError
+from recsys_stream.schema.scale import Scale
+from recsys_stream.settings import System, parse_duration
+
+if TYPE_CHECKING:
+    from recsys_stream.schema.table import EventTable
+    from recsys_stream.store.retrains import Outcome
+
+
+@expand("system", running_system)
+@with_file_options
+def import_file(
+    file: Annotated[
+        Path, typer.Argument(help="Events or a catalogue: CSV, TSV, ::, JSON Lines or Parquet, or gzipped.")
+    ],
+    system: System,
+    options: FileOptions,
+    scale: Annotated[str | None, typer.Option(help="The range of ratings, such as 1-5. It is stored.")] = None,
+    train: Annotated[bool, typer.Option(help="Retrain after a first or a large import.")] = True,
+) -> None:
+    """Import a file into the running system. If a row is bad, nothing is imported."""
+    from recsys_stream import datasets
+    from recsys_stream.refresh.jobs import import_events, import_items
+    from recsys_stream.store.config import read_config
+    from recsys_stream.store.connection import Store
+
+    join(system, Shared({}))
+    store, given = Store.connect(system.redis, system.namespace), Scale.parse(scale) if scale else None
+    with progress_bar() as progress:
+        progress(f"Reading {file.name}", 0, 0)
+        if datasets.is_catalogue(file, options):
+            catalogue = datasets.read_catalogue(file, options)
+            import_items(system, catalogue.items, progress)
+            lines = [f"Imported {len(catalogue.items):,} catalogue items.", *left_out(catalogue.skipped)]
+        else:
+            read = datasets.read_events(file, options, given or read_config(store).scale)
+            Shared({"scale": given} if given else {}).store_in(store)
+            outcomes = import_events(system, read.events, progress, train=train)
+            lines = [f"Imported {size_of(read.events)}.", *left_out(read.skipped), *map(describe, outcomes)]
+    say("\n".join(lines))
+
+
+@expand("system", running_system)
+@expand("shared", shared_settings)
+def retrain(
+    system: System,
+    shared: Shared,
+    every: Annotated[str | None, typer.Option(help="Keep running, and retrain on this schedule, such as 1h.")] = None,
+) -> None:
+    """Train a new model, and return when the lists use it."""
+    from recsys_stream.refresh.jobs import retrain_now
+    from recsys_stream.refresh.schedule import run_schedule
+
+    interrupt_on_sigterm()
+    if every is not None:
+        seconds = parse_duration(every)
+        start_part("retrain", system, shared)
+        run_schedule(system, seconds)
+    join(system, shared)
+    with progress_bar() as progress:
+        outcomes = retrain_now(system, progress)
+    for outcome in outcomes:
+        if not outcome.model:
+            raise ModelError(describe(outcome))
+        say(describe(outcome))
+
+
+def datasets(
+    name: Annotated[str, typer.Argument(help="A MovieLens data set.")] = "ml-latest-small",
+    to: Annotated[Path, typer.Option(help="The folder to put it in.")] = Path(),
+) -> None:
+    """Download a MovieLens data set from GroupLens, whose terms apply to it."""
+    from recsys_stream.datasets import download_movielens
+
+    with progress_bar() as progress:
+        path = download_movielens(name, to, progress)
+    say(f"Saved {path}\nTry: recsys-stream demo --data {path}")
+
+
+def size_of(events: "EventTable") -> str:
+    return f"{len(events):,} events of {len(events.user_ids):,} users on {len(events.item_ids):,} items"
+
+
+def left_out(skipped: dict[str, int]) -> list[str]:
+    return [f"Left out {count:,} rows: {reason}." for reason, count in skipped.items()]
+
+
+def describe(outcome: "Outcome") -> str:
+    whose = "" if outcome.variant == "default" else f" for variant {outcome.variant}"
+    if outcome.model:
+        return f"Trained model {outcome.model}{whose} in {outcome.seconds:.1f} s. The lists use it."
+    return f"The new model{whose} was rejected, and the live one stays: {outcome.reason}."

@@ -1,0 +1,79 @@
+"""The `demo` command: the whole main job, from nothing, in a temporary folder."""
+
+import secrets
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recsys_stream.cli.data import describe, left_out, size_of
+from recsys_stream.cli.file_options import with_file_options
+from recsys_stream.cli.options import Shared
+from recsys_stream.cli.parts import join
+from recsys_stream.cli.terminal import interrupt_on_sigterm, progress_bar, say, stop_signal
+from recsys_stream.datasets.options import FileOptions
+from recsys_stream.settings import LOCAL_KAFKA, KafkaAccess, System
+
+if TYPE_CHECKING:
+    from recsys_stream.schema.item import Item
+    from recsys_stream.schema.table import EventTable
+
+_CATALOGUES_BESIDE = ("movies.csv", "movies.dat", "items.csv")
+
+
+@with_file_options
+def demo(
+    options: FileOptions,
+    data: Annotated[Path | None, typer.Option(help="A file of events. Unset, the data is synthetic.")] = None,
+    items: Annotated[Path | None, typer.Option(help="A catalogue, if not movies.csv or items.csv beside it.")] = None,
+    kafka: Annotated[str, typer.Option(help="Kafka's HOST:PORT, or 'local' to start one.")] = "",
+    stay: Annotated[bool, typer.Option("--stay", help="Keep running afterwards, until Ctrl-C.")] = False,
+) -> None:
+    """Start everything, load data, train, send new ratings and show a list change."""
+    import asyncio
+
+    from recsys_stream.cli.showcase import show_a_list_change
+    from recsys_stream.local.stack import Plan, running_stack
+    from recsys_stream.refresh.jobs import import_events, import_items, retrain_now
+
+    interrupt_on_sigterm()
+    events, catalogue = _read(data, items, options)
+    with ExitStack() as running:
+        folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="recsys-demo-")))
+        system = System(folder, "", kafka=KafkaAccess(kafka) if kafka else None)
+        if system.kafka and kafka != LOCAL_KAFKA:
+            from recsys_stream.broker.kafka import delete_topics
+
+            # Somebody's own cluster gets topics of our own, which go again afterwards.
+            access, namespace = system.kafka, f"recsys_demo_{secrets.token_hex(4)}"
+            system = System(folder, "", namespace, access)
+            running.callback(lambda: asyncio.run(delete_topics(access, namespace)))
+        say(f"Starting Redis, {'Kafka, the Faust' if kafka else 'the'} worker and the HTTP API.")
+        plan = Plan(system, log=folder / "parts.log")
+        stack = running.enter_context(running_stack(plan, lambda system: join(system, Shared({})), say))
+        with progress_bar() as progress:
+            import_items(stack.system, catalogue, progress)
+            outcomes = import_events(stack.system, events, progress) or retrain_now(stack.system, progress)
+        say(describe(outcomes[0]))
+        asyncio.run(show_a_list_change(stack.system, events, catalogue))
+        if stay:
+            say(f"\nRunning at {stack.url} with Redis at {stack.system.redis}. Ctrl-C stops everything.")
+            stack.supervise(stop_signal())
+    say("\nEverything has stopped. `recsys-stream up` runs the same parts for your own app.")
+
+
+def _read(data: Path | None, items: Path | None, options: FileOptions) -> tuple["EventTable", list["Item"]]:
+    from recsys_stream import datasets
+
+    if data is None:
+        events, catalogue = datasets.synthetic_catalogue()
+        say(f"Data: a synthetic catalogue, with {size_of(events)}.")
+        return events, catalogue
+    read = datasets.read_events(data, options)
+    say("\n".join([f"Data: {data.name}, with {size_of(read.events)}.", *left_out(read.skipped)]))
+    beside = [path for name in _CATALOGUES_BESIDE if (path := data.with_name(name)).exists() and path != data]
+    if items is None and beside:
+        return read.events, datasets.read_items(beside[0], FileOptions(skip_bad_rows=True, encoding=options.encoding))
+    return read.events, datasets.read_items(items, FileOptions(encoding=options.encoding)) if items else []

@@ -1,0 +1,124 @@
+"""Groups of options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from platformdirs import user_data_path
+
+from recsys_stream.errors import InputError, ServiceError
+from recsys_stream.schema.limits import MAX_K
+from recsys_stream.schema.scale import Scale
+from recsys_stream.settings import LOCAL_KAFKA, ApiKeys, KafkaAccess, System, parse_duration, read_variants
+
+if TYPE_CHECKING:
+    from recsys_stream.store.connection import Store
+
+Command = Callable[..., None]
+
+
+def expand(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Replace a command's parameter `name` by the parameters of `build`, which makes its value from them."""
+
+    def decorate(command: Command) -> Command:
+        added = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(build).parameters.values()]
+        kept = [
+            p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.values() if p.name != name
+        ]
+
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            built = build(**{p.name: values.pop(p.name) for p in added})
+            command(**values, **{name: built})
+
+        run.__signature__ = inspect.Signature(kept + added)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in kept + added}
+        return run
+
+    return decorate
+
+
+def _where(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Where the system is", show_default=False)
+
+
+def _shared(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Stored for the whole system", show_default=False)
+
+
+def described_system(
+    data_dir: Annotated[Path | None, _where("Models, snapshots and the local servers' data.")] = None,
+    redis: Annotated[str, _where("Your own Redis: redis://, rediss:// or redis+sentinel:// URL.")] = "",
+    kafka: Annotated[str, _where("Kafka's HOST:PORT, or 'local' to start one. Unset, a Redis Stream is the log.")] = "",
+    namespace: Annotated[str, _where("What topics and keys start with; recsys by default.")] = "recsys",
+    kafka_username: Annotated[str | None, _where("Log in to Kafka with SASL.")] = None,
+    kafka_password: Annotated[str | None, _where("Its password.")] = None,
+    kafka_mechanism: Annotated[str, _where("PLAIN (the default), SCRAM-SHA-256 or SCRAM-SHA-512.")] = "PLAIN",
+    kafka_tls: Annotated[
+        bool, typer.Option("--kafka-tls", help="Use TLS.", rich_help_panel="Where the system is")
+    ] = False,
+    kafka_ca_file: Annotated[Path | None, _where("Use TLS, and trust this certificate authority.")] = None,
+) -> System:
+    access = KafkaAccess(kafka, kafka_username, kafka_password, kafka_mechanism.upper(), kafka_tls, kafka_ca_file)
+    return System(data_dir or user_data_path("recsys-stream"), redis, namespace, access if kafka else None)
+
+
+@functools.wraps(described_system)
+def running_system(**options: Any) -> System:
+    """The system that `--redis` names, or else the one that `up` runs on the data folder."""
+    from recsys_stream.local.notice import find
+
+    system = described_system(**options)
+    if not system.redis:
+        if notice := find(system.data_dir):
+            return notice.system
+        raise ServiceError(
+            f"nothing runs on {system.data_dir}: start `recsys-stream up` with that --data-dir, or pass --redis"
+        )
+    if system.kafka and system.kafka.servers == LOCAL_KAFKA:
+        raise InputError("only `up` and `demo` start a local Kafka: give this command its HOST:PORT")
+    return system
+
+
+def api_keys(
+    api_key: Annotated[
+        str | None, typer.Option(help="The key that may write and read. Needed beyond loopback.")
+    ] = None,
+    read_key: Annotated[str | None, typer.Option(help="A key that may only read.")] = None,
+) -> ApiKeys:
+    return ApiKeys(api_key or None, read_key or None)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Changes to the config in Redis."""
+
+    changes: dict[str, Any]
+
+    def store_in(self, store: "Store") -> None:
+        from recsys_stream.store.config import read_config, update_config
+
+        config = read_config(store)
+        if changed := {name for name, value in self.changes.items() if getattr(config, name) != value}:
+            update_config(store, lambda _: self.changes, refresh=bool(changed & {"variants", "list_length"}))
+
+
+def shared_settings(
+    settings: Annotated[Path | None, _shared("A TOML file of model parameters and variants.")] = None,
+    scale: Annotated[str | None, _shared("The range of ratings, such as 1-5. Unset, it is inferred.")] = None,
+    list_length: Annotated[int | None, _shared("Items in each stored list; 100 by default.")] = None,
+    max_list_age: Annotated[str | None, _shared("How old an idle user's list may get; 5m by default.")] = None,
+) -> Shared:
+    if list_length is not None and not 1 <= list_length <= MAX_K:
+        raise InputError(f"--list-length must be from 1 to {MAX_K:,}")
+    changes = {
+        "variants": settings and read_variants(settings),
+        "scale": scale and Scale.parse(scale),
+        "list_length": list_length,
+        "max_list_age": max_list_age and parse_duration(max_list_age),
+    }
+    return Shared({name: value for name, value in changes.items() if value})

@@ -1,0 +1,113 @@
+"""The commands that keep running: `up`, and the parts that it starts."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from recsys_stream.cli.options import Shared, api_keys, described_system, expand, running_system, shared_settings
+from recsys_stream.cli.terminal import interrupt_on_sigterm, progress_bar, say, stop_signal
+from recsys_stream.errors import InputError
+from recsys_stream.settings import ApiKeys, System, parse_duration
+
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --api-key.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of the HTTP API.")]
+_LOOPBACK, _PORT = "127.0.0.1", 8000
+
+
+@expand("system", described_system)
+@expand("shared", shared_settings)
+@expand("keys", api_keys)
+def up(
+    system: System,
+    shared: Shared,
+    keys: ApiKeys,
+    host: Host = _LOOPBACK,
+    port: Port = _PORT,
+    redis_port: Annotated[int | None, typer.Option(help="For the Redis that is started; 6379 if that is free.")] = None,
+    kafka_port: Annotated[int | None, typer.Option(help="For a local Kafka; 9092 if that is free.")] = None,
+    retrain_every: Annotated[
+        str, typer.Option(help="How often to retrain if there are new events, or 'never'.")
+    ] = "1h",
+) -> None:
+    """Run everything in the foreground: the worker, the HTTP API, the retrain schedule and any local servers."""
+    from recsys_stream.local.stack import Plan, running_stack
+    from recsys_stream.store.connection import without_secrets
+    from recsys_stream.telemetry import configure_logging
+
+    keys.check_for(host)
+    if system.redis and redis_port is not None:
+        raise InputError("--redis-port is for the Redis that `up` starts, and --redis for your own: give only one")
+    every = None if retrain_every == "never" else parse_duration(retrain_every)
+    plan = Plan(system, host, port, redis_port, kafka_port, every, keys)
+    configure_logging("up")
+    interrupt_on_sigterm()
+    with suppress(KeyboardInterrupt), running_stack(plan, lambda system: join(system, shared), say) as stack:
+        stop, log = stop_signal(), f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
+        say(f"Ready. Ctrl-C stops everything.\n  HTTP   {stack.url}\n  Redis  {without_secrets(stack.system.redis)}")
+        say(f"  Log    {log}\n  Data   {stack.system.data_dir}")
+        stack.supervise(stop)
+
+
+@expand("system", running_system)
+@expand("shared", shared_settings)
+def worker(system: System, shared: Shared) -> None:
+    """Run one stream worker. On Kafka, several share the partitions."""
+    # A batch is too small for BLAS threads to pay, and their spinning would take the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from recsys_stream.processor.run import run_worker
+
+    start_part("worker", system, shared)
+    run_worker(system, stop_signal())
+
+
+@expand("system", running_system)
+@expand("keys", api_keys)
+def serve(
+    system: System,
+    keys: ApiKeys,
+    host: Host = _LOOPBACK,
+    port: Port = _PORT,
+    after_worker: Annotated[bool, typer.Option("--after-worker", help="Listen only once a worker consumes.")] = False,
+) -> None:
+    """Run the HTTP API."""
+    keys.check_for(host)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from recsys_stream.api.server import listen, run_server
+    from recsys_stream.store.connection import Store
+    from recsys_stream.store.workers import live_workers
+
+    listener = listen(host, port)
+    start_part("api", system, Shared({}))
+    store = Store.connect(system.redis, system.namespace)
+    while after_worker and not any(heartbeat.partitions for heartbeat in live_workers(store)):
+        time.sleep(0.05)
+    run_server(system, keys, listener)
+
+
+def start_part(name: str, system: System, shared: Shared) -> None:
+    from recsys_stream.serving.warm import warm_up
+    from recsys_stream.telemetry import configure_logging
+
+    configure_logging(name)
+    join(system, shared)
+    warm_up()
+
+
+def join(system: System, shared: Shared) -> None:
+    """See to it that Redis and the topics are ready, and store the settings that were given."""
+    import asyncio
+
+    from recsys_stream.refresh.state import prepare
+    from recsys_stream.store.connection import Store
+
+    store = Store.connect(system.redis, system.namespace)
+    with progress_bar() as progress:
+        prepare(system, store, progress)
+    shared.store_in(store)
+    if system.kafka:
+        from recsys_stream.broker.kafka import ensure_topics
+
+        asyncio.run(ensure_topics(system.kafka, system.namespace))

@@ -1,0 +1,74 @@
+"""What happens to a batch of records."""
+
+import random
+import time
+from collections.abc import Sequence
+
+from recsys_stream.broker.log import Chunk
+from recsys_stream.online.history import item_ids_of
+from recsys_stream.online.step import Step, step
+from recsys_stream.processor.batch import Batch, decode_batch, halves
+from recsys_stream.processor.lists import Lister
+from recsys_stream.serving.lineup import Lineup
+from recsys_stream.store.commit import Commit, ConflictError
+from recsys_stream.store.config import update_config
+from recsys_stream.store.dead_letters import write_dead_letters
+from recsys_stream.store.replica import Replica
+from recsys_stream.store.users import Users, write_histories, write_lists
+
+_LONGEST_BACKOFF = 0.005
+
+
+class Handler:
+    def __init__(self, replica: Replica, lineup: Lineup, lister: Lister) -> None:
+        self._replica, self._lineup, self._lister = replica, lineup, lister
+
+    def handle(self, chunks: Sequence[Chunk]) -> None:
+        """Apply the records exactly once, or raise `OutOfStepError`."""
+        pending = [chunks]
+        while pending:
+            part = pending.pop()
+            try:
+                self._apply(part)
+            except ConflictError:
+                # Another worker touched one of these users. A smaller batch is likelier to get through.
+                pending += reversed(halves(part))
+                time.sleep(random.uniform(0, _LONGEST_BACKOFF))
+
+    def _apply(self, chunks: Sequence[Chunk]) -> None:
+        replica, scale = self._replica, self._replica.config.scale
+        batch = decode_batch(chunks, scale)
+        ids = item_ids_of(batch.events) + [update.item for update in batch.updates]
+        replica.number(ids)
+        users = replica.read(batch.events.user_ids)
+        if replica.config.scale != scale or replica.items.missing(ids):
+            raise ConflictError
+        self._lineup.follow()
+
+        after = step(users.histories, batch.events, replica.items, self._lineup.params)
+        undo = replica.statistics.apply(after.changes, len(replica.items))
+        try:
+            replica.send(self._commit(batch, users, after), after.changes)
+        except BaseException:
+            replica.statistics.revert(undo)
+            raise
+        if any(update.hidden is False and replica.catalogue.is_hidden(update.item) for update in batch.updates):
+            # Lists that were made while the item was hidden lack it.
+            update_config(replica.store, lambda _: {}, refresh=True)
+
+    def _commit(self, batch: Batch, users: Users, after: Step) -> Commit:
+        commit = Commit(self._replica.store)
+        for chunk in batch.chunks:
+            commit.advance(chunk.name, chunk.start, chunk.end)
+        users.guard(commit)
+        present = write_histories(commit, users, after.histories)
+        lists = self._lister.lists_for(users.ids, after.interactions)
+        write_lists(commit, users.ids, lists, present, self._lineup.date(users.read_at))
+        if not self._replica.config.models:
+            # Until there is a model, popularity is all there is, so even strangers' lists follow each batch.
+            self._lister.add_trending(commit, categories=False)
+        if batch.updates:
+            self._replica.describe(commit, batch.updates)
+        write_dead_letters(commit, batch.dead_letters)
+        commit.count("events", len(batch.events))
+        return commit

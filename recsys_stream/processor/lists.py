@@ -1,0 +1,53 @@
+"""Making the lists that are stored: each user's, and the trending ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recsys_stream.online.history import Histories
+from recsys_stream.online.ranking import Lists
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.limits import TRENDING_LENGTH
+from recsys_stream.serving.lineup import Lineup, Served
+from recsys_stream.store.commit import Commit
+from recsys_stream.store.lists import ListWriter, trending_field, write_trending
+from recsys_stream.store.replica import Replica
+
+
+class Lister:
+    def __init__(self, replica: Replica, lineup: Lineup) -> None:
+        self._replica, self._lineup = replica, lineup
+        self._writer = ListWriter()
+
+    def lists_for(self, ids: Sequence[str], data: Interactions) -> list[bytes]:
+        """Fold in each user with their variant's model, and render their best unseen items."""
+        served = self._lineup.served
+        if len(served) == 1:
+            return self._lists_by(*served.values(), data)
+        variants, lists = np.array([self._lineup.split.variant_of(user) for user in ids], str), [b""] * len(ids)
+        for variant in served:
+            members = np.flatnonzero(variants == variant)
+            for member, rendered in zip(members, self._lists_by(served[variant], data.of(members)), strict=True):
+                lists[member] = rendered
+        return lists
+
+    def add_trending(self, commit: Commit, *, categories: bool) -> None:
+        """Hidden items stay in these lists, so that showing one again takes effect at once."""
+        items, nobody, lists = self._replica.items, Histories.empty(1).interactions(0), {}
+        members = self._replica.catalogue.members if categories else {}
+        for variant, served in self._lineup.served.items():
+            ranked = served.ranker.top(nobody, len(items) if members else min(TRENDING_LENGTH, len(items)))
+            places = np.full(len(items), len(items))
+            places[ranked.items[0, : ranked.lengths[0]]] = np.arange(ranked.lengths[0])
+            for category, numbers in [(None, None), *members.items()]:
+                chosen = np.sort(places[list(numbers)]) if numbers else np.arange(ranked.lengths[0])
+                chosen = chosen[chosen < len(items)][:TRENDING_LENGTH]
+                own = Lists(ranked.items[0, chosen][None], ranked.scores[0, chosen][None], np.int32([len(chosen)]))
+                (rendered,) = self._writer.render(own, items, served.name, variant, "trending")
+                lists[trending_field(variant, category)] = rendered, own
+        write_trending(commit, self._lineup.split, lists, replace=categories)
+
+    def _lists_by(self, served: Served, data: Interactions) -> list[bytes]:
+        replica = self._replica
+        lists = served.ranker.top(data, replica.config.list_length, replica.catalogue.visible())
+        return self._writer.render(lists, replica.items, served.name, served.variant, served.source)

@@ -1,0 +1,27 @@
+"""Running a worker on whichever log the system has."""
+
+import sys
+import threading
+
+import uvloop
+
+from recsys_stream.processor.embedded import run_embedded
+from recsys_stream.processor.worker import Worker
+from recsys_stream.settings import System
+
+# Faust fetches in a thread. At Python's default of 5 ms, that thread would wait as long for a refresh to let it run.
+_SWITCH_SECONDS = 0.0005
+
+
+def run_worker(system: System, stop: threading.Event) -> None:
+    worker = Worker(system)
+    try:
+        if system.kafka is None:
+            run_embedded(worker, stop)
+        else:
+            from recsys_stream.processor.faust_app import run_faust  # Faust takes a second to load.
+
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            uvloop.run(run_faust(worker, system.kafka, stop))
+    finally:
+        worker.leave()

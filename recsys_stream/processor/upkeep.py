@@ -1,0 +1,98 @@
+"""What a worker does on spare capacity: it keeps the trending lists and idle users' lists current."""
+
+import time
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
+
+from recsys_stream.processor.lists import Lister
+from recsys_stream.serving.lineup import Lineup
+from recsys_stream.store.commit import Commit, ConflictError
+from recsys_stream.store.replica import Replica
+from recsys_stream.store.users import write_lists
+
+_TRENDING_SECONDS, _CATEGORY_SECONDS = 0.25, 5.0
+_IDLE_PER_WORK = 30
+"""Trending lists wait this many times as long as they take, so that a large catalogue cannot use up a worker."""
+_LONGEST_WAIT = 30.0
+_DUE_AT = 0.8
+"""The share of the maximum age at which a list is due. The rest is time in which to get to it."""
+
+
+class _Inputs(NamedTuple):
+    """What trending lists are made from."""
+
+    models: tuple[tuple[str, str | None], ...]
+    catalogue: int
+    position: bytes
+
+
+class Upkeep:
+    def __init__(self, replica: Replica, lineup: Lineup, lister: Lister) -> None:
+        self._replica, self._lineup, self._lister = replica, lineup, lister
+        self._trending = {True: _Pace(_CATEGORY_SECONDS), False: _Pace(_TRENDING_SECONDS)}
+        self._position, self._changed_at = b"", 0.0
+        self.share = (0, 1)
+        """This worker's place among the live ones, and their number."""
+
+    def run(self, users: int) -> bool:
+        """Do one short piece of work, with at most this many lists. True if more is waiting."""
+        now = self._replica.read().read_at
+        self._lineup.follow()
+        if self._position != self._replica.position:
+            self._position, self._changed_at = self._replica.position, now
+        if not self._lineup.settled:
+            return False
+        with suppress(ConflictError):
+            self._write_trending()
+            return self._refresh(self._due(now, users))
+        return True
+
+    def _write_trending(self) -> None:
+        replica, models = self._replica, tuple((s.variant, s.name) for s in self._lineup.served.values())
+        inputs = _Inputs(models, replica.catalogue.revision, replica.position)
+        for categories, pace in self._trending.items():
+            if pace.is_due(inputs):
+                began, commit = time.monotonic(), Commit(replica.store)
+                self._lister.add_trending(commit, categories=categories)
+                commit.send(replica.position)
+                pace.done(inputs, began)
+                return
+
+    def _due(self, now: float, count: int) -> list[str]:
+        """This worker's share of the oldest lists. A list made since the last change is current at any age."""
+        config, (place, workers), store = self._replica.config, self.share, self._replica.store
+        before = max(config.stale_before, min(now - _DUE_AT * config.max_list_age, self._changed_at))
+        oldest = store.redis.zrangebyscore(store.keys.users, "-inf", f"({before}", 0, count * workers * workers)
+        return [user.decode() for user in oldest if zlib.crc32(user) % workers == place][:count]
+
+    def _refresh(self, ids: list[str]) -> bool:
+        if not ids:
+            return False
+        replica, commit = self._replica, Commit(self._replica.store)
+        users = replica.read(ids)
+        self._lineup.follow()
+        users.guard(commit)
+        lists = self._lister.lists_for(ids, users.histories.interactions(len(replica.items)))
+        write_lists(commit, ids, lists, [bool(header) for header in users.headers], self._lineup.date(users.read_at))
+        commit.send(replica.position)
+        return True
+
+
+class _Pace:
+    """When to write trending lists again: at once for a new model, soon for a new catalogue, else at intervals."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval, self._written = interval, _Inputs((), 0, b"")
+        self._soonest = self._next = 0.0
+
+    def is_due(self, inputs: _Inputs) -> bool:
+        if inputs.models != self._written.models:
+            return True
+        wait_until = self._next if inputs.catalogue == self._written.catalogue else self._soonest
+        return inputs != self._written and time.monotonic() >= wait_until
+
+    def done(self, inputs: _Inputs, began: float) -> None:
+        now = time.monotonic()
+        self._written, self._soonest = inputs, now + min(_IDLE_PER_WORK * (now - began), _LONGEST_WAIT)
+        self._next = max(self._soonest, now + self._interval)

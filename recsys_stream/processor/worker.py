@@ -1,0 +1,120 @@
+"""A worker, apart from how its records arrive."""
+
+import gc
+import os
+import socket
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import redis
+
+from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.artifacts.snapshots import SnapshotStore
+from recsys_stream.broker.log import Chunk
+from recsys_stream.processor.handler import Handler
+from recsys_stream.processor.lists import Lister
+from recsys_stream.processor.upkeep import Upkeep
+from recsys_stream.serving.lineup import Lineup
+from recsys_stream.settings import System
+from recsys_stream.store.commit import OutOfStepError
+from recsys_stream.store.config import MissingStateError, read_config
+from recsys_stream.store.connection import Store, is_passing
+from recsys_stream.store.offsets import stored_offsets
+from recsys_stream.store.replica import Replica
+from recsys_stream.store.workers import Heartbeat, beat, leave, live_workers
+from recsys_stream.telemetry import DELAY_BOUNDS, log
+
+IDLE_SECONDS = 0.05
+"""How often a worker with nothing to do looks for a new model or a list that is due."""
+REPORT_SECONDS = 1.0
+RETRY_SECONDS = 0.2
+
+# Lists in one piece of the refresh. A live event waits for at most one piece, so they are short while events flow.
+_PIECE_BESIDE_EVENTS, _PIECE_WHEN_QUIET = 16, 256
+_QUIET_AFTER_SECONDS = 0.25
+
+
+class Worker:
+    def __init__(self, system: System) -> None:
+        self.store = Store.connect(system.redis, system.namespace)
+        self.name = f"{socket.gethostname()}-{os.getpid()}"
+        self._snapshots = SnapshotStore(system.snapshots_dir)
+        replica = Replica(self.store)
+        self._lineup = Lineup(replica, ModelStore(system.models_dir))
+        lister = Lister(replica, self._lineup)
+        self._handler, self._upkeep = Handler(replica, self._lineup, lister), Upkeep(replica, self._lineup, lister)
+        self._delay_counts, self._delay_sum = np.zeros(len(DELAY_BOUNDS) + 1, np.int64), 0.0
+        self._handled_at = self._reported_at = 0.0
+        self._reported: tuple[object, ...] = ()
+        self.waiting = False
+        """Redis is away."""
+        self.in_step = False
+        """False when the driver must seek to the stored offsets before it reads on."""
+        # Without this, each full garbage collection walks all of Numba's objects, and delays events by 100 ms.
+        gc.freeze()
+
+    @contextmanager
+    def patiently(self) -> Iterator[None]:
+        """Outlast a Redis that is away or full. Whatever was under way is done again from the stored offsets."""
+        try:
+            yield
+        except OutOfStepError:
+            self.in_step = False
+        except redis.RedisError as error:
+            if not is_passing(error):
+                raise
+            if not self.waiting:
+                log.warning("waiting for Redis", cause=str(error))
+            self.in_step, self.waiting = False, True
+
+    def handle(self, chunks: Sequence[Chunk]) -> None:
+        self._handler.handle(chunks)
+        self._handled_at = time.monotonic()
+        logged = np.array([record.milliseconds for chunk in chunks for record in chunk.records])
+        delays = np.maximum(time.time() - logged / 1000, 0)
+        self._delay_counts += np.bincount(np.searchsorted(DELAY_BOUNDS, delays), minlength=len(self._delay_counts))
+        self._delay_sum += float(delays.sum())
+
+    def keep_up(self) -> bool:
+        """Do one piece of background work. True if more is waiting."""
+        quiet = time.monotonic() - self._handled_at > _QUIET_AFTER_SECONDS
+        more = self._upkeep.run(_PIECE_WHEN_QUIET if quiet else _PIECE_BESIDE_EVENTS)
+        if self.waiting:
+            log.info("Redis is back")
+            self.waiting = False
+        return more
+
+    def report_is_due(self, partitions: int) -> bool:
+        changed = self._reported != (self._lineup.following, partitions)
+        return changed or time.monotonic() - self._reported_at >= REPORT_SECONDS
+
+    def report(self, partitions: int, lag: int) -> None:
+        lineup = self._lineup
+        heartbeat = Heartbeat(
+            worker=self.name,
+            at=self.store.clock(),
+            following=lineup.following,
+            models={variant: served.name for variant, served in lineup.served.items()},
+            problem=lineup.problem,
+            partitions=partitions,
+            lag=lag,
+            delay_counts=self._delay_counts.tolist(),
+            delay_sum=self._delay_sum,
+        )
+        beat(self.store, heartbeat)
+        names = sorted({self.name, *(peer.worker for peer in live_workers(self.store))})
+        self._upkeep.share = names.index(self.name), len(names)
+        self._reported, self._reported_at = (lineup.following, partitions), time.monotonic()
+
+    def check(self, positions: Mapping[str, int]) -> None:
+        """Notice a Redis that came back with older data, also on partitions where nothing arrives."""
+        if self._snapshots.newest_number() > read_config(self.store).snapshot:
+            raise MissingStateError("Redis holds older data than the newest snapshot; a restart restores it")
+        if not positions.items() <= stored_offsets(self.store).items():
+            raise OutOfStepError
+
+    def leave(self) -> None:
+        with suppress(redis.RedisError):
+            leave(self.store, self.name)

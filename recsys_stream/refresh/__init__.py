@@ -1,0 +1,1 @@
+"""The batch layer: snapshots, retraining, publishing, imports and restores."""

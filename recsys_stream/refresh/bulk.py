@@ -1,0 +1,58 @@
+"""Importing many events straight into the histories, past the log.
+
+No lists are made and no statistics move on the way: the snapshot that ends an import brings both up to date, and
+it is what makes the events survive a loss of Redis.
+"""
+
+import numpy as np
+
+from recsys_stream.online.history import item_ids_of, merge
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.schema.table import EventTable
+from recsys_stream.store.commit import Commit, ConflictError
+from recsys_stream.store.config import read_config, update_config
+from recsys_stream.store.connection import Store
+from recsys_stream.store.replica import Replica
+from recsys_stream.store.users import drop_lists, register, write_histories
+
+_USERS_PER_COMMIT, _EVENTS_PER_COMMIT = 1000, 100_000
+
+
+def load_events(store: Store, events: EventTable, progress: Progress = silent) -> None:
+    """Merge checked events into the histories. The caller holds the retrain lock, and saves a snapshot afterwards."""
+    update_config(store, lambda config: {"importing": True, "scale": config.scale or events.inferred_scale()})
+    replica = Replica(store)
+    # In order of id, as `Recommender.fit` numbers them, so that both train the very same model.
+    replica.number(sorted(item_ids_of(events)))
+    by_user = np.argsort(events.users, kind="stable")
+    starts = np.concatenate([[0], np.cumsum(np.bincount(events.users, minlength=len(events.user_ids)))])
+    first, most = 0, _USERS_PER_COMMIT
+    while first < len(events.user_ids):
+        end = int(np.searchsorted(starts, starts[first] + _EVENTS_PER_COMMIT))
+        end = min(max(end, first + 1), first + most, len(events.user_ids))
+        try:
+            _merge(replica, events.take(by_user[starts[first] : starts[end]]))
+            first, most = end, _USERS_PER_COMMIT
+        except ConflictError:
+            most = max(most // 2, 1)
+        progress("Importing", int(starts[first]), len(events))
+
+
+def finish_import(store: Store, *, refresh: bool = True) -> None:
+    """Call once a snapshot is saved. The imported users get their lists, unless a new model already sees to that."""
+    if read_config(store).importing:
+        update_config(store, lambda _: {"importing": False}, refresh=refresh)
+
+
+def _merge(replica: Replica, events: EventTable) -> None:
+    replica.number(item_ids_of(events))
+    users = replica.read(events.user_ids)
+    if replica.items.missing(item_ids_of(events)):
+        raise ConflictError
+    commit = Commit(replica.store, {"imported": b"1"})
+    users.guard(commit)
+    present = write_histories(commit, users, merge(users.histories, events, replica.items))
+    register(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
+    drop_lists(commit, [user for user, here in zip(users.ids, present, strict=True) if not here])
+    commit.count("events", len(events))
+    commit.send(replica.position)

@@ -1,0 +1,66 @@
+"""When to retrain."""
+
+import time
+from typing import NoReturn
+
+import redis
+
+from recsys_stream.errors import RecsysError
+from recsys_stream.refresh.retrain import retrain
+from recsys_stream.settings import System
+from recsys_stream.store.config import read_config
+from recsys_stream.store.connection import Store, is_passing
+from recsys_stream.store.lock import retrain_lock
+from recsys_stream.store.retrains import outcomes
+from recsys_stream.telemetry import log
+
+FIRST_MODEL_EVENTS = 100
+"""Below this, popularity serves as well as a model would."""
+_SMALLEST_DOUBLING = 1000
+_RETRY_SECONDS = 60.0
+_LOOK_SECONDS = 0.5
+
+
+def why_due(store: Store, every: float) -> str | None:
+    """The reason to retrain now, if there is one."""
+    config, events, recent = read_config(store), store.counts().get("events", 0), outcomes(store)
+    last = recent[0] if recent else None
+    age, new_events = (store.clock() - last.at, events - last.events) if last else (every, events)
+    if last and last.result != "published" and age < min(every, _RETRY_SECONDS) and new_events < _SMALLEST_DOUBLING:
+        return None
+    if config.importing:
+        return "an import has not been saved"
+    if last and last.result == "failed" and store.redis.exists(store.keys.users):
+        return "the last retrain failed"
+    if not config.models:
+        return "there is enough data for a first model" if events >= FIRST_MODEL_EVENTS else None
+    if new_events >= max(events - new_events, _SMALLEST_DOUBLING):
+        return "the events have doubled"
+    if new_events and age >= every:
+        return "it is time"
+    return "the settings have changed" if config.variants != config.trained_variants else None
+
+
+def run_schedule(system: System, every: float) -> NoReturn:
+    """Retrain whenever it is due. A failure is logged and tried again later."""
+    store = Store.connect(system.redis, system.namespace)
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        try:
+            if why_due(store, every):
+                _retrain_if_due(system, store, every)
+        except RecsysError as error:
+            log.error("retrain failed", cause=str(error))
+            time.sleep(min(every, _RETRY_SECONDS / 10))
+        except redis.RedisError as error:
+            if not is_passing(error):
+                raise
+
+
+def _retrain_if_due(system: System, store: Store, every: float) -> None:
+    with retrain_lock(store) as still_locked:
+        # Whoever held the lock may have just done it.
+        if because := why_due(store, every):
+            for outcome in retrain(system, store, still_locked):
+                details = {"model": outcome.model} if outcome.model else {"reason": outcome.reason}
+                log.info(f"model {outcome.result}", because=because, seconds=round(outcome.seconds, 1), **details)

@@ -1,0 +1,119 @@
+"""The models that a process serves: one for each variant, following the pointers in Redis."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.errors import StorageError
+from recsys_stream.model.model import Model
+from recsys_stream.online.ranking import Ranker
+from recsys_stream.params import Params
+from recsys_stream.params.variants import Split, Variant
+from recsys_stream.store.replica import Replica
+from recsys_stream.telemetry import log
+
+_RETRY_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Served:
+    variant: str
+    name: str | None
+    """None until a model has been trained."""
+    ranker: Ranker
+
+    @property
+    def source(self) -> str:
+        """What a reply says of a list for a user with a history."""
+        return "personal" if self.name else "popularity"
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    variants: tuple[Variant, ...] = ()
+    pointers: dict[str, str] = field(default_factory=dict)
+    models: dict[str, tuple[str | None, Model]] = field(default_factory=dict)
+    problem: str | None = None
+    at: float = 0.0
+
+
+class Lineup:
+    """A new model loads in a thread, and takes over between two batches. One that does not load never does."""
+
+    def __init__(self, replica: Replica, models: ModelStore) -> None:
+        self._replica, self._models = replica, models
+        self._loader = ThreadPoolExecutor(1, "models")
+        self._loading: Future[_Loaded] | None = None
+        self._adopt(self._load(_Loaded(), replica.config.variants, replica.config.models))
+
+    @property
+    def following(self) -> dict[str, str]:
+        return self._loaded.pointers
+
+    @property
+    def problem(self) -> str | None:
+        return self._loaded.problem
+
+    @property
+    def settled(self) -> bool:
+        """Whether the live models, as of the replica's last read, are loaded or known not to load."""
+        config = self._replica.config
+        return self._loaded.pointers == config.models and self._loaded.variants == config.variants
+
+    def follow(self, *, wait: bool = False) -> None:
+        """Call after each read of the replica."""
+        replica, loaded = self._replica, self._loaded
+        retry = loaded.problem is not None and time.monotonic() - loaded.at > _RETRY_SECONDS
+        if self._loading is None and (retry or not self.settled):
+            self._loading = self._loader.submit(self._load, loaded, replica.config.variants, replica.config.models)
+        if self._loading is not None and (wait or self._loading.done()):
+            loading, self._loading = self._loading, None
+            self._adopt(loading.result())
+        elif self._statistics is not replica.statistics:
+            self._adopt(loaded)
+
+    def date(self, read_at: float) -> float:
+        """When a list counts as made. One from a model that is no longer the live one is due for a refresh at once."""
+        return read_at if self.settled else 0.0
+
+    def serving(self, user: str) -> Served:
+        return self.served[self.split.variant_of(user)]
+
+    def _adopt(self, loaded: _Loaded) -> None:
+        self._loaded, self._statistics = loaded, self._replica.statistics
+        self.split = Split.of(loaded.variants)
+        self.params: Params = loaded.variants[0].params
+        """The first variant's, which weigh events for the statistics that all variants share."""
+        self.served = {
+            variant: Served(variant, name, Ranker(model, self._statistics, self._replica.items))
+            for variant, (name, model) in loaded.models.items()
+        }
+
+    def _load(self, before: _Loaded, variants: tuple[Variant, ...], pointers: dict[str, str]) -> _Loaded:
+        models, problem = {}, None
+        at_hand = {name: model for name, model in before.models.values() if name}
+        for variant in variants:
+            # A variant that is new borrows another's model until its own is trained.
+            name = pointers.get(variant.name) or next(iter(pointers.values()), None)
+            try:
+                model = (
+                    Model.untrained(variant.params) if name is None else at_hand.get(name) or self._models.load(name)
+                )
+                models[variant.name] = name, model
+            except StorageError as error:
+                models[variant.name] = self._last_good(variant, before, str(name))
+                problem = f"{error}; serving {models[variant.name][0] or 'popularity'} instead"
+        if problem and problem != before.problem:
+            log.error("keeping the last good model", problem=problem)
+        return _Loaded(variants, pointers, models, problem, time.monotonic())
+
+    def _last_good(self, variant: Variant, before: _Loaded, broken: str) -> tuple[str | None, Model]:
+        if variant.name in before.models:
+            return before.models[variant.name]
+        for info in self._models.infos(variant.name):
+            if info.name < broken:
+                with suppress(StorageError):
+                    return info.name, self._models.load(info.name)
+        return None, Model.untrained(variant.params)

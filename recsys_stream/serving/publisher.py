@@ -1,0 +1,53 @@
+"""Putting checked events and catalogue updates into the log, and waiting for them to be applied."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import msgspec
+
+from recsys_stream.broker.connect import open_log
+from recsys_stream.broker.log import ITEMS, RATINGS
+from recsys_stream.schema.event import Event
+from recsys_stream.schema.item import Item, ItemMessage
+from recsys_stream.settings import System
+from recsys_stream.store.connection import Store
+from recsys_stream.store.offsets import decode_offsets, reached
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
+
+
+class Publisher:
+    def __init__(self, system: System) -> None:
+        self._store = Store.connect_async(system.redis, system.namespace)
+        self.log = open_log(system, self._store.redis)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.log.close()
+        await self._store.redis.aclose()
+
+    async def events(self, events: Sequence[Event]) -> dict[str, int]:
+        """Returns once they are durable, with the offsets to pass to `applied`."""
+        return await self.log.append(RATINGS, [(event.user, msgspec.json.encode(event.message())) for event in events])
+
+    async def items(self, updates: Sequence[Item]) -> dict[str, int]:
+        return await self.log.append(ITEMS, [(u.item, msgspec.json.encode(ItemMessage(**vars(u)))) for u in updates])
+
+    async def applied(self, ends: Mapping[str, int], patience: float) -> bool:
+        """Wait until the workers reach these offsets. False if they make no progress for `patience` seconds."""
+        began = moved_at = time.monotonic()
+        before: list[int | None] = []
+        while True:
+            stored = decode_offsets(await self._store.redis.hgetall(self._store.keys.offsets))
+            if reached(stored, ends):
+                return True
+            now, progress = time.monotonic(), [min(stored.get(name, 0), end) for name, end in ends.items()]
+            if progress != before:
+                before, moved_at = list(progress), now
+            if now - moved_at > patience:
+                return False
+            await asyncio.sleep(min(max((now - began) / 10, _FIRST_PAUSE), _LONGEST_PAUSE))

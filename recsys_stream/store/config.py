@@ -1,0 +1,70 @@
+"""What every part of a running system must agree on. It lives in Redis, as one JSON value."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from recsys_stream.errors import StorageError
+from recsys_stream.params.variants import Variant
+from recsys_stream.schema.scale import Scale
+from recsys_stream.store.connection import Store
+
+FORMAT = 1
+"""The version of everything that the product keeps in Redis."""
+
+
+class MissingStateError(StorageError):
+    """Redis holds nothing, or not all, of what this process relied on."""
+
+
+class Config(msgspec.Struct, frozen=True):
+    format: int = FORMAT
+    scale: Scale | None = None
+    variants: tuple[Variant, ...] = (Variant(),)
+    trained_variants: tuple[Variant, ...] = (Variant(),)
+    """The variants as they were at the last retrain."""
+    models: dict[str, str] = {}
+    """The live model of each variant that has one."""
+    list_length: int = 100
+    max_list_age: float = 300.0
+    stale_before: float = 0.0
+    """Lists made before this time, on Redis's clock, are due for a refresh."""
+    snapshot: int = 0
+    """How many snapshots have begun. A Redis whose number is below the newest snapshot's has lost data."""
+    importing: bool = False
+    """An import has written histories that no snapshot holds yet."""
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode_config(stored: bytes | None) -> Config:
+    if stored is None:
+        raise MissingStateError("Redis holds no state in this namespace: start `recsys-stream up` or a worker first")
+    version = msgspec.json.decode(stored, type=_Versioned).format
+    if version > FORMAT:
+        raise StorageError(f"Redis holds format {version}, and this release reads up to {FORMAT}: upgrade it")
+    return msgspec.json.decode(stored, type=Config)
+
+
+def read_config(store: Store) -> Config:
+    return decode_config(store.redis.get(store.keys.config))
+
+
+def update_config(store: Store, changes: Callable[[Config], dict[str, Any]], *, refresh: bool = False) -> Config:
+    """Change some fields, atomically. With `refresh`, every stored list becomes due as well."""
+
+    def attempt(pipe: Any) -> Config:
+        config = decode_config(pipe.get(store.keys.config))
+        config = msgspec.structs.replace(config, **changes(config))
+        pipe.multi()
+        pipe.set(store.keys.config, msgspec.json.encode(config))
+        return config
+
+    config: Config = store.redis.transaction(attempt, store.keys.config, value_from_callable=True)
+    if not refresh:
+        return config
+    # The clock is read after the change, so that no list made without it can count as fresh.
+    return update_config(store, lambda config: {"stale_before": max(config.stale_before, store.clock())})

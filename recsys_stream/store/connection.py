@@ -1,0 +1,95 @@
+"""Connecting to Redis."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import redis
+import redis.asyncio
+from redis.backoff import NoBackoff
+
+from recsys_stream.errors import InputError
+from recsys_stream.store.keys import DEFAULT_NAMESPACE, Keys
+
+SENTINEL_SCHEME = "redis+sentinel"
+READ_TIMEOUT = 2.0
+"""Seconds that a read for a caller waits, so that it fails fast when Redis is down."""
+WORK_TIMEOUT = 30.0
+
+
+@dataclass(frozen=True)
+class Store:
+    """One namespace in one Redis."""
+
+    # redis-py types every reply as a union of all shapes, which would need a cast at each call.
+    redis: Any
+    keys: Keys
+
+    @classmethod
+    def connect(cls, url: str, namespace: str = DEFAULT_NAMESPACE, timeout: float = WORK_TIMEOUT) -> "Store":
+        return cls(_client(redis, url, timeout), Keys(namespace))
+
+    @classmethod
+    def connect_async(cls, url: str, namespace: str = DEFAULT_NAMESPACE, timeout: float = WORK_TIMEOUT) -> "Store":
+        """The same, with a client whose calls are awaited."""
+        return cls(_client(redis.asyncio, url, timeout), Keys(namespace))
+
+    def clock(self) -> float:
+        """Redis's time, which all hosts share."""
+        return seconds(self.redis.time())
+
+    def counts(self) -> dict[str, int]:
+        return {name.decode(): int(count) for name, count in self.redis.hgetall(self.keys.counts).items()}
+
+
+def seconds(reply: tuple[int, int]) -> float:
+    """The reply to TIME."""
+    return reply[0] + reply[1] / 1e6
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether Redis may accept the same command later: it is down, loading, full or failing over."""
+    passing = (redis.ConnectionError, redis.TimeoutError, redis.OutOfMemoryError, redis.ReadOnlyError)
+    if isinstance(error, redis.AuthenticationError):
+        return False
+    return isinstance(error, passing) or (
+        isinstance(error, redis.ResponseError) and str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS", "UNBLOCKED"))
+    )
+
+
+def describe_error(error: BaseException) -> str | None:
+    """A message for one of redis-py's errors, and None for any other."""
+    return f"Redis did not answer as needed: {error}" if isinstance(error, redis.RedisError) else None
+
+
+def without_secrets(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+
+
+def _client(library: Any, url: str, timeout: float) -> Any:
+    # No retries: only a caller knows whether its command is safe to repeat.
+    options = {
+        "protocol": 2,
+        "retry": library.retry.Retry(NoBackoff(), 0),
+        "socket_timeout": timeout,
+        "socket_connect_timeout": READ_TIMEOUT,
+        "max_connections": 10_000,
+    }
+    try:
+        if url.startswith(f"{SENTINEL_SCHEME}://"):
+            return _through_sentinel(library, url, options)
+        return library.Redis.from_url(url, **options)
+    except ValueError:
+        # The URL may hold a password, so it is not repeated.
+        raise InputError("the Redis URL is not like redis://HOST:PORT, rediss://… or redis+sentinel://…") from None
+
+
+def _through_sentinel(library: Any, url: str, options: dict[str, Any]) -> Any:
+    """redis+sentinel://[[USER]:PASSWORD@]HOST:PORT[,HOST:PORT…]/SERVICE"""
+    parts = urlsplit(url)
+    hosts = [urlsplit(f"//{host}") for host in parts.netloc.rpartition("@")[2].split(",")]
+    asking = options | {"socket_timeout": READ_TIMEOUT}
+    sentinel = library.Sentinel([(host.hostname, host.port or 26379) for host in hosts], sentinel_kwargs=asking)
+    login = {"username": unquote(parts.username or "") or None, "password": unquote(parts.password or "") or None}
+    return sentinel.master_for(parts.path.strip("/"), **login, **options)

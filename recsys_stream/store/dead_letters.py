@@ -1,0 +1,37 @@
+"""Records that could not be applied. They enter a Redis Stream in the same commit as their batch."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from recsys_stream.schema.dead_letter import DeadLetter
+from recsys_stream.store.commit import Commit
+from recsys_stream.store.connection import Store
+
+KEPT = 200_000
+"""About how many of the newest stay in Redis."""
+
+
+def write_dead_letters(commit: Commit, letters: Sequence[DeadLetter]) -> None:
+    for letter in letters:
+        commit.add(
+            "XADD", commit.store.keys.dead_letters, "MAXLEN", "~", KEPT, "*", "value", msgspec.json.encode(letter)
+        )
+    commit.count("dead_letters", len(letters))
+
+
+def newest_dead_letters(store: Store, count: int) -> list[tuple[str, DeadLetter]]:
+    """With their ids in the stream, newest first."""
+    entries = store.redis.xrevrange(store.keys.dead_letters, count=count)
+    return [(id_.decode(), msgspec.json.decode(fields[b"value"], type=DeadLetter)) for id_, fields in entries]
+
+
+def unforwarded(store: Store, count: int) -> list[tuple[bytes, bytes]]:
+    """The oldest dead letters that have not gone to Kafka yet, as ids and JSON."""
+    last = store.redis.get(store.keys.forwarded) or b"0-0"
+    entries = store.redis.xrange(store.keys.dead_letters, b"(" + last, count=count)
+    return [(id_, fields[b"value"]) for id_, fields in entries]
+
+
+def mark_forwarded(store: Store, last: bytes) -> None:
+    store.redis.set(store.keys.forwarded, last)

@@ -1,0 +1,50 @@
+"""Every name in Redis. A user's id only ever ends a key, so any text is safe in it."""
+
+import hashlib
+import re
+
+from recsys_stream.errors import InputError
+
+DEFAULT_NAMESPACE = "recsys"
+
+
+class Keys:
+    def __init__(self, namespace: str = DEFAULT_NAMESPACE) -> None:
+        # The namespace also starts the read function's name, where Redis allows nothing else.
+        if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", namespace):
+            raise InputError(f'namespace "{namespace}" must be 1 to 64 letters, digits or underscores')
+        self.namespace = namespace
+        self.recommend_function = f"{namespace}_recommend"
+
+        # One string a user, after the prefix.
+        self.history = f"{namespace}:history:"
+        self.top = f"{namespace}:top:"
+
+        self.config = f"{namespace}:config"  # JSON: what all parts must agree on
+        self.offsets = f"{namespace}:offsets"  # hash: partition → next offset
+        self.counts = f"{namespace}:counts"  # hash: events, dead letters and so on, since the start
+        self.users = f"{namespace}:users"  # sorted set: user → when their list was made
+        self.erased = f"{namespace}:erased"  # hash: marker → time of the erasure
+        self.trending = f"{namespace}:trending"  # hash: variant and category → list
+        self.take_up = f"{namespace}:take-up"  # hash: the running experiment's counts for each user
+
+        self.item_ids = f"{namespace}:item-ids"  # list: an item's number is its index
+        self.titles = f"{namespace}:titles"  # hash
+        self.descriptions = f"{namespace}:descriptions"  # hash
+        self.categories = f"{namespace}:categories"  # hash: item → JSON array
+        self.hidden = f"{namespace}:hidden"  # set
+
+        self.baseline = f"{namespace}:baseline"  # hash: item statistics at the last snapshot
+        self.journal = f"{namespace}:journal"  # stream: what changed since
+        self.position = f"{namespace}:position"  # the id of the journal's last entry
+        self.before = f"{namespace}:before"  # hash: histories as they were when the running snapshot began
+
+        self.dead_letters = f"{namespace}:dead-letters"  # stream
+        self.forwarded = f"{namespace}:forwarded"  # the id of the last dead letter that went on to Kafka
+        self.workers = f"{namespace}:workers"  # hash: worker → heartbeat
+        self.retrains = f"{namespace}:retrains"  # list: outcomes, newest first
+        self.retrain_lock = f"{namespace}:retrain-lock"
+
+    def marker(self, user: str) -> bytes:
+        """All that stays of an erased user."""
+        return hashlib.sha256(f"{self.namespace}:{user}".encode()).digest()[:16]

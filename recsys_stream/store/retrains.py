@@ -1,0 +1,31 @@
+"""The outcomes of recent retrains."""
+
+from typing import Literal
+
+import msgspec
+
+from recsys_stream.store.connection import Store
+
+_KEPT = 20
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    result: Literal["published", "rejected", "failed"]
+    at: float
+    seconds: float
+    events: int
+    """The count of all events applied when the retrain began."""
+    variant: str | None = None
+    model: str | None = None
+    reason: str | None = None
+
+
+def record(store: Store, outcome: Outcome) -> None:
+    keys, pipe = store.keys, store.redis.pipeline()
+    pipe.lpush(keys.retrains, msgspec.json.encode(outcome)).ltrim(keys.retrains, 0, _KEPT - 1)
+    pipe.hincrby(keys.counts, f"retrains_{outcome.result}", 1).execute()
+
+
+def outcomes(store: Store) -> list[Outcome]:
+    """Newest first."""
+    return [msgspec.json.decode(value, type=Outcome) for value in store.redis.lrange(store.keys.retrains, 0, -1)]

@@ -1,0 +1,125 @@
+"""Taking a snapshot of Redis while workers write to it, and putting one back."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from recsys_stream.errors import ServiceError
+from recsys_stream.online.history import Histories
+from recsys_stream.online.snapshot import Snapshot
+from recsys_stream.online.statistics import Statistics
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.store.catalogue import read_catalogue, write_items
+from recsys_stream.store.commit import Commit, ConflictError
+from recsys_stream.store.config import decode_config, update_config
+from recsys_stream.store.connection import Store, seconds
+from recsys_stream.store.offsets import decode_offsets
+from recsys_stream.store.replica import pack_statistics, read_item_ids
+from recsys_stream.store.setup import open_state
+from recsys_stream.store.users import HEADER_BYTES, new_header
+
+_PAGE = 500
+_LEASE_SECONDS = 120
+Part = TypeVar("Part")
+
+
+def take_snapshot(store: Store, progress: Progress = silent) -> tuple[Snapshot, bytes]:
+    """The state as of one instant, and the journal's position then. The caller holds the retrain lock.
+
+    While the `before` hash exists, each commit first saves there the histories that it replaces.
+    """
+    keys = store.keys
+    update_config(store, lambda config: {"snapshot": config.snapshot + 1})
+    pipe = store.redis.pipeline().unlink(keys.before).hset(keys.before, "", "").expire(keys.before, _LEASE_SECONDS)
+    pipe.get(keys.position).get(keys.config).hgetall(keys.offsets).hgetall(keys.counts).llen(keys.item_ids).time()
+    position, config, offsets, counts, n_items, clock = pipe.execute()[3:]
+    try:
+        stored = _scan_histories(store, progress)
+        item_ids = read_item_ids(store)
+        catalogue = read_catalogue(store, item_ids[:n_items])
+        erased = {marker.hex(): int(time) for marker, time in store.redis.hscan_iter(keys.erased, count=_PAGE)}
+        if not (store.redis.xrange(keys.journal, position, position) and store.redis.exists(keys.before)):
+            raise ServiceError("Redis lost data or stalled while the snapshot was read; try again")
+    finally:
+        store.redis.unlink(keys.before)
+    user_ids = sorted(user for user, value in stored.items() if value)
+    snapshot = Snapshot(
+        number=decode_config(config).snapshot,
+        taken_at=seconds(clock),
+        offsets=decode_offsets(offsets),
+        config=config.decode(),
+        counts={name.decode(): int(count) for name, count in counts.items()},
+        user_ids=user_ids,
+        histories=Histories.unpack([memoryview(stored[user])[HEADER_BYTES:] for user in user_ids]),
+        item_ids=item_ids[:n_items],
+        catalogue=catalogue,
+        erased=erased,
+    )
+    return snapshot, position
+
+
+def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> None:
+    """Make these the statistics as of `position`, and drop the journal before it."""
+    commit = Commit(store, {"baseline": position})
+    commit.add("HSET", store.keys.baseline, "position", position, "arrays", pack_statistics(statistics))
+    commit.add("XTRIM", store.keys.journal, "MINID", position)
+    try:
+        commit.send(position)
+    except ConflictError:
+        raise ServiceError("Redis lost data while the snapshot was saved; try again") from None
+
+
+def restore_snapshot(store: Store, snapshot: Snapshot, statistics: Statistics, progress: Progress = silent) -> None:
+    """Replace the state with a snapshot's. The config comes last, so a restore that is cut short counts as none."""
+    keys, redis = store.keys, store.redis
+    clear_state(store)
+    for ids in _pages(snapshot.item_ids):
+        redis.rpush(keys.item_ids, *ids)
+    for page, users in enumerate(_pages(snapshot.user_ids)):
+        progress("Restoring histories", page * _PAGE, len(snapshot.user_ids))
+        header, packed = new_header(), snapshot.histories.between(page * _PAGE, (page + 1) * _PAGE).pack()
+        redis.mset({keys.history + user: header + entries for user, entries in zip(users, packed, strict=True)})
+        redis.zadd(keys.users, dict.fromkeys(users, 0))
+    erased = {bytes.fromhex(marker): time for marker, time in snapshot.erased.items()}
+    for key, fields in ((keys.erased, erased), (keys.offsets, snapshot.offsets), (keys.counts, snapshot.counts)):
+        for pairs in _pages(list(fields.items())):
+            redis.hset(key, mapping=dict(pairs))
+    for items in _pages(snapshot.catalogue):
+        commit = Commit(store)
+        write_items(commit, items)
+        commit.send_unchecked()
+    config = msgspec.structs.replace(
+        decode_config(snapshot.config.encode()), stale_before=store.clock(), importing=False
+    )
+    open_state(store, config, pack_statistics(statistics))
+
+
+def clear_state(store: Store) -> None:
+    """Delete all that a snapshot replaces. The journal goes first, which stops every commit."""
+    keys = store.keys
+    store.redis.unlink(keys.config, keys.position, keys.journal, keys.baseline, keys.before)
+    store.redis.unlink(keys.users, keys.erased, keys.offsets, keys.counts, keys.trending, keys.take_up, keys.item_ids)
+    store.redis.unlink(keys.titles, keys.descriptions, keys.categories, keys.hidden)
+    for prefix in (keys.history, keys.top):
+        for page in _pages(list(store.redis.scan_iter(match=f"{prefix}*", count=10_000))):
+            store.redis.unlink(*page)
+
+
+def _scan_histories(store: Store, progress: Progress) -> dict[str, bytes]:
+    keys, stored, cursor = store.keys, dict[str, bytes](), None
+    total = store.redis.zcard(keys.users)
+    while cursor != 0:
+        progress("Reading histories", min(len(stored), total), total)
+        cursor, members = store.redis.zscan(keys.users, cursor or 0, count=_PAGE)
+        if users := [user.decode() for user, _ in members]:
+            pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
+            stored.update(zip(users, pipe.mget([keys.history + user for user in users]).execute()[1], strict=True))
+    for key, value in store.redis.hscan_iter(keys.before, count=_PAGE):
+        stored[key.decode().removeprefix(keys.history)] = value
+    progress("Reading histories", total, total)
+    return stored
+
+
+def _pages(whole: Sequence[Part]) -> Iterator[Sequence[Part]]:
+    return (whole[first : first + _PAGE] for first in range(0, len(whole), _PAGE))

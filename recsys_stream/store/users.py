@@ -1,0 +1,88 @@
+"""Users in Redis. A history is an 8-byte header, which is the format and a version, then the packed entries."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from recsys_stream.online.history import NEVER_ERASED, Histories
+from recsys_stream.store.commit import Commit, interleave
+from recsys_stream.store.config import FORMAT
+
+HEADER_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Users:
+    """Some users as one read found them."""
+
+    ids: Sequence[str]
+    keys: list[str]
+    headers: list[bytes]
+    histories: Histories
+    erasures: bytes
+    """The count of all erasures. A user with no history has no version, so this guards their marker."""
+    read_at: float
+
+    @classmethod
+    def unpack(
+        cls,
+        ids: Sequence[str],
+        keys: list[str],
+        stored: list[bytes | None],
+        erased: list[bytes | None],
+        erasures: bytes | None,
+        read_at: float,
+    ) -> "Users":
+        values = [value or b"" for value in stored]
+        floors = [NEVER_ERASED if time is None else int(time) for time in erased]
+        histories = Histories.unpack([value[HEADER_BYTES:] for value in values], floors)
+        return cls(ids, keys, [value[:HEADER_BYTES] for value in values], histories, erasures or b"", read_at)
+
+    def guard(self, commit: Commit) -> None:
+        """Let the commit through only if these users are still as they were read."""
+        commit.expect_versions(self.keys, self.headers)
+        commit.expect(self.erasures, "HGET", commit.store.keys.counts, "erasures")
+
+
+def new_header() -> bytes:
+    return bytes([FORMAT]) + os.urandom(HEADER_BYTES - 1)
+
+
+def write_histories(commit: Commit, users: Users, histories: Histories) -> list[bool]:
+    """Store the users' new histories, and say who still has one."""
+    keys, header, packed = commit.store.keys, new_header(), histories.pack()
+    present = [bool(entries) for entries in packed]
+    values = [header + entries for entries in packed if entries]
+    commit.add_many(["MSET"], interleave(list(compress(users.keys, present)), values))
+
+    erased = np.flatnonzero(histories.erased != users.histories.erased).tolist()
+    for n in erased:
+        commit.add("HSET", keys.erased, keys.marker(users.ids[n]), int(histories.erased[n]))
+        commit.add("HDEL", keys.take_up, users.ids[n])
+        if not present[n]:
+            commit.add("DEL", users.keys[n])
+    commit.count("erasures", len(erased))
+    return present
+
+
+def write_lists(
+    commit: Commit, ids: Sequence[str], lists: Sequence[bytes], present: list[bool], made_at: float
+) -> None:
+    """Store the lists of the users who have a history, and drop those of the others."""
+    keys, kept = commit.store.keys, list(compress(ids, present))
+    commit.add_many(["MSET"], interleave([keys.top + user for user in kept], list(compress(lists, present))))
+    register(commit, kept, made_at)
+    drop_lists(commit, [user for user, here in zip(ids, present, strict=True) if not here])
+
+
+def drop_lists(commit: Commit, ids: Sequence[str]) -> None:
+    commit.add_many(["DEL"], [commit.store.keys.top + user for user in ids])
+    commit.add_many(["ZREM", commit.store.keys.users], ids)
+
+
+def register(commit: Commit, ids: Sequence[str], made_at: float) -> None:
+    """Enter users in the set that snapshots and the refresh go through."""
+    commit.add_many(["ZADD", commit.store.keys.users], interleave([b"%.6f" % made_at] * len(ids), ids))
