@@ -11,6 +11,8 @@ from hypothesis import settings
 from recsys_stream.local.kafka import SINGLE_BROKER, running_kafka
 from recsys_stream.local.programs import REDIS_CLI, locate
 from recsys_stream.local.redis import running_redis
+from recsys_stream.settings import System
+from tests.harness import Rig
 
 settings.register_profile("repeatable", derandomize=True, deadline=None)
 settings.load_profile("repeatable")
@@ -72,3 +74,13 @@ def real_data():
     if not folder:
         pytest.skip("set RECSYS_TEST_DATA to the folder that holds the real data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def system(redis_url, namespace, tmp_path):
+    return System(tmp_path, redis_url, namespace)
+
+
+@pytest.fixture
+def rig(system):
+    return Rig(system)

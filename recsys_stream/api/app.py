@@ -11,14 +11,13 @@ from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from recsys_stream.api import reads, writes
+from recsys_stream.api import operating, reads, writes
 from recsys_stream.api.access import Access
-from recsys_stream.api.services import Services, refusal, reply, services
+from recsys_stream.api.services import Services, refusal
 from recsys_stream.errors import InputError, ModelError, RecsysError
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import ApiKeys, System
-from recsys_stream.store.config import decode_config
 from recsys_stream.store.connection import READ_TIMEOUT, Store, describe_error
 
 _FOLLOW_SECONDS = 1.0
@@ -41,19 +40,11 @@ def create_app(system: System, keys: ApiKeys) -> FastAPI:
     )
     app.include_router(reads.router)
     app.include_router(writes.router)
-    app.get("/readyz", tags=["Operating"])(readyz)
+    app.include_router(operating.router)
     for error in (RecsysError, redis.RedisError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, _refuse)
     app.add_middleware(Access, keys=keys)
     return app
-
-
-async def readyz(request: Request) -> Response:
-    """200 once events are accepted and reads answered. It needs no model and no key."""
-    found = services(request)
-    decode_config(await found.store.redis.get(found.store.keys.config))
-    await found.publisher.log.ping()
-    return reply({"ready": True})
 
 
 async def _follow(reader: Reader) -> None:

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from recsys_stream.cli import data, demo, parts, reads
+from recsys_stream.cli import data, demo, parts, reads, status
 from recsys_stream.cli.terminal import errors
 from recsys_stream.errors import RecsysError
 
 _COMMANDS = {
     "Running": {"demo": demo.demo, "up": parts.up, "worker": parts.worker, "serve": parts.serve},
     "Data and models": {"import": data.import_file, "retrain": data.retrain, "datasets": data.datasets},
-    "Reading": {"recommend": reads.recommend},
+    "Reading": reads.COMMANDS,
+    "Operating": status.COMMANDS,
 }
 
 

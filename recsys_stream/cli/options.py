@@ -105,6 +105,8 @@ class Shared:
         config = read_config(store)
         if changed := {name for name, value in self.changes.items() if getattr(config, name) != value}:
             update_config(store, lambda _: self.changes, refresh=bool(changed & {"variants", "list_length"}))
+        if "variants" in changed:
+            store.redis.unlink(store.keys.take_up)
 
 
 def shared_settings(

@@ -47,3 +47,6 @@ def recommend(
     console.print(table)
     if "reason" in reply:
         say(f"The list is short: {reply['reason']}.")
+
+
+COMMANDS = {"recommend": recommend}

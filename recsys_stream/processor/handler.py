@@ -14,6 +14,7 @@ from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import update_config
 from recsys_stream.store.dead_letters import write_dead_letters
 from recsys_stream.store.replica import Replica
+from recsys_stream.store.take_up import count_take_up
 from recsys_stream.store.users import Users, write_histories, write_lists
 
 _LONGEST_BACKOFF = 0.005
@@ -61,6 +62,8 @@ class Handler:
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
         users.guard(commit)
+        if len(self._lineup.served) > 1:
+            count_take_up(commit, self._lineup.split, batch.events, users.histories, self._replica.items)
         present = write_histories(commit, users, after.histories)
         lists = self._lister.lists_for(users.ids, after.interactions)
         write_lists(commit, users.ids, lists, present, self._lineup.date(users.read_at))

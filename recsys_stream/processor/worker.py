@@ -55,6 +55,10 @@ class Worker:
         # Without this, each full garbage collection walks all of Numba's objects, and delays events by 100 ms.
         gc.freeze()
 
+    @property
+    def settled(self) -> bool:
+        return self._lineup.settled
+
     @contextmanager
     def patiently(self) -> Iterator[None]:
         """Outlast a Redis that is away or full. Whatever was under way is done again from the stored offsets."""

@@ -1,0 +1,168 @@
+"""Two ways to test a system, both on a real Redis: its parts in this process, or `up` as users start it."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import msgspec
+from fastapi.testclient import TestClient
+
+from recsys_stream.api.app import create_app
+from recsys_stream.artifacts.models import ModelInfo, ModelStore, new_name
+from recsys_stream.broker.log import RATINGS, Chunk, Record
+from recsys_stream.local import notice
+from recsys_stream.local.process import Child
+from recsys_stream.processor.embedded import run_embedded
+from recsys_stream.processor.worker import Worker
+from recsys_stream.refresh.retrain import publish, retrain
+from recsys_stream.refresh.state import prepare
+from recsys_stream.settings import ApiKeys
+from recsys_stream.store.config import update_config
+from recsys_stream.store.connection import Store
+from recsys_stream.store.offsets import claim_offsets
+from recsys_stream.store.reads import Page
+from recsys_stream.store.replica import Replica
+
+COMMAND = Path(sys.executable).with_name("recsys-stream")
+
+
+def eventually(check, seconds=60):
+    """The first true value of `check()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def messages(events):
+    """An EventTable as the dicts that apps send."""
+    return msgspec.to_builtins([event.message() for event in events])
+
+
+def ids(reply):
+    return [entry["item"] for entry in reply["items"]]
+
+
+class Observer:
+    """Looks at a system's state in Redis."""
+
+    def __init__(self, system):
+        self.system, self.store = system, Store.connect(system.redis, system.namespace)
+
+    def read(self, user, k=10, **page):
+        """The Redis function's reply."""
+        return json.loads(self.store.redis.execute_command(*Page(user, k, **page).command(self.store.keys)))
+
+    def state(self):
+        """Every history and every item's counts, by id, so that two systems compare."""
+        replica = Replica(self.store)
+        users = sorted(user.decode() for user in self.store.redis.zrange(self.store.keys.users, 0, -1))
+        histories, names, statistics = replica.read(users).histories, replica.items.ids, replica.statistics
+        entries = [(time, names[item], rating, kind) for time, item, rating, kind in histories.entries.tolist()]
+        totals = zip(statistics.counts.tolist(), statistics.rating_sums.round(3).tolist(), strict=True)
+        return {
+            "histories": {user: entries[histories.starts[n] : histories.starts[n + 1]] for n, user in enumerate(users)},
+            "counts": {name: total for name, total in zip(names, totals, strict=True) if any(total)},
+        }
+
+
+class Rig(Observer):
+    """A worker that the test drives by hand, or that runs in a thread behind the HTTP API."""
+
+    def __init__(self, system, **config):
+        super().__init__(system)
+        prepare(system, self.store)
+        self.configure(**config)
+        self.worker = Worker(system)
+
+    def configure(self, **changes):
+        update_config(self.store, lambda _: changes, refresh=True)
+
+    def chunk(self, records, partition=0, topic=RATINGS):
+        """These records, dicts or raw bytes, as the next of a partition."""
+        name, logged = f"{topic}/{partition}", time.time_ns() // 10**6
+        start = claim_offsets(self.store, {name: 0})[name]
+        values = [json.dumps(record).encode() if isinstance(record, dict) else record for record in records]
+        records = [Record(start + n, logged, value) for n, value in enumerate(values)]
+        return Chunk(topic, partition, name, start, start + len(records), records)
+
+    def feed(self, records, partition=0, topic=RATINGS):
+        self.worker.handle([self.chunk(records, partition, topic)])
+
+    def settle(self):
+        """Let the worker swap models and refresh all that is due."""
+        eventually(lambda: not self.worker.keep_up() and self.worker.settled and not self.worker.keep_up())
+
+    def retrain(self):
+        outcomes = retrain(self.system, self.store, lambda: None)
+        self.settle()
+        return outcomes
+
+    def serve(self, model, item_ids):
+        """Publish a hand-built model whose item n is `item_ids[n]`. Call it before any event."""
+        Replica(self.store).number(item_ids)
+        info = ModelInfo(new_name(time.time()), "default", time.time(), 0, len(item_ids), 0, {})
+        ModelStore(self.system.models_dir).save(model, info)
+        publish(self.store, "default", info.name)
+        self.settle()
+
+    @contextmanager
+    def http(self, keys=None):
+        """An HTTP client. Meanwhile the worker runs by itself, so do not drive it by hand."""
+        stop = threading.Event()
+        thread = threading.Thread(target=run_embedded, args=(self.worker, stop))
+        thread.start()
+        try:
+            with TestClient(create_app(self.system, keys or ApiKeys()), "http://127.0.0.1") as client:
+                yield client
+        finally:
+            stop.set()
+            thread.join()
+
+
+class Up(Observer):
+    """`recsys-stream up` in a process of its own, on free ports."""
+
+    def __init__(self, data_dir, *options, env=None):
+        self.data_dir, self.log = data_dir, data_dir.with_suffix(".log")
+        ports = ["--port=0", "--kafka-port=0", *([] if "--redis" in options else ["--redis-port=0"])]
+        self.process = Child([COMMAND, "up", "--data-dir", data_dir, *ports, *options], env or {}, self.log, grace=60)
+        self._running = ExitStack()
+
+    def __enter__(self):
+        self.log.unlink(missing_ok=True)
+        with ExitStack() as starting:
+            starting.enter_context(self.process)
+            eventually(lambda: "Ready" in self.log.read_text() or not self.process.alive(), 300)
+            assert self.process.alive(), self.log.read_text()
+            found = notice.find(self.data_dir)
+            super().__init__(found.system)
+            self.url = found.url
+            self.http = starting.enter_context(httpx.Client(base_url=found.url, timeout=60, trust_env=False))
+            self._running = starting.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._running.close()
+
+    @property
+    def pids(self):
+        return notice.find(self.data_dir).pids
+
+    def run(self, *arguments, ok=True):
+        """A command against this system."""
+        return run(*arguments, "--data-dir", self.data_dir, ok=ok)
+
+
+def run(*arguments, ok=True, env=None):
+    """The command's output, after checking that it succeeded, or failed without a traceback."""
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=380, env=env)
+    assert (done.returncode == 0) == ok, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout if ok else done.stderr
