@@ -30,6 +30,10 @@ class Fixed(NamedTuple):
     weights: Floats
     slope: float = 0.0
 
+    @classmethod
+    def certain(cls, design: Floats, offsets: Floats) -> "Fixed":
+        return cls(design, np.zeros(design.shape, np.float32), offsets, np.ones(len(design), np.float32))
+
 
 def table(rows: int, rank: int) -> Floats:
     """Zeros with room for `rank` factors and a bias in each row, laid out for the kernels."""

@@ -50,6 +50,6 @@ def _half_sweep(rows: Rows, others: Floats, penalty: Floats, biased: bool) -> tu
     """The best vectors against `others`, and their squared error plus penalty."""
     rank, design = len(penalty) - 1, others.copy()
     design[:, rank] = biased
-    fixed = Fixed(design, table(len(others), rank), others[:, rank].copy(), np.ones(len(others), np.float32))
+    fixed = Fixed.certain(design, others[:, rank].copy())
     vectors = table(len(rows.starts) - 1, rank)
     return vectors, float(solve(rows, fixed, penalty, vectors).sum(dtype=np.float64))

@@ -1,0 +1,193 @@
+"""The classic methods of collaborative filtering, chosen by name, behind one interface."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
+from recsys_stream.errors import InputError, ModelError
+from recsys_stream.model.methods.factors import Factors
+from recsys_stream.model.methods.neighbours import Neighbours
+from recsys_stream.model.methods.trained import Trained
+from recsys_stream.model.nearest import Metric, nearest
+from recsys_stream.online.history import interactions_of
+from recsys_stream.online.items import ItemIndex
+from recsys_stream.params.methods import method_params
+from recsys_stream.schema.arrays import Doubles, Floats, Ints
+from recsys_stream.schema.event import parse_time
+from recsys_stream.schema.objects import events_from, id_from, plain
+from recsys_stream.schema.scale import Scale
+from recsys_stream.schema.table import EventTable, shortest
+
+
+class Match(NamedTuple):
+    """A listed item or user. The score is a predicted rating, a sum of similarities, a cosine or a squared distance."""
+
+    id: str
+    score: float
+
+    @property
+    def item(self) -> str:
+        """`id` by the name that `Recommender`'s lists use."""
+        return self.id
+
+
+class Neighbour(NamedTuple):
+    """An item that the user rated, or a user who rated the item."""
+
+    id: str
+    similarity: float
+    rating: float
+
+
+@dataclass(frozen=True)
+class _Names:
+    """The ids of users or of items. The number after the last stands for every unknown id, and has no events."""
+
+    role: str
+    index: ItemIndex
+
+    def numbers(self, ids: Iterable[Any]) -> Ints:
+        if isinstance(ids, str):
+            raise InputError(f"expected a list of {self.role}s, not the single id {ids!r}")
+        numbers = self.index.number(name if type(name) is str else id_from(name, self.role) for name in ids)
+        return np.where(numbers < 0, np.int32(len(self.index)), numbers)
+
+    def number(self, name: Any) -> int:
+        return int(self.numbers([name])[0])
+
+    def known(self, name: Any) -> int:
+        if (number := self.number(name)) == len(self.index):
+            raise InputError(f"{self.role} {name!r} is not in the fitted events")
+        return number
+
+    def matches(self, numbers: Ints, scores: Floats) -> list[Match]:
+        return [Match(self.index.ids[n], score) for n, score in zip(numbers.tolist(), scores.tolist(), strict=True)]
+
+
+class Method:
+    """One of `params.methods.METHODS`, with its parameters as keywords.
+
+    >>> ratings = [("ann", "tea", 5), ("ann", "jam", 4), ("bob", "tea", 3)]
+    >>> method = Method("global-mean").fit([{"user": u, "item": i, "rating": r} for u, i, r in ratings])
+    >>> method.predict(["bob"], ["jam"]).tolist()
+    [4.0]
+    """
+
+    def __init__(self, name: str = "self-tuning", seed: int = 0, **settings: Any) -> None:
+        self.name, self.seed = name, seed
+        self.params = method_params(name, {key: plain(value) for key, value in settings.items()})
+        self.scale: Scale | None = None
+        self._users, self._items = _Names("user", ItemIndex()), _Names("item", ItemIndex())
+        self._result: Trained | None = None
+
+    def fit(
+        self,
+        events: Any,
+        options: FileOptions = DEFAULT_OPTIONS,
+        initial_factors: Mapping[Any, Sequence[float]] | None = None,
+    ) -> Self:
+        """Learn from a file's path, a DataFrame or a list of events. Items left out of `initial_factors` start at 0."""
+        table = _table(events, options).by_user_id()
+        data, index = interactions_of(table)
+        data, items = replace(data, starts=np.append(data.starts, len(data))), _Names("item", index)
+        initial = None if initial_factors is None else self._initial(initial_factors, items)
+        self._result = Trained.fit(self.name, self.params, data, len(index) + 1, self.seed, initial)
+        self._users, self._items, self.scale = _Names("user", ItemIndex(table.user_ids)), items, table.inferred_scale()
+        return self
+
+    def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
+        """The rating that each user would give to the item beside them, within `scale`."""
+        owners, numbers = self._users.numbers(users), self._items.numbers(items)
+        moments = None if timestamps is None else list(timestamps)
+        if len(numbers) != len(owners) or (moments is not None and len(moments) != len(owners)):
+            raise InputError("users, items and timestamps must be equally long")
+        predictor, times = self._trained.predictor, None
+        if predictor is None or self.scale is None:
+            raise ModelError("the fitted events have no ratings, so none can be predicted")
+        if moments is not None and isinstance(predictor, Factors) and predictor.in_time:
+            times = np.array([parse_time(plain(moment)) for moment in moments], np.int64)
+        return predictor.predict(owners, numbers, times).clip(self.scale.low, self.scale.high)
+
+    def recommend(self, user: str | int, k: int = 10) -> list[Match]:
+        """Unseen items, best first."""
+        return self._items.matches(*self._trained.top(self._users.number(user), _checked(k)))
+
+    @property
+    def objective(self) -> tuple[float, ...]:
+        """The value that the method lowers, after each iteration."""
+        predictor = self._trained.predictor
+        return predictor.objective if isinstance(predictor, Factors) else ()
+
+    def neighbours(self, user: str | int, item: str | int) -> list[Neighbour]:
+        """The neighbours behind a k-NN prediction, most similar first."""
+        names, model = self._compared()
+        found = zip(*model.behind(self._users.number(user), self._items.number(item)), strict=True)
+        return [Neighbour(names.index.ids[n], float(weight), shortest(rating)) for n, weight, rating in found]
+
+    def similarity(self, first: str | int, second: str | int) -> float:
+        """The similarity of two items, or of two users where k-NN compares users."""
+        names, model = self._compared()
+        return model.similarity(names.known(first), names.known(second))
+
+    def user_factors(self, user: str | int) -> Floats:
+        return np.array(self._factors().user_factors[self._users.number(user)])
+
+    def item_factors(self, item: str | int) -> Floats:
+        return np.array(self._factors().item_factors[self._items.number(item)])
+
+    def similar_items(self, item: str | int, k: int = 10, metric: Metric = "cosine") -> list[Match]:
+        """The nearest items in the latent space, by "cosine" or by squared "distance"."""
+        return _similar(self._items, self._factors().item_factors, item, k, metric)
+
+    def similar_users(self, user: str | int, k: int = 10, metric: Metric = "cosine") -> list[Match]:
+        return _similar(self._users, self._factors().user_factors, user, k, metric)
+
+    @property
+    def _trained(self) -> Trained:
+        if self._result is None:
+            raise ModelError(f"method {self.name} has not been fitted; call fit first")
+        return self._result
+
+    def _compared(self) -> tuple[_Names, Neighbours]:
+        if not isinstance(model := self._trained.predictor, Neighbours):
+            raise ModelError(f"method {self.name} has no neighbours; fit item-knn or user-knn on ratings")
+        return self._items if model.of_items else self._users, model
+
+    def _factors(self) -> Factors:
+        if not isinstance(model := self._trained.predictor, Factors) or not model.item_factors.shape[1]:
+            raise ModelError(f"method {self.name} has no factors; fit a factorisation, such as biased-als")
+        return model
+
+    def _initial(self, factors: Mapping[Any, Sequence[float]], items: _Names) -> Floats:
+        rank = getattr(self.params, "factors", 0)
+        initial = np.zeros((len(items.index) + 1, rank), np.float32)
+        for item, vector in factors.items() if rank else ():
+            if np.shape(vector) != (rank,) or not np.isfinite(vector).all():
+                raise InputError(f"the initial factors of item {item!r} must be {rank} finite numbers")
+            initial[items.known(item)] = vector
+        return initial
+
+
+def _similar(names: _Names, vectors: Floats, name: str | int, k: int, metric: Metric) -> list[Match]:
+    number, vectors = names.known(name), vectors[:-1]
+    others = vectors.any(axis=1) & (np.arange(len(vectors)) != number)
+    return names.matches(*nearest(vectors, vectors[number], _checked(k), metric, names.index.order, others))
+
+
+def _checked(k: int) -> int:
+    if k < 1:
+        raise InputError(f"k is {k}; it must be at least 1")
+    return k
+
+
+def _table(source: Any, options: FileOptions) -> EventTable:
+    if isinstance(source, list | tuple):
+        return EventTable.of(events_from(source, None))
+    if isinstance(source, EventTable):
+        return source
+    from recsys_stream.datasets import read_events  # DuckDB loads only for those who pass a file or a DataFrame.
+
+    return read_events(source, options).events

@@ -1,0 +1,65 @@
+"""Item-item k-NN in the form that lists and the stream use: each item's best neighbours, and nothing about users."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from msgspec import structs
+from scipy.sparse import csr_array
+
+from recsys_stream.kernels.jit import across_cores
+from recsys_stream.kernels.similarity import Comparison, Workspace, keep_best
+from recsys_stream.model.methods.neighbours import Neighbours
+from recsys_stream.model.rating.head import rated
+from recsys_stream.params.methods import NeighbourParams
+from recsys_stream.schema.arrays import Floats, Ints
+from recsys_stream.schema.interactions import Interactions
+
+
+@dataclass(frozen=True)
+class NeighbourTable:
+    """Row i has the items most similar to item i, best first. Spare places have the similarity 0."""
+
+    neighbours: Ints
+    similarities: Floats
+
+    @classmethod
+    def of(cls, comparison: Comparison, kept: int) -> "NeighbourTable":
+        shape = comparison.n_rows, min(kept, comparison.n_rows)
+        table = cls(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+
+        def work(first: int, end: int) -> None:
+            out = table.neighbours[first:end], table.similarities[first:end]
+            keep_best(comparison, first, Workspace.of(comparison.n_rows), *out)
+
+        across_cores(work, comparison.rows.starts)
+        return table
+
+    def scores(self, data: Interactions, weights: Floats, n_items: int) -> Floats:
+        """[users, n_items]: Σ weights[row] · similarity over the history rows that have the item as a neighbour.
+
+        Rows whose item is newer than the table are ignored, and such items score 0.
+        """
+        known = data.items < len(self.neighbours)
+        data, scores = data.where(known), np.zeros((data.n_users, n_items), np.float32)
+        histories = csr_array((weights[known], data.items, data.starts), (data.n_users, len(self.neighbours)))
+        scores[:, : len(self.neighbours)] = (histories @ self._matrix).toarray()
+        return scores
+
+    @cached_property
+    def _matrix(self) -> "csr_array[np.float32]":
+        n_items, kept = self.neighbours.shape
+        parts = self.similarities.ravel(), self.neighbours.ravel(), np.arange(n_items + 1) * kept
+        return csr_array(parts, (n_items, n_items))
+
+
+def fit_neighbour_table(data: Interactions, weights: Floats, n_items: int, params: NeighbourParams) -> NeighbourTable:
+    """Compares ratings where most rows have one. Otherwise it takes the Jaccard similarity of who liked what."""
+    ratings = rated(data)
+    if 2 * len(ratings) <= len(data):
+        liked = data.where(weights > 0)
+        ratings = replace(liked, ratings=np.ones(len(liked), np.float32))
+        params = structs.replace(params, similarity="jaccard", prediction="mean")
+    if not len(ratings):
+        return NeighbourTable(np.zeros((n_items, 0), np.int32), np.zeros((n_items, 0), np.float32))
+    return NeighbourTable.of(Neighbours.fit(ratings, n_items, params, of_items=True).comparison, params.kept)
