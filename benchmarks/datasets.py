@@ -5,9 +5,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from recsys_stream.datasets import FileOptions, read_events
+from recsys_stream.evaluation.splits import without_repeats
 from recsys_stream.schema.table import EventTable
 
 FILES = {
@@ -40,6 +39,5 @@ def load(name: str) -> Dataset:
     if name in RATED:
         return Dataset(name, read_events(path).events, LIKED_FROM[name])
     # Each customer's first purchase of each product, as a plain interaction. The reader leaves out guests and returns.
-    events = read_events(path, FileOptions(event_type="interaction")).events.by_time()
-    _, firsts = np.unique(events.users.astype(np.int64) * len(events.item_ids) + events.items, return_index=True)
-    return Dataset(name, events.take(np.sort(firsts)), None)
+    lines = read_events(path, FileOptions(event_type="interaction")).events
+    return Dataset(name, without_repeats(lines.by_time()), None)

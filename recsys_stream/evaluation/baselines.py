@@ -1,0 +1,50 @@
+"""Lists that need no model: most popular, and trending."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from recsys_stream.evaluation.metrics import gains
+from recsys_stream.evaluation.splits import Replay
+from recsys_stream.schema.arrays import Doubles, Ints
+
+Scorer = Callable[[Ints, Doubles], Doubles]
+"""Every item's score, from a user's history and the items' decayed counts of events."""
+
+_HALF_LIVES = (100, 300, 1000, 3000, 10_000, 30_000)
+_LONG_HALF_LIVES = (100_000, 300_000, 1_000_000)
+
+
+def popular_lists(run: Replay, k: int, half_life: float = math.inf) -> Ints:
+    """The unseen items with the most events so far. An event's weight halves with every `half_life` later ones."""
+    return scored_lists(run, k, lambda _, counts: counts, half_life)
+
+
+def trending_lists(run: Replay, k: int) -> tuple[Ints, int]:
+    """The lists of the half-life that does best on these very targets, which flatters the baseline, and that half-life."""
+    half_lives = [*_HALF_LIVES, *(n for n in _LONG_HALF_LIVES if 3 * n < len(run.events))]
+    tried = [(popular_lists(run, k, half_life), half_life) for half_life in half_lives]
+    return max(tried, key=lambda pair: float(gains(run, pair[0]).mean()))
+
+
+def scored_lists(run: Replay, k: int, scorer: Scorer, half_life: float = math.inf) -> Ints:
+    """Each target's best unseen items, among those that have had an event. Ties go to the item that came first."""
+    items, fed = run.events.items, 0
+    counts = np.zeros(len(run.events.item_ids))
+    arrivals = np.full(len(counts), len(items))
+    np.minimum.at(arrivals, items, np.arange(len(items)))
+    lists = np.full((len(run.targets), k), -1, np.int32)
+    for row, (user, end) in enumerate(zip(run.users, run.visible, strict=True)):
+        if end > fed:
+            counts *= 0.5 ** ((end - fed) / half_life)
+            np.add.at(counts, items[fed:end], 0.5 ** (np.arange(end - fed)[::-1] / half_life))
+            fed = end
+        history = run.history(user, end)
+        scores = np.where(arrivals < end, scorer(history, counts), -np.inf)
+        scores[history] = -np.inf
+        place = max(len(scores) - k, 0)
+        best = np.flatnonzero(scores >= max(np.partition(scores, place)[place], np.finfo(float).min))
+        best = best[np.lexsort((arrivals[best], -scores[best]))][:k]
+        lists[row, : len(best)] = best
+    return lists

@@ -1,0 +1,55 @@
+"""How often the lists hold what users go on to like."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from recsys_stream.evaluation.baselines import popular_lists, trending_lists
+from recsys_stream.evaluation.groups import LENGTH_BANDS, USER_GROUPS, Group, grouped
+from recsys_stream.evaluation.metrics import Estimate, ListScores, gains, list_scores, means
+from recsys_stream.evaluation.splits import Replay
+from recsys_stream.schema.arrays import Ints
+from recsys_stream.schema.progress import Progress, silent
+
+MOST_POPULAR, TRENDING = "most popular", "trending"
+
+
+@dataclass(frozen=True)
+class Staleness:
+    """NDCG when stored lists are this old, and its difference from fresh lists on the same targets."""
+
+    seconds: float
+    ndcg: float
+    change: Estimate
+
+
+@dataclass(frozen=True)
+class ListResults:
+    """The groups' figures are NDCG. The trending list's half-life is in events."""
+
+    k: int
+    trained_on: int
+    replayed: int
+    targets: int
+    trending_half_life: int
+    scores: dict[str, ListScores]
+    groups: list[Group]
+    by_history_length: list[Group]
+    list_ages: list[Staleness]
+
+
+def evaluate_lists(
+    run: Replay, contenders: Mapping[str, Ints], aged: Sequence[tuple[float, Ints]] = (), progress: Progress = silent
+) -> ListResults:
+    """Score these lists beside the baselines. `aged` holds the first contender's lists at other ages."""
+    first = next(iter(contenders))
+    k = contenders[first].shape[1]
+    progress("Replaying the baselines", 0, 1)
+    trending, half_life = trending_lists(run, k)
+    contenders = {**contenders, TRENDING: trending, MOST_POPULAR: popular_lists(run, k)}
+    scores = {name: list_scores(run, lists) for name, lists in contenders.items()}
+    gained = {name: gains(run, lists) for name, lists in contenders.items()}
+    groups, bands = (grouped(edges, run.history_lengths, gained) for edges in (USER_GROUPS, LENGTH_BANDS))
+    stale = [(age, gains(run, lists)) for age, lists in aged]
+    ages = [Staleness(age, float(old.mean()), means(run.users, old - gained[first])[0]) for age, old in stale]
+    replayed = len(run.events) - run.cut
+    return ListResults(k, run.cut, replayed, len(run.targets), half_life, scores, groups, bands, ages)
