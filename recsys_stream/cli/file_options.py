@@ -1,13 +1,12 @@
 """The options of every command that reads a file."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from dataclasses import Field, fields
 from typing import Annotated, Any
 
 import typer
 
+from recsys_stream.cli.options import Command, expand
 from recsys_stream.datasets.options import FileOptions
 
 _HELP = {
@@ -33,30 +32,22 @@ _FLAGS = {"event_type": "type"}
 _CATALOGUE_ONLY = ("title_column", "categories_column", "description_column", "hidden_column")
 
 
-def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `FileOptions` parameter by one option for each field."""
+def with_file_options(command: Command) -> Command:
+    """Replace a command's parameter `options` by one option for each field."""
     return _expanded(command, list(fields(FileOptions)))
 
 
-def with_event_file_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_event_file_options(command: Command) -> Command:
     """The same, for a command that reads no catalogue."""
     return _expanded(command, [field for field in fields(FileOptions) if field.name not in _CATALOGUE_ONLY])
 
 
-def _expanded(command: Callable[..., None], chosen: list[Field[Any]]) -> Callable[..., None]:
-    signature = inspect.signature(command, eval_str=True)
-    [name] = [parameter.name for parameter in signature.parameters.values() if parameter.annotation is FileOptions]
-    parameters = [parameter for parameter in signature.parameters.values() if parameter.name != name]
-    parameters += map(_parameter, chosen)
+def _expanded(command: Command, chosen: list[Field[Any]]) -> Command:
+    def build(**values: Any) -> FileOptions:
+        return FileOptions(**values)
 
-    @functools.wraps(command)
-    def run(*args: Any, **kwargs: Any) -> None:
-        options = FileOptions(**{field.name: kwargs.pop(field.name) for field in chosen if field.name in kwargs})
-        command(*args, **{name: options} | kwargs)
-
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    build.__signature__ = inspect.Signature([_parameter(field) for field in chosen])  # type: ignore[attr-defined]
+    return expand("options", build)(command)
 
 
 def _parameter(field: Field[Any]) -> inspect.Parameter:

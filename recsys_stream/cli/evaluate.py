@@ -1,0 +1,176 @@
+"""Commands that measure and improve quality on a file. They need no running system."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from recsys_stream.cli.data import left_out, size_of
+from recsys_stream.cli.file_options import with_event_file_options
+from recsys_stream.cli.terminal import console, printable, progress_bar, say
+from recsys_stream.datasets.options import FileOptions
+from recsys_stream.errors import InputError
+from recsys_stream.params import Params
+from recsys_stream.params.methods import METHODS
+from recsys_stream.schema.limits import MAX_K
+from recsys_stream.schema.progress import Progress
+from recsys_stream.schema.scale import Scale
+from recsys_stream.settings import parse_duration, read_params, write_params
+
+if TYPE_CHECKING:
+    from recsys_stream.datasets import ReadResult
+    from recsys_stream.evaluation.tables import Table
+    from recsys_stream.evaluation.tuning import Tuning
+
+_METHOD_HELP = f"One of {', '.join(METHODS)}. Settings follow a colon: item-knn:neighbours=20,similarity=cosine."
+
+File = Annotated[Path, typer.Argument(help="Events: CSV, TSV, ::, JSON Lines or Parquet, or gzipped.")]
+ListLength = Annotated[int, typer.Option("-k", "--k", min=1, max=MAX_K, help="The length of the lists.")]
+SettingsFile = Annotated[Path | None, typer.Option(help="A TOML file of model parameters to use, not the defaults.")]
+ScaleText = Annotated[str | None, typer.Option(help="The range of ratings, such as 1-5. Unset, it is inferred.")]
+LikedFrom = Annotated[float | None, typer.Option(help="The lowest rating that is liked. Unset, 4 of 5 or 8 of 10.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+class Metric(StrEnum):
+    NDCG = "ndcg"
+    RMSE = "rmse"
+
+
+@with_event_file_options
+def evaluate(
+    file: File,
+    options: FileOptions,
+    k: ListLength = 10,
+    compare: Annotated[bool, typer.Option("--compare", help="Also run every classic method.")] = False,
+    method: Annotated[list[str] | None, typer.Option(help=f"Also run this method. {_METHOD_HELP}")] = None,
+    list_age: Annotated[list[str] | None, typer.Option(help="Show what a list this old costs: 5m, 1d.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report with plots to this file.")] = None,
+    settings: SettingsFile = None,
+    scale: ScaleText = None,
+    liked_from: LikedFrom = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure lists and predicted ratings on a file of events, beside simple baselines."""
+    from recsys_stream.evaluation import named, plan, tables
+
+    if report:
+        _require("matplotlib", extra="report")
+        _check_target(report, file)
+    params, given = read_params(settings) if settings else Params(), Scale.parse(scale) if scale else None
+    ages = [parse_duration(age) for text in list_age or () for age in text.split(",")]
+    methods = [named.Choice.parse(text) for text in method or ()]
+    with progress_bar() as progress:
+        read = _read(file, options, given, progress)
+        methods += named.every_method(plan.has_ratings(read.events)) if compare else []
+        asked = plan.Plan(params, k, given, liked_from, ages, methods, with_curve=report is not None)
+        result = plan.evaluate(read.events, asked, progress)
+    summary = [f"{size_of(read.events)}.", *left_out(read.skipped)]
+    if report:
+        from recsys_stream.evaluation.report import report_of
+
+        report.write_text(report_of(printable(file.name), summary, result, read.events), "utf-8")
+    if as_json:
+        return _print_json({"skipped": read.skipped, **asdict(result)})
+    say(f"{printable(file.name)}: " + "\n".join(summary))
+    for table in tables.tables_of(result):
+        _show(table)
+    for line in [*result.notes, *([f"Wrote {report}"] if report else [])]:
+        say(f"\n{line}")
+    return None
+
+
+@with_event_file_options
+def tune(
+    file: File,
+    options: FileOptions,
+    out: Annotated[Path, typer.Option(help="Where the model's settings go.")] = Path("recsys-settings.toml"),
+    trials: Annotated[int, typer.Option(min=1, help="How many settings to try.")] = 20,
+    metric: Annotated[
+        Metric | None, typer.Option(help="What to improve. Unset, ndcg; for a method on ratings, rmse.")
+    ] = None,
+    method: Annotated[str | None, typer.Option(help=f"Tune this method, not the model. {_METHOD_HELP}")] = None,
+    k: ListLength = 10,
+    settings: SettingsFile = None,
+    scale: ScaleText = None,
+    liked_from: LikedFrom = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for better settings on a validation split, report a test split, and write them for `up --settings`."""
+    _require("optuna", extra="tune")
+    from recsys_stream.evaluation import named, plan, tuning
+
+    params, given = read_params(settings) if settings else Params(), Scale.parse(scale) if scale else None
+    asked, choice = plan.Plan(params, k, given, liked_from), named.Choice.parse(method) if method else None
+    with progress_bar() as progress:
+        events = _read(file, options, given, progress).events
+        if choice:
+            metric = metric or (Metric.RMSE if plan.has_ratings(events) else Metric.NDCG)
+            result = tuning.tune_method(events, asked, choice, metric, trials, progress)
+            best = named.Choice(choice.name, {**choice.settings, **result.best.settings})
+            advice = f"Use it with: recsys-stream evaluate {file} --method {best}"
+        else:
+            _check_target(out, file)
+            result = tuning.tune_model(events, asked, metric or Metric.NDCG, trials, progress)
+            write_params(tuning.with_settings(params, result.best.settings), out)
+            advice = f"Wrote {out}. Use it with: recsys-stream up --settings {out}"
+    if as_json:
+        return _print_json(result)
+    _show(_tuning_table(result))
+    return say(f"\n{advice}")
+
+
+def _read(file: Path, options: FileOptions, scale: Scale | None, progress: Progress) -> "ReadResult":
+    from recsys_stream.datasets import read_events
+
+    progress("Reading the file", 0, 0)
+    return read_events(file, options, scale)
+
+
+def _require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"this needs {module}, which is not installed: run pip install 'recsys-stream[{extra}]'")
+
+
+def _check_target(target: Path, source: Path) -> None:
+    """Refuse before the long work, not after it."""
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(f"cannot write {target}: name a file in a folder that exists")
+    if target.resolve() == source.resolve():
+        raise InputError(f"cannot write {target}: it is the file of events")
+
+
+def _tuning_table(result: "Tuning") -> "Table":
+    from recsys_stream.evaluation.tables import Table, with_interval
+
+    trials, metric = (result.start, result.best), result.metric.upper()
+    rows = [[name, *(str(trial.settings[name]) for trial in trials)] for name in result.start.settings]
+    rows.append([f"validation {metric}", *(f"{trial.validation:.4f}" for trial in trials)])
+    rows.append([f"test {metric}", *(with_interval(trial.test, 4) for trial in trials)])
+    caption = "The test part had no say in the choice. ± is half of a 95% interval: a smaller gain may be chance."
+    kept = "No trial beat the starting point. " if result.best is result.start else ""
+    return Table("Tuning", ["", "start", "best"], rows, kept + caption)
+
+
+def _show(table: "Table") -> None:
+    import rich.box
+    import rich.table
+
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    grid.add_column(table.header[0], overflow="fold")
+    for name in table.header[1:]:
+        grid.add_column(name, justify="right", no_wrap=True)
+    for row in table.rows:
+        grid.add_row(*row)
+    console.print(f"\n{table.title}", style="bold")
+    console.print(grid)
+    if table.caption:
+        console.print(table.caption, style="dim")
+
+
+def _print_json(value: Any) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value).decode()))

@@ -1,0 +1,87 @@
+"""An evaluation as tables of text, for the terminal and the HTML report alike."""
+
+from dataclasses import dataclass
+
+from recsys_stream.evaluation.groups import Group
+from recsys_stream.evaluation.lists import ListResults
+from recsys_stream.evaluation.metrics import Estimate
+from recsys_stream.evaluation.plan import Evaluation
+from recsys_stream.evaluation.ratings import RatingResults
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+
+
+def tables_of(evaluation: Evaluation) -> list[Table]:
+    tables = []
+    if lists := evaluation.lists:
+        tables += [_lists(lists, evaluation.liked_from), _groups(f"NDCG@{lists.k}", "targets", lists.groups, 4)]
+        tables += [_ages(lists)] if lists.list_ages else []
+    if ratings := evaluation.ratings:
+        tables += [_ratings(ratings), _groups("RMSE", "ratings", ratings.groups, 3)]
+    return tables
+
+
+def with_interval(estimate: Estimate, digits: int) -> str:
+    return f"{estimate.value:.{digits}f} ±{(estimate.high - estimate.low) / 2:.{digits}f}"
+
+
+def _lists(results: ListResults, liked_from: float | None) -> Table:
+    rows = [
+        [
+            name,
+            with_interval(scores.ndcg, 4),
+            *(f"{share.value:.1%}" for share in (scores.hit_rate, scores.precision, scores.recall)),
+            f"{scores.coverage:.1%}",
+            f"{scores.novelty:.1f}",
+        ]
+        for name, scores in results.scores.items()
+    ]
+    liked = "" if liked_from is None else f" A rating of {liked_from:g} or more is liked."
+    caption = (
+        f"Trained on the first {results.trained_on:,} events, then asked for a list just before {results.targets:,} "
+        f"liked events among the last {results.replayed:,}.{liked} Trending has its best half-life, "
+        f"{results.trending_half_life:,} events. ± is half of a 95% interval."
+    )
+    header = ["", "NDCG", "hit rate", "precision", "recall", "coverage", "novelty"]
+    return Table(f"Top-{results.k} lists, replayed in time order (higher is better)", header, rows, caption)
+
+
+def _ratings(results: RatingResults) -> Table:
+    rows = []
+    for name, scores in results.scores.items():
+        seconds = results.seconds.get(name)
+        times = [f"{seconds.fit:.2f} s", f"{seconds.predict:.2f} s"] if seconds else ["", ""]
+        rows.append([name, with_interval(scores.rmse, 3), with_interval(scores.mae, 3), *times])
+    caption = (
+        f"Trained on {results.trained_on:,} ratings and tested on {results.held_out:,}. "
+        "The model's fit includes its lists."
+    )
+    return Table("Held-out ratings (lower is better)", ["", "RMSE", "MAE", "fit", "predict"], rows, caption)
+
+
+def _groups(measure: str, unit: str, groups: list[Group], digits: int) -> Table:
+    rows = [[name, *(f"{group.figures[name]:.{digits}f}" for group in groups)] for name in groups[0].figures]
+    rows.append([f"({unit})", *(f"{group.count:,}" for group in groups)])
+    header = ["", *(f"{group.name} ({group.history})" for group in groups)]
+    return Table(f"{measure} by kind of user (events so far)", header, rows)
+
+
+def _ages(results: ListResults) -> Table:
+    fresh = next(iter(results.scores.values())).ndcg.value
+    rows = [["fresh", f"{fresh:.4f}", "", ""]]
+    for aged in results.list_ages:
+        share = f"{aged.change.value / fresh:+.1%}" if fresh else ""
+        rows.append([_duration(aged.seconds), f"{aged.ndcg:.4f}", with_interval(aged.change, 4), share])
+    caption = "A user's own event still renews their list at once."
+    return Table("What a stored list's age costs", ["age", "NDCG", "change", "share"], rows, caption)
+
+
+def _duration(seconds: float) -> str:
+    size, unit = next(pair for pair in ((86_400, "d"), (3600, "h"), (60, "m"), (seconds, "")) if seconds % pair[0] == 0)
+    return f"{seconds / size:g}{unit}" if unit else f"{seconds:g}s"
