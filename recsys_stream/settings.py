@@ -59,6 +59,10 @@ class System:
     def snapshots_dir(self) -> Path:
         return self.data_dir / "snapshots" / self.namespace
 
+    @property
+    def erasures_dir(self) -> Path:
+        return self.data_dir / "erasures" / self.namespace
+
 
 def is_loopback(host: str) -> bool:
     try:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from recsys_stream.local import notice
 from recsys_stream.local.process import Child
 from recsys_stream.processor.embedded import run_embedded
 from recsys_stream.processor.worker import Worker
-from recsys_stream.refresh.retrain import publish, retrain
+from recsys_stream.refresh.pointers import publish
+from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.refresh.state import prepare
 from recsys_stream.settings import ApiKeys
 from recsys_stream.store.config import update_config
@@ -47,6 +49,16 @@ def messages(events):
 
 def ids(reply):
     return [entry["item"] for entry in reply["items"]]
+
+
+def plain_state(events):
+    """What `Observer.state` must give after these timed ratings, worked out with none of the product's code."""
+    entries = sorted((round(e["timestamp"] * 10**6), str(e["item"]), e["rating"], str(e["user"])) for e in events)
+    histories, counts = defaultdict(list), defaultdict(lambda: (0, 0))
+    for moment, item, rating, user in sorted({(entry[3], entry[1]): entry for entry in entries}.values()):
+        histories[user].append((moment, item, rating, 0))
+        counts[item] = counts[item][0] + 1, counts[item][1] + rating
+    return {"histories": dict(histories), "counts": dict(counts)}
 
 
 class Observer:
@@ -99,8 +111,8 @@ class Rig(Observer):
         """Let the worker swap models and refresh all that is due."""
         eventually(lambda: not self.worker.keep_up() and self.worker.settled and not self.worker.keep_up())
 
-    def retrain(self):
-        outcomes = retrain(self.system, self.store, lambda: None)
+    def retrain(self, force=False):
+        outcomes = Retrain(self.system, self.store, lambda: None, force=force).run()
         self.settle()
         return outcomes
 
@@ -108,8 +120,9 @@ class Rig(Observer):
         """Publish a hand-built model whose item n is `item_ids[n]`. Call it before any event."""
         Replica(self.store).number(item_ids)
         info = ModelInfo(new_name(time.time()), "default", time.time(), 0, len(item_ids), 0, {})
-        ModelStore(self.system.models_dir).save(model, info)
-        publish(self.store, "default", info.name)
+        models = ModelStore(self.system.models_dir)
+        models.save(model, info)
+        publish(self.store, models, "default", info.name)
         self.settle()
 
     @contextmanager

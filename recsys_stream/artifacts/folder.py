@@ -39,31 +39,41 @@ def write_folder(path: Path, version: int, contents: Contents) -> None:
         for name, document in contents.documents.items():
             (partial / f"{name}.json").write_bytes(document)
         checksums = {file.name: _checksum(file) for file in sorted(partial.iterdir())}
-        manifest = {"format": version, **contents.manifest, "checksums": checksums}
-        (partial / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
-        _flush(*partial.iterdir(), partial)
+        (partial / MANIFEST).write_bytes(_versioned(version, contents.manifest | {"checksums": checksums}))
+        flush(*partial.iterdir(), partial)
         partial.rename(path)
-        _flush(path.parent)
+        flush(path.parent)
     except OSError as error:
         shutil.rmtree(partial, ignore_errors=True)
         raise StorageError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def read_manifest(path: Path, newest_version: int) -> dict[str, Any]:
+def write_document(path: Path, version: int, fields: dict[str, Any]) -> None:
+    """Replace a small JSON file in one step."""
+    partial = path.with_name(_PARTIAL + path.name)
     try:
-        manifest = msgspec.json.decode((path / MANIFEST).read_bytes(), type=dict[str, Any])
-        version = int(manifest["format"])
+        partial.write_bytes(_versioned(version, fields))
+        flush(partial)
+        partial.replace(path)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def read_document(path: Path, newest_version: int) -> dict[str, Any]:
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        version = int(fields["format"])
     except OSError as error:
         raise StorageError(f"{path} is missing or unreadable: {error.strerror}") from None
     except (ValueError, KeyError, TypeError):
-        raise StorageError(f"{path} is damaged: its manifest is not whole") from None
+        raise StorageError(f"{path} is damaged: it is not whole") from None
     if version > newest_version:
         raise StorageError(f"{path} has format {version}, and this release reads up to {newest_version}: upgrade it")
-    return manifest
+    return fields
 
 
 def read_folder(path: Path, newest_version: int) -> Contents:
-    manifest, arrays, documents = read_manifest(path, newest_version), {}, {}
+    manifest, arrays, documents = read_document(path / MANIFEST, newest_version), {}, {}
     for name, checksum in manifest["checksums"].items():
         file = path / name
         if not file.is_file() or _checksum(file) != checksum:
@@ -88,12 +98,16 @@ def remove_others(root: Path, kept: set[str]) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
+def _versioned(version: int, fields: dict[str, Any]) -> bytes:
+    return msgspec.json.format(msgspec.json.encode({"format": version, **fields}))
+
+
 def _checksum(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _flush(*paths: Path) -> None:
+def flush(*paths: Path) -> None:
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:

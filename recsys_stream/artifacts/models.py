@@ -10,13 +10,25 @@ from typing import Any, get_args, get_type_hints
 import msgspec
 import numpy as np
 
-from recsys_stream.artifacts.folder import Contents, folders_in, read_folder, read_manifest, remove_others, write_folder
+from recsys_stream.artifacts.folder import (
+    MANIFEST,
+    Contents,
+    folders_in,
+    read_document,
+    read_folder,
+    remove_others,
+    write_document,
+    write_folder,
+)
 from recsys_stream.errors import StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.schema.arrays import Records
 
 FORMAT = 1
+_LIVE = "live.json"
 KEPT_PER_VARIANT = 3
+KEPT_SECONDS = 7 * 86400
+"""A model that is not live goes after this long, and with it what it learned from users who were since erased."""
 
 
 class ModelInfo(msgspec.Struct, frozen=True):
@@ -29,6 +41,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     items: int
     interactions: int
     offsets: dict[str, int]
+    newest_event: int = 0
+    """The time of the newest event that it was trained on."""
     metrics: dict[str, float] = {}
 
 
@@ -55,7 +69,7 @@ class ModelStore:
         return model
 
     def info(self, name: str) -> ModelInfo:
-        return msgspec.convert(read_manifest(self.root / name, FORMAT)["info"], ModelInfo)
+        return msgspec.convert(read_document(self.root / name / MANIFEST, FORMAT)["info"], ModelInfo)
 
     def infos(self, variant: str | None = None) -> list[ModelInfo]:
         """Newest first, leaving out folders with no readable manifest."""
@@ -65,10 +79,17 @@ class ModelStore:
                 infos.append(self.info(path.name))
         return [info for info in infos if variant in (None, info.variant)]
 
-    def prune(self, live: Mapping[str, str]) -> None:
+    def note_live(self, live: Mapping[str, str]) -> None:
+        """Copy the pointers from Redis, for a restore: a snapshot is older than the models trained from it."""
+        write_document(self.root / _LIVE, FORMAT, {"models": live})
+
+    def noted_live(self) -> dict[str, str]:
+        return dict(read_document(self.root / _LIVE, FORMAT)["models"]) if (self.root / _LIVE).exists() else {}
+
+    def prune(self, live: Mapping[str, str], now: float) -> None:
         """Keep the live models, and the newest few of each variant that has one."""
-        newest = [info.name for variant in live for info in self.infos(variant)[:KEPT_PER_VARIANT]]
-        remove_others(self.root, {*live.values(), *newest})
+        newest = [info for variant in live for info in self.infos(variant)[:KEPT_PER_VARIANT]]
+        remove_others(self.root, {*live.values(), *(i.name for i in newest if now - i.created < KEPT_SECONDS)})
 
 
 def arrays_of(model: Model) -> dict[str, Records]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from recsys_stream.artifacts.folder import Contents, folders_in, read_folder, read_manifest, remove_others, write_folder
+from recsys_stream.artifacts.folder import Contents, folders_in, read_folder, remove_others, write_folder
 from recsys_stream.online.history import NEVER_ERASED, Histories
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.schema.item import Item
@@ -31,10 +31,6 @@ class SnapshotStore:
     def newest_number(self) -> int:
         """0 where there is none."""
         return max((int(path.name) for path in folders_in(self.root) if path.name.isdecimal()), default=0)
-
-    def newest_counts(self) -> dict[str, int]:
-        number = self.newest_number()
-        return read_manifest(self.root / f"{number:010d}", FORMAT)["counts"] if number else {}
 
     def load_newest(self) -> Snapshot:
         contents = read_folder(self.root / f"{self.newest_number():010d}", FORMAT)

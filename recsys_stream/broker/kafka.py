@@ -91,14 +91,19 @@ class KafkaLog:
         return ends
 
     async def ends(self) -> dict[str, int]:
+        return {name: end for name, (_, end) in (await self.bounds()).items()}
+
+    async def bounds(self) -> dict[str, tuple[int, int]]:
+        """The first offset that each partition still has, and its end."""
         with kafka_errors(self._access):
             producer, names = await self._connected(), {}
             for topic in CONSUMED:
                 name = topic_name(self._namespace, topic)
                 for partition in await producer.partitions_for(name):
                     names[TopicPartition(name, partition)] = partition_name(self._cluster, topic, partition)
-            async with AIOKafkaConsumer(**client_options(self._access), isolation_level="read_committed") as consumer:
-                return {names[place]: end for place, end in (await consumer.end_offsets(list(names))).items()}
+            async with AIOKafkaConsumer(**client_options(self._access)) as consumer:
+                firsts, ends = await consumer.beginning_offsets(list(names)), await consumer.end_offsets(list(names))
+        return {name: (firsts[place], ends[place]) for place, name in names.items()}
 
     async def ping(self) -> None:
         with kafka_errors(self._access):

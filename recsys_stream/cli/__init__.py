@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from recsys_stream.cli import data, demo, parts, reads, status
+from recsys_stream.cli import data, demo, parts, reads, repairs, status
 from recsys_stream.cli.terminal import errors
 from recsys_stream.errors import RecsysError
 
@@ -14,7 +14,7 @@ _COMMANDS = {
     "Running": {"demo": demo.demo, "up": parts.up, "worker": parts.worker, "serve": parts.serve},
     "Data and models": {"import": data.import_file, "retrain": data.retrain, "datasets": data.datasets},
     "Reading": reads.COMMANDS,
-    "Operating": status.COMMANDS,
+    "Operating": status.COMMANDS | {"erase": repairs.erase, "backup": repairs.backup, "rebuild": repairs.rebuild},
 }
 
 
@@ -37,6 +37,8 @@ def build() -> Any:
     for panel, commands in _COMMANDS.items():
         for name, command in commands.items():
             app.command(name, rich_help_panel=panel)(command)
+    app.add_typer(repairs.models, name="models", rich_help_panel="Operating")
+    app.add_typer(repairs.dead_letters, name="dead-letters", rich_help_panel="Operating")
     group = typer.main.get_command(app)
     _add_variables(group)
     return group

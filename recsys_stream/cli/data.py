@@ -58,6 +58,7 @@ def retrain(
     system: System,
     shared: Shared,
     every: Annotated[str | None, typer.Option(help="Keep running, and retrain on this schedule, such as 1h.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Publish even if it does worse than the live one.")] = False,
 ) -> None:
     """Train a new model, and return when the lists use it."""
     from recsys_stream.refresh.jobs import retrain_now
@@ -70,7 +71,7 @@ def retrain(
         run_schedule(system, seconds)
     join(system, shared)
     with progress_bar() as progress:
-        outcomes = retrain_now(system, progress)
+        outcomes = retrain_now(system, progress, force=force)
     for outcome in outcomes:
         if not outcome.model:
             raise ModelError(describe(outcome))
@@ -101,4 +102,4 @@ def describe(outcome: "Outcome") -> str:
     whose = "" if outcome.variant == "default" else f" for variant {outcome.variant}"
     if outcome.model:
         return f"Trained model {outcome.model}{whose} in {outcome.seconds:.1f} s. The lists use it."
-    return f"The new model{whose} was rejected, and the live one stays: {outcome.reason}."
+    return f"The new model{whose} was rejected, and the live one stays: {outcome.reason}. `retrain --force` overrides."

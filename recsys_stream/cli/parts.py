@@ -14,6 +14,7 @@ from recsys_stream.settings import ApiKeys, System, parse_duration
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --api-key.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of the HTTP API.")]
+AcceptLoss = Annotated[bool, typer.Option("--accept-loss", help="Skip records that Kafka dropped unapplied.")]
 _LOOPBACK, _PORT = "127.0.0.1", 8000
 
 
@@ -28,9 +29,8 @@ def up(
     port: Port = _PORT,
     redis_port: Annotated[int | None, typer.Option(help="For the Redis that is started; 6379 if that is free.")] = None,
     kafka_port: Annotated[int | None, typer.Option(help="For a local Kafka; 9092 if that is free.")] = None,
-    retrain_every: Annotated[
-        str, typer.Option(help="How often to retrain if there are new events, or 'never'.")
-    ] = "1h",
+    retrain_every: Annotated[str, typer.Option(help="How often to retrain on new events, or 'never'.")] = "1h",
+    accept_loss: AcceptLoss = False,
 ) -> None:
     """Run everything in the foreground: the worker, the HTTP API, the retrain schedule and any local servers."""
     from recsys_stream.local.stack import Plan, running_stack
@@ -44,7 +44,10 @@ def up(
     plan = Plan(system, host, port, redis_port, kafka_port, every, keys)
     configure_logging("up")
     interrupt_on_sigterm()
-    with suppress(KeyboardInterrupt), running_stack(plan, lambda system: join(system, shared), say) as stack:
+    with (
+        suppress(KeyboardInterrupt),
+        running_stack(plan, lambda system: join(system, shared, accept_loss), say) as stack,
+    ):
         stop, log = stop_signal(), f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
         say(f"Ready. Ctrl-C stops everything.\n  HTTP   {stack.url}\n  Redis  {without_secrets(stack.system.redis)}")
         say(f"  Log    {log}\n  Data   {stack.system.data_dir}")
@@ -53,13 +56,13 @@ def up(
 
 @expand("system", running_system)
 @expand("shared", shared_settings)
-def worker(system: System, shared: Shared) -> None:
+def worker(system: System, shared: Shared, accept_loss: AcceptLoss = False) -> None:
     """Run one stream worker. On Kafka, several share the partitions."""
     # A batch is too small for BLAS threads to pay, and their spinning would take the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from recsys_stream.processor.run import run_worker
 
-    start_part("worker", system, shared)
+    start_part("worker", system, shared, accept_loss)
     run_worker(system, stop_signal())
 
 
@@ -87,16 +90,16 @@ def serve(
     run_server(system, keys, listener)
 
 
-def start_part(name: str, system: System, shared: Shared) -> None:
+def start_part(name: str, system: System, shared: Shared, accept_loss: bool = False) -> None:
     from recsys_stream.serving.warm import warm_up
     from recsys_stream.telemetry import configure_logging
 
     configure_logging(name)
-    join(system, shared)
+    join(system, shared, accept_loss)
     warm_up()
 
 
-def join(system: System, shared: Shared) -> None:
+def join(system: System, shared: Shared, accept_loss: bool = False) -> None:
     """See to it that Redis and the topics are ready, and store the settings that were given."""
     import asyncio
 
@@ -109,5 +112,8 @@ def join(system: System, shared: Shared) -> None:
     shared.store_in(store)
     if system.kafka:
         from recsys_stream.broker.kafka import ensure_topics
+        from recsys_stream.refresh.loss import skip_missing
 
         asyncio.run(ensure_topics(system.kafka, system.namespace))
+        if accept_loss:
+            asyncio.run(skip_missing(system.kafka, store))

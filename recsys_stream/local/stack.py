@@ -125,8 +125,8 @@ def _choose(port: int | None, usual: int) -> int:
 def _parts(system: System, plan: Plan, port: int) -> dict[str, Child]:
     """Secrets travel in the environment, as anybody can read a command line."""
     env = environment(system) | {"RECSYS_API_KEY": plan.keys.write or "", "RECSYS_READ_KEY": plan.keys.read or ""}
-    # These were stored by `prepare`. A restarted part must not put them back over a later change.
-    env |= dict.fromkeys(("RECSYS_SETTINGS", "RECSYS_SCALE", "RECSYS_LIST_LENGTH", "RECSYS_MAX_LIST_AGE"), "")
+    # `prepare` has acted on these. A part that is started again must not do so once more.
+    env |= {f"RECSYS_{name}": "" for name in ("SETTINGS", "SCALE", "LIST_LENGTH", "MAX_LIST_AGE", "ACCEPT_LOSS")}
 
     def part(*arguments: str, niceness: int = 0) -> Child:
         return Child([sys.executable, "-P", "-m", "recsys_stream", *arguments], env, plan.log, niceness=niceness)

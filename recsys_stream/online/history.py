@@ -54,6 +54,11 @@ class Histories:
         starts = self.starts[first : end + 1]
         return Histories(starts - starts[0], self.entries[starts[0] : starts[-1]], self.erased[first:end])
 
+    def erased_until(self, erased: Longs) -> "Histories":
+        """Without each user's entries at or before that time."""
+        kept = self.entries["time"] > np.repeat(erased, np.diff(self.starts))
+        return Histories(np.concatenate([[0], np.cumsum(kept)])[self.starts], self.entries[kept], erased)
+
     def interactions(self, n_items: int) -> Interactions:
         return Interactions(*standing(self.starts, self.entries, np.zeros(n_items, np.int32)))
 

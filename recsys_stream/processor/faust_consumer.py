@@ -189,7 +189,7 @@ def _check_complete(
         elif offset > end:
             problems.append(f"{where} ends at offset {end}, though {offset} were applied: it was cut or made anew")
     if problems:
-        raise MissingRecordsError("; ".join(problems) + ". To go on without them, run `recsys-stream accept-loss`")
+        raise MissingRecordsError("; ".join(problems) + ". To go on without them, start once with --accept-loss")
 
 
 def _topic(place: TopicPartition) -> str:

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Sequence
 
+from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.broker.log import Chunk
 from recsys_stream.online.history import item_ids_of
 from recsys_stream.online.step import Step, step
@@ -21,8 +22,8 @@ _LONGEST_BACKOFF = 0.005
 
 
 class Handler:
-    def __init__(self, replica: Replica, lineup: Lineup, lister: Lister) -> None:
-        self._replica, self._lineup, self._lister = replica, lineup, lister
+    def __init__(self, replica: Replica, lineup: Lineup, lister: Lister, notes: ErasureNotes | None) -> None:
+        self._replica, self._lineup, self._lister, self._notes = replica, lineup, lister, notes
 
     def handle(self, chunks: Sequence[Chunk]) -> None:
         """Apply the records exactly once, or raise `OutOfStepError`."""
@@ -47,6 +48,8 @@ class Handler:
         self._lineup.follow()
 
         after = step(users.histories, batch.events, replica.items, self._lineup.params)
+        if self._notes and (erased := users.newly_erased(after.histories)):
+            self._notes.add({replica.store.keys.marker(user).hex(): time for user, time in erased.items()})
         undo = replica.statistics.apply(after.changes, len(replica.items))
         try:
             replica.send(self._commit(batch, users, after), after.changes)

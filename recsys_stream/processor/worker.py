@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import redis
 
+from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.broker.log import Chunk
@@ -44,7 +45,9 @@ class Worker:
         replica = Replica(self.store)
         self._lineup = Lineup(replica, ModelStore(system.models_dir))
         lister = Lister(replica, self._lineup)
-        self._handler, self._upkeep = Handler(replica, self._lineup, lister), Upkeep(replica, self._lineup, lister)
+        notes = None if system.kafka else ErasureNotes(system.erasures_dir)
+        self._handler = Handler(replica, self._lineup, lister, notes)
+        self._upkeep = Upkeep(replica, self._lineup, lister)
         self._delay_counts, self._delay_sum = np.zeros(len(DELAY_BOUNDS) + 1, np.int64), 0.0
         self._handled_at = self._reported_at = 0.0
         self._reported: tuple[object, ...] = ()

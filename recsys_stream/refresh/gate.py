@@ -1,9 +1,39 @@
-"""What a model must pass before it goes live."""
+"""What a model must pass before it goes live: it is finite, complete, and not clearly worse than the live one.
+
+The new model has seen the recent events, so a stand-in is judged in its place: the same settings, trained without
+them. The live model is judged itself where enough events are newer than all that it has seen. Where they are not,
+only a change of settings can have made a difference, and the live settings get a stand-in too.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.artifacts.models import arrays_of
+from recsys_stream.artifacts.models import ModelInfo, arrays_of
 from recsys_stream.model.model import Model
+from recsys_stream.online.comparison import DEPTH, Marks, Trial
+from recsys_stream.online.items import ItemIndex
+from recsys_stream.params import Params
+from recsys_stream.schema.interactions import Interactions
+
+_RECENT_SHARE, _FEWEST_RECENT, _MOST_RECENT = 0.1, 200, 20_000
+# "Clearly worse" is both by this much and by this many standard errors.
+_NDCG_LOSS, _RMSE_GAIN, _STANDARD_ERRORS = 0.1, 0.03, 3.0
+# A first model has nothing to beat, so its quality is measured only where a second training is cheap.
+_MEASURE_FIRST_UP_TO = 1_000_000
+
+Trainer = Callable[[Interactions, Params], Model]
+
+
+class Live(NamedTuple):
+    model: Model
+    info: ModelInfo
+
+
+class Verdict(NamedTuple):
+    metrics: dict[str, float]
+    objection: str | None = None
 
 
 def defect(model: Model, n_items: int) -> str | None:
@@ -13,4 +43,38 @@ def defect(model: Model, n_items: int) -> str | None:
     for path, array in arrays_of(model).items():
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             return f"{path} holds numbers that are not finite"
+    return None
+
+
+def judge(data: Interactions, items: ItemIndex, params: Params, live: Live | None, train: Trainer) -> Verdict:
+    """How a model with these settings does on the recent events, and whether the live one does clearly better."""
+    recent = data.times > np.quantile(data.times, 1 - min(_RECENT_SHARE, _MOST_RECENT / len(data)), method="lower")
+    if recent.sum() < _FEWEST_RECENT or (live is None and len(data) > _MEASURE_FIRST_UP_TO):
+        return Verdict({})
+    unseen = recent & (data.times > live.info.newest_event) if live else recent
+    live_can_sit = unseen.sum() >= _FEWEST_RECENT
+    if live and not live_can_sit and live.model.params == params:
+        return Verdict(live.info.metrics)
+    trial = Trial(data, items, unseen if live_can_sit else recent)
+    stand_in = train(trial.past, params)
+    if live is None:
+        return Verdict(_metrics(trial.marks(stand_in, stand_in)))
+    rival = live.model if live_can_sit else train(trial.past, live.model.params)
+    ours, theirs = trial.marks(stand_in, rival), trial.marks(rival, rival)
+    return Verdict(_metrics(ours), _objection(ours, theirs, live.info.name))
+
+
+def _metrics(marks: Marks) -> dict[str, float]:
+    named = {f"ndcg@{DEPTH}": (marks.gains, 1.0), "rmse": (marks.squared_errors, 0.5)}
+    return {name: scores.mean() ** power for name, (scores, power) in named.items() if len(scores.values)}
+
+
+def _objection(ours: Marks, theirs: Marks, live: str) -> str | None:
+    new, old = ours.gains.mean(), theirs.gains.mean()
+    if new < (1 - _NDCG_LOSS) * old and theirs.gains.lead_over(ours.gains) > _STANDARD_ERRORS:
+        return f"its NDCG@{DEPTH} on {len(ours.gains.values):,} recent events is {new:.4f}, and {live} has {old:.4f}"
+    errors, rival_errors = ours.squared_errors, theirs.squared_errors
+    new, old = errors.mean() ** 0.5, rival_errors.mean() ** 0.5
+    if not new <= (1 + _RMSE_GAIN) * old and not errors.lead_over(rival_errors) <= _STANDARD_ERRORS:
+        return f"its RMSE on {len(errors.values):,} recent ratings is {new:.3f}, and {live} has {old:.3f}"
     return None

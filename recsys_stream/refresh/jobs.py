@@ -3,34 +3,39 @@
 import asyncio
 from collections.abc import Sequence
 
-from recsys_stream.errors import ServiceError
+from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.artifacts.snapshots import SnapshotStore
+from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.refresh.bulk import finish_import, load_events
-from recsys_stream.refresh.retrain import retrain
+from recsys_stream.refresh.pointers import roll_back
+from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.refresh.schedule import FIRST_MODEL_EVENTS
-from recsys_stream.refresh.state import save
+from recsys_stream.refresh.state import prepare, restore, save
 from recsys_stream.refresh.waiting import await_fresh_lists
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.limits import MAX_BATCH
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.publisher import Publisher
+from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import System
 from recsys_stream.store.config import read_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.lock import retrain_lock
 from recsys_stream.store.retrains import Outcome
+from recsys_stream.store.workers import live_workers
 
 _RETRAIN_FROM_SHARE = 0.1
-_DRAIN_PATIENCE, _ITEMS_PATIENCE = 3.0, 30.0
+_DRAIN_PATIENCE, _PATIENCE = 3.0, 30.0
 
 
-def retrain_now(system: System, progress: Progress = silent) -> list[Outcome]:
+def retrain_now(system: System, progress: Progress = silent, *, force: bool = False) -> list[Outcome]:
     """Train on all that the log holds now, after any retrain that is running."""
     store = Store.connect(system.redis, system.namespace)
     progress("Waiting for the workers", 0, 0)
-    asyncio.run(_drain(system))
-    with retrain_lock(store, lambda: progress("Waiting for the running retrain", 0, 0)) as still_locked:
-        outcomes = retrain(system, store, still_locked, progress)
+    asyncio.run(_drain(system, _DRAIN_PATIENCE))
+    with retrain_lock(store, progress) as still_locked:
+        outcomes = Retrain(system, store, still_locked, progress, force).run()
     if any(outcome.model for outcome in outcomes):
         await_fresh_lists(store, progress)
     return outcomes
@@ -41,11 +46,11 @@ def import_events(
 ) -> list[Outcome]:
     """Apply checked events. A first or a large import also retrains, as the model would know little of it."""
     store = Store.connect(system.redis, system.namespace)
-    with retrain_lock(store, lambda: progress("Waiting for the running retrain", 0, 0)) as still_locked:
+    with retrain_lock(store, progress) as still_locked:
         load_events(store, events, progress)
         total, has_model = store.counts().get("events", 0), bool(read_config(store).models)
         if train and total >= FIRST_MODEL_EVENTS and (not has_model or len(events) >= _RETRAIN_FROM_SHARE * total):
-            outcomes = retrain(system, store, still_locked, progress)
+            outcomes = Retrain(system, store, still_locked, progress).run()
         else:
             outcomes = []
             save(system, store, progress)
@@ -61,14 +66,55 @@ def import_items(system: System, items: Sequence[Item], progress: Progress = sil
         async with Publisher(system) as publisher:
             for first in range(0, len(items), MAX_BATCH):
                 progress("Importing the catalogue", first, len(items))
-                if not await publisher.applied(
-                    await publisher.items(items[first : first + MAX_BATCH]), _ITEMS_PATIENCE
-                ):
+                if not await publisher.applied(await publisher.items(items[first : first + MAX_BATCH]), _PATIENCE):
                     raise ServiceError("no worker applies the catalogue: start one, and import it again")
 
     asyncio.run(publish())
 
 
-async def _drain(system: System) -> None:
+def roll_back_now(system: System, variant: str | None, to: str | None, progress: Progress = silent) -> str:
+    store = Store.connect(system.redis, system.namespace)
+    with retrain_lock(store, progress):
+        name = roll_back(store, ModelStore(system.models_dir), variant, to)
+    await_fresh_lists(store, progress)
+    return name
+
+
+def erase_now(system: System, user: str) -> None:
+    async def publish() -> None:
+        async with Publisher(system) as publisher:
+            if not await publisher.applied(await publisher.events([Reader(system).erasure(user)]), _PATIENCE):
+                raise ServiceError("the erasure is in the log, but no worker has applied it yet: start one")
+
+    asyncio.run(publish())
+
+
+def back_up_now(system: System, progress: Progress = silent) -> int:
+    """Save a snapshot, and return how many users it holds."""
+    store = Store.connect(system.redis, system.namespace)
+    asyncio.run(_drain(system, _DRAIN_PATIENCE))
+    with retrain_lock(store, progress):
+        users = save(system, store, progress).data.n_users
+        finish_import(store)
+    return users
+
+
+def rebuild_now(system: System, force: bool, progress: Progress = silent) -> str:
+    """Restore Redis if it needs that, wait for the workers to apply the log, and say how things stand."""
+    store = Store.connect(system.redis, system.namespace)
+    if not SnapshotStore(system.snapshots_dir).newest_number():
+        raise StorageError(f"there is no snapshot in {system.snapshots_dir}: is that the system's --data-dir?")
+    prepare(system, store, progress)
+    if force:
+        with retrain_lock(store, progress):
+            restore(system, store, progress)
+    progress("Applying the log", 0, 0)
+    if not asyncio.run(_drain(system, _PATIENCE)) or not live_workers(store):
+        return "Redis holds the newest snapshot. A worker that runs will apply the log after it and make the lists."
+    await_fresh_lists(store, progress)
+    return f"Redis holds the newest snapshot and the log after it: {store.redis.zcard(store.keys.users):,} users."
+
+
+async def _drain(system: System, patience: float) -> bool:
     async with Publisher(system) as publisher:
-        await publisher.applied(await publisher.log.ends(), _DRAIN_PATIENCE)
+        return await publisher.applied(await publisher.log.ends(), patience)

@@ -3,87 +3,91 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import redis
 
 from recsys_stream.artifacts.models import ModelInfo, ModelStore, new_name
-from recsys_stream.errors import ModelError
+from recsys_stream.errors import ModelError, StorageError
+from recsys_stream.model.model import Model
 from recsys_stream.online.training import train
+from recsys_stream.params import Params
 from recsys_stream.params.variants import Variant
 from recsys_stream.refresh.bulk import finish_import
-from recsys_stream.refresh.gate import defect
+from recsys_stream.refresh.gate import Live, defect, judge
+from recsys_stream.refresh.pointers import publish, retire_others
 from recsys_stream.refresh.state import Saved, save
-from recsys_stream.schema.event import Kind
+from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
-from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import shortest
 from recsys_stream.settings import System
-from recsys_stream.store.config import Config, read_config, update_config
+from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.retrains import Outcome, record
 
 
-def retrain(
-    system: System, store: Store, still_locked: Callable[[], None], progress: Progress = silent
-) -> list[Outcome]:
-    """Train and publish a model for each variant. The caller holds the retrain lock."""
-    began, events = time.monotonic(), store.counts().get("events", 0)
-    models, outcomes = ModelStore(system.models_dir), []
-    try:
-        saved = save(system, store, progress)
-        if not len(saved.data):
-            raise ModelError("there are no events to train on yet")
-        _settle_scale(store, saved)
-        variants = read_config(store).variants
-        for variant in variants:
-            name, reason = _train_variant(store, models, saved, variant, progress)
-            if name:
-                still_locked()
-                publish(store, variant.name, name)
-            facts = store.clock(), time.monotonic() - began, events, variant.name, name, reason
-            outcomes.append(Outcome("published" if name else "rejected", *facts))
-            record(store, outcomes[-1])
-        finish_import(store, refresh=not any(outcome.model for outcome in outcomes))
-        models.prune(_finish(store, variants).models)
-    except Exception as error:
-        with suppress(redis.RedisError):
-            record(store, Outcome("failed", store.clock(), time.monotonic() - began, events, reason=str(error)))
-        raise
-    return outcomes
+@dataclass(frozen=True)
+class Retrain:
+    """One run. The caller holds the retrain lock, and `still_locked` raises if it has been lost."""
 
+    system: System
+    store: Store
+    still_locked: Callable[[], None]
+    progress: Progress = silent
+    force: bool = False
+    """Publish a model even if it does worse than the live one."""
 
-def publish(store: Store, variant: str, name: str) -> None:
-    """Move a variant's pointer. Workers swap between two batches, and then refresh every list."""
-    update_config(store, lambda config: {"models": config.models | {variant: name}}, refresh=True)
+    def run(self) -> list[Outcome]:
+        """Train a model for each variant, and publish those that pass the gate."""
+        store, began, outcomes = self.store, time.monotonic(), []
+        events = store.counts().get("events", 0)
+        try:
+            saved, variants = save(self.system, store, self.progress), read_config(store).variants
+            if not len(saved.data):
+                finish_import(store)
+                raise ModelError("there are no events to train on yet")
+            update_config(store, lambda config: {"scale": config.scale or saved.inferred_scale()})
+            for variant in variants:
+                name, objection = self._train_and_publish(saved, variant)
+                facts = store.clock(), time.monotonic() - began, events, variant.name, name, objection
+                outcomes.append(Outcome("published" if name else "rejected", *facts))
+                record(store, outcomes[-1])
+            finish_import(store, refresh=not any(outcome.model for outcome in outcomes))
+            retire_others(store, self._models, variants)
+        except Exception as error:
+            with suppress(redis.RedisError):
+                record(store, Outcome("failed", store.clock(), time.monotonic() - began, events, reason=str(error)))
+            raise
+        return outcomes
 
+    @property
+    def _models(self) -> ModelStore:
+        return ModelStore(self.system.models_dir)
 
-def _train_variant(
-    store: Store, models: ModelStore, saved: Saved, variant: Variant, progress: Progress
-) -> tuple[str | None, str | None]:
-    """The saved model's name, or the reason why there is none."""
-    model = train(saved.data, saved.items, variant.params, progress)
-    if reason := defect(model, len(saved.items)):
-        return None, reason
-    created, data = store.clock(), saved.data
-    info = ModelInfo(
-        new_name(created), variant.name, created, data.n_users, len(saved.items), len(data), saved.snapshot.offsets
-    )
-    models.save(model, info)
-    return info.name, None
+    def _train_and_publish(self, saved: Saved, variant: Variant) -> tuple[str | None, str | None]:
+        """The new model's name, or else the objection to it."""
 
+        def trainer(data: Interactions, params: Params) -> Model:
+            return train(data, saved.items, params, self.progress)
 
-def _finish(store: Store, trained: tuple[Variant, ...]) -> Config:
-    """Note what was trained, and let go of the models of variants that no longer exist."""
+        data, n_items = saved.data, len(saved.items)
+        verdict = judge(data, saved.items, variant.params, None if self.force else self._live(variant), trainer)
+        if verdict.objection:
+            return None, verdict.objection
+        model = trainer(data, variant.params)
+        if objection := defect(model, n_items):
+            return None, objection
+        created, sizes = self.store.clock(), (data.n_users, n_items, len(data))
+        origin = saved.snapshot.offsets, int(data.times.max())
+        info = ModelInfo(new_name(created), variant.name, created, *sizes, *origin, verdict.metrics)
+        self.still_locked()
+        self._models.save(model, info)
+        self.still_locked()
+        publish(self.store, self._models, variant.name, info.name)
+        return info.name, None
 
-    def changes(config: Config) -> dict[str, object]:
-        live = {v.name: config.models[v.name] for v in config.variants if v.name in config.models}
-        return {"trained_variants": trained, "models": live or config.models}
-
-    return update_config(store, changes)
-
-
-def _settle_scale(store: Store, saved: Saved) -> None:
-    ratings = saved.data.ratings[saved.data.has(Kind.RATING)]
-    if len(ratings):
-        inferred = Scale.infer(shortest(ratings.min()), shortest(ratings.max()))
-        update_config(store, lambda config: {"scale": config.scale or inferred})
+    def _live(self, variant: Variant) -> Live | None:
+        """A live model that does not load is no rival."""
+        with suppress(KeyError, StorageError):
+            name = read_config(self.store).models[variant.name]
+            return Live(self._models.load(name), self._models.info(name))
+        return None

@@ -5,11 +5,13 @@ from typing import NoReturn
 
 import redis
 
+from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import RecsysError
-from recsys_stream.refresh.retrain import retrain
+from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.settings import System
-from recsys_stream.store.config import read_config
+from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store, is_passing
+from recsys_stream.store.dead_letters import expire_dead_letters
 from recsys_stream.store.lock import retrain_lock
 from recsys_stream.store.retrains import outcomes
 from recsys_stream.telemetry import log
@@ -19,6 +21,7 @@ FIRST_MODEL_EVENTS = 100
 _SMALLEST_DOUBLING = 1000
 _RETRY_SECONDS = 60.0
 _LOOK_SECONDS = 0.5
+_TIDY_SECONDS = 3600.0
 
 
 def why_due(store: Store, every: float) -> str | None:
@@ -44,9 +47,14 @@ def why_due(store: Store, every: float) -> str | None:
 def run_schedule(system: System, every: float) -> NoReturn:
     """Retrain whenever it is due. A failure is logged and tried again later."""
     store = Store.connect(system.redis, system.namespace)
+    update_config(store, lambda _: {"retrain_every": every})
+    tidied_at = time.monotonic()
     while True:
         time.sleep(_LOOK_SECONDS)
         try:
+            if time.monotonic() - tidied_at > _TIDY_SECONDS:
+                tidied_at = time.monotonic()
+                _tidy(system, store)
             if why_due(store, every):
                 _retrain_if_due(system, store, every)
         except RecsysError as error:
@@ -61,6 +69,13 @@ def _retrain_if_due(system: System, store: Store, every: float) -> None:
     with retrain_lock(store) as still_locked:
         # Whoever held the lock may have just done it.
         if because := why_due(store, every):
-            for outcome in retrain(system, store, still_locked):
+            for outcome in Retrain(system, store, still_locked).run():
                 details = {"model": outcome.model} if outcome.model else {"reason": outcome.reason}
                 log.info(f"model {outcome.result}", because=because, seconds=round(outcome.seconds, 1), **details)
+
+
+def _tidy(system: System, store: Store) -> None:
+    """Old models and dead letters go in time even where no event comes to cause a retrain."""
+    with retrain_lock(store):
+        ModelStore(system.models_dir).prune(read_config(store).models, store.clock())
+        expire_dead_letters(store)

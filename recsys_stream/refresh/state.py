@@ -1,18 +1,32 @@
 """Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
+import numpy as np
+import redis
+
+from recsys_stream.artifacts.erasures import ErasureNotes
+from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.broker.stream import trim
 from recsys_stream.errors import StorageError
+from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.online.statistics import Statistics
+from recsys_stream.refresh.dead_letters import shed_erased
+from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.schema.scale import Scale
+from recsys_stream.schema.table import scale_of
 from recsys_stream.settings import System
 from recsys_stream.store.config import Config, decode_config
 from recsys_stream.store.connection import Store
+from recsys_stream.store.dead_letters import expire_dead_letters
 from recsys_stream.store.lock import retrain_lock
 from recsys_stream.store.setup import check_server, load_read_function, open_state
 from recsys_stream.store.snapshots import clear_state, publish_baseline, restore_snapshot, take_snapshot
@@ -33,6 +47,9 @@ class Saved(NamedTuple):
         data = snapshot.histories.interactions(len(items))
         return cls(snapshot, data, items, Statistics.of(data, items, params))
 
+    def inferred_scale(self) -> Scale | None:
+        return scale_of(self.data.ratings[self.data.has(Kind.RATING)])
+
 
 def prepare(system: System, store: Store, progress: Progress = silent) -> None:
     """Make Redis ready. One that is empty, or older than the newest snapshot, is restored from that."""
@@ -51,8 +68,11 @@ def restore(system: System, store: Store, progress: Progress = silent) -> Snapsh
         clear_state(store)
         open_state(store, Config())
         return None
-    saved = Saved.of(snapshots.load_newest())
-    restore_snapshot(store, saved.snapshot, saved.statistics, progress)
+    saved = Saved.of(_without_erased(snapshots.load_newest(), system, store))
+    config = decode_config(saved.snapshot.config.encode())
+    if live := ModelStore(system.models_dir).noted_live():
+        config = msgspec.structs.replace(config, models=live, scale=config.scale or saved.inferred_scale())
+    restore_snapshot(store, saved.snapshot, config, saved.statistics, progress)
     log.warning("restored Redis from the newest snapshot", users=saved.data.n_users, taken_at=saved.snapshot.taken_at)
     return saved.snapshot
 
@@ -66,9 +86,32 @@ def save(system: System, store: Store, progress: Progress = silent) -> Saved:
     saved = Saved.of(snapshot)
     publish_baseline(store, saved.statistics, position)
     trim(store.redis, system.namespace, snapshot.offsets)
+    _shed(system, store, snapshot)
     return saved
+
+
+def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
+    """Remove the last traces of the users who were erased before this snapshot."""
+    erasures = snapshot.counts.get("erasures", 0)
+    if erasures != snapshot.counts.get("erasures_shed", 0):
+        shed_erased(store, snapshot.erased)
+        # Redis's own file holds every past write until it is rewritten. A managed Redis refuses, and does it itself.
+        with suppress(redis.ResponseError):
+            if store.redis.info("persistence")["aof_enabled"]:
+                store.redis.bgrewriteaof()
+        store.redis.hset(store.keys.counts, "erasures_shed", erasures)
+    expire_dead_letters(store)
+    ErasureNotes(system.erasures_dir).drop_covered(snapshot.erased)
+
+
+def _without_erased(snapshot: Snapshot, system: System, store: Store) -> Snapshot:
+    erased = ErasureNotes(system.erasures_dir).added_to(snapshot.erased)
+    floors = np.array([erased.get(store.keys.marker(user).hex(), NEVER_ERASED) for user in snapshot.user_ids], np.int64)
+    return replace(snapshot, histories=snapshot.histories.erased_until(floors), erased=erased)
 
 
 def _is_behind(system: System, store: Store) -> bool:
     newest, stored = SnapshotStore(system.snapshots_dir).newest_number(), store.redis.get(store.keys.config)
-    return stored is None or decode_config(stored).snapshot < newest
+    if stored is None or decode_config(stored).snapshot < newest:
+        return True
+    return bool(store.redis.exists(store.keys.journal, store.keys.position, store.keys.baseline) < 3)

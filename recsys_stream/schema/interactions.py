@@ -44,9 +44,12 @@ class Interactions:
 
     def of(self, users: Longs) -> "Interactions":
         """Only these users, in this order."""
-        lengths = np.diff(self.starts)[users]
-        starts = np.concatenate([[0], np.cumsum(lengths)])
-        rows = np.repeat(self.starts[users] - starts[:-1], lengths) + np.arange(starts[-1])
+        return self.spans(self.starts[users], self.starts[users + 1])
+
+    def spans(self, firsts: Longs, ends: Longs) -> "Interactions":
+        """User n of the result owns the rows `firsts[n]:ends[n]`."""
+        starts = np.concatenate([[0], np.cumsum(ends - firsts)])
+        rows = np.repeat(firsts - starts[:-1], ends - firsts) + np.arange(starts[-1])
         return Interactions(starts, self.items[rows], self.kinds[rows], self.ratings[rows], self.times[rows])
 
     def between(self, first: int, end: int) -> "Interactions":

@@ -57,8 +57,11 @@ class EventTable:
         return replace(self, user_ids=[self.user_ids[n] for n in by_id], users=users)
 
     def inferred_scale(self) -> Scale | None:
-        ratings = self.ratings[self.kinds == Kind.RATING]
-        return Scale.infer(shortest(ratings.min()), shortest(ratings.max())) if len(ratings) else None
+        return scale_of(self.ratings[self.kinds == Kind.RATING])
+
+
+def scale_of(ratings: Floats) -> Scale | None:
+    return Scale.infer(shortest(ratings.min()), shortest(ratings.max())) if len(ratings) else None
 
 
 def shortest(rating: np.float32) -> float:

@@ -28,6 +28,8 @@ class Config(msgspec.Struct, frozen=True):
     """The live model of each variant that has one."""
     list_length: int = 100
     max_list_age: float = 300.0
+    retrain_every: float | None = None
+    """The schedule of the retrain job that started last, so that an overdue model can raise an alert."""
     stale_before: float = 0.0
     """Lists made before this time, on Redis's clock, are due for a refresh."""
     snapshot: int = 0

@@ -7,17 +7,18 @@ from contextlib import contextmanager, suppress
 import redis
 
 from recsys_stream.errors import ServiceError
+from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.store.connection import Store
 
 _LEASE_SECONDS = 10
 
 
 @contextmanager
-def retrain_lock(store: Store, waiting: Callable[[], None] = lambda: None) -> Iterator[Callable[[], None]]:
+def retrain_lock(store: Store, progress: Progress = silent) -> Iterator[Callable[[], None]]:
     """Hold the lock, and yield a check that raises if it was lost. A holder that dies frees it within the lease."""
     lock = store.redis.lock(store.keys.retrain_lock, timeout=_LEASE_SECONDS, sleep=0.05, thread_local=False)
     if not lock.acquire(blocking=False):
-        waiting()
+        progress("Waiting for the running retrain", 0, 0)
         lock.acquire()
     done = threading.Event()
 

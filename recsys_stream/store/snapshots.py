@@ -12,7 +12,7 @@ from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
-from recsys_stream.store.config import decode_config, update_config
+from recsys_stream.store.config import Config, decode_config, update_config
 from recsys_stream.store.connection import Store, seconds
 from recsys_stream.store.offsets import decode_offsets
 from recsys_stream.store.replica import pack_statistics, read_item_ids
@@ -70,7 +70,9 @@ def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> N
         raise ServiceError("Redis lost data while the snapshot was saved; try again") from None
 
 
-def restore_snapshot(store: Store, snapshot: Snapshot, statistics: Statistics, progress: Progress = silent) -> None:
+def restore_snapshot(
+    store: Store, snapshot: Snapshot, config: Config, statistics: Statistics, progress: Progress = silent
+) -> None:
     """Replace the state with a snapshot's. The config comes last, so a restore that is cut short counts as none."""
     keys, redis = store.keys, store.redis
     clear_state(store)
@@ -79,8 +81,9 @@ def restore_snapshot(store: Store, snapshot: Snapshot, statistics: Statistics, p
     for page, users in enumerate(_pages(snapshot.user_ids)):
         progress("Restoring histories", page * _PAGE, len(snapshot.user_ids))
         header, packed = new_header(), snapshot.histories.between(page * _PAGE, (page + 1) * _PAGE).pack()
-        redis.mset({keys.history + user: header + entries for user, entries in zip(users, packed, strict=True)})
-        redis.zadd(keys.users, dict.fromkeys(users, 0))
+        if present := {user: entries for user, entries in zip(users, packed, strict=True) if entries}:
+            redis.mset({keys.history + user: header + entries for user, entries in present.items()})
+            redis.zadd(keys.users, dict.fromkeys(present, 0))
     erased = {bytes.fromhex(marker): time for marker, time in snapshot.erased.items()}
     for key, fields in ((keys.erased, erased), (keys.offsets, snapshot.offsets), (keys.counts, snapshot.counts)):
         for pairs in _pages(list(fields.items())):
@@ -89,9 +92,7 @@ def restore_snapshot(store: Store, snapshot: Snapshot, statistics: Statistics, p
         commit = Commit(store)
         write_items(commit, items)
         commit.send_unchecked()
-    config = msgspec.structs.replace(
-        decode_config(snapshot.config.encode()), stale_before=store.clock(), importing=False
-    )
+    config = msgspec.structs.replace(config, stale_before=store.clock(), importing=False)
     open_state(store, config, pack_statistics(statistics))
 
 

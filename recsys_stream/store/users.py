@@ -41,6 +41,11 @@ class Users:
         histories = Histories.unpack([value[HEADER_BYTES:] for value in values], floors)
         return cls(ids, keys, [value[:HEADER_BYTES] for value in values], histories, erasures or b"", read_at)
 
+    def newly_erased(self, histories: Histories) -> dict[str, int]:
+        """Those whom `histories` erases anew, and as of when."""
+        erased = np.flatnonzero(histories.erased != self.histories.erased).tolist()
+        return {self.ids[n]: int(histories.erased[n]) for n in erased}
+
     def guard(self, commit: Commit) -> None:
         """Let the commit through only if these users are still as they were read."""
         commit.expect_versions(self.keys, self.headers)
@@ -58,12 +63,11 @@ def write_histories(commit: Commit, users: Users, histories: Histories) -> list[
     values = [header + entries for entries in packed if entries]
     commit.add_many(["MSET"], interleave(list(compress(users.keys, present)), values))
 
-    erased = np.flatnonzero(histories.erased != users.histories.erased).tolist()
-    for n in erased:
-        commit.add("HSET", keys.erased, keys.marker(users.ids[n]), int(histories.erased[n]))
-        commit.add("HDEL", keys.take_up, users.ids[n])
-        if not present[n]:
-            commit.add("DEL", users.keys[n])
+    commit.add_many(["DEL"], [key for key, here in zip(users.keys, present, strict=True) if not here])
+    erased = users.newly_erased(histories)
+    for user, time in erased.items():
+        commit.add("HSET", keys.erased, keys.marker(user), time)
+        commit.add("HDEL", keys.take_up, user)
     commit.count("erasures", len(erased))
     return present
 

@@ -1,0 +1,58 @@
+"""Dead letters after the fact: sending them again, and letting them go."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from recsys_stream.broker.log import RATINGS
+from recsys_stream.errors import InputError
+from recsys_stream.schema.dead_letter import DeadLetter
+from recsys_stream.schema.event import SECOND, decode_event
+from recsys_stream.schema.item import decode_item
+from recsys_stream.serving.publisher import Publisher
+from recsys_stream.settings import System
+from recsys_stream.store.config import read_config
+from recsys_stream.store.connection import Store
+from recsys_stream.store.dead_letters import dead_letter_pages, drop_dead_letters
+
+# A pattern, and not a JSON parser, because a record that was cut off still names its user.
+_USER = re.compile(rb'"user"\s*:\s*("(?:[^"\\]|\\.)*"|-?\d+)')
+_PATIENCE_SECONDS = 10.0
+
+
+async def replay_dead_letters(system: System) -> tuple[int, int]:
+    """Send again those that are now acceptable, as after a change of scale. Returns their count, and the others'."""
+    store, sent, total = Store.connect(system.redis, system.namespace), 0, 0
+    scale = read_config(store).scale
+    async with Publisher(system) as publisher:
+        for page in dead_letter_pages(store):
+            events, updates, ids = [], [], []
+            for id_, letter in page:
+                with suppress(InputError):
+                    if letter.topic == RATINGS:
+                        # Dated by its first arrival, so that it cannot outrank what the user did since.
+                        events.append(decode_event(letter.record, round(letter.timestamp * SECOND), scale))
+                    else:
+                        updates.append(decode_item(letter.record))
+                    ids.append(id_)
+            ends = await publisher.events(events) | await publisher.items(updates)
+            drop_dead_letters(store, ids)
+            await publisher.applied(ends, _PATIENCE_SECONDS)
+            sent, total = sent + len(ids), total + len(page)
+    return sent, total - sent
+
+
+def shed_erased(store: Store, erased: Mapping[str, int]) -> None:
+    """Delete the dead letters that erased users sent before their erasure."""
+    for page in dead_letter_pages(store) if erased else ():
+        drop_dead_letters(store, [id_ for id_, letter in page if _is_erased(store, letter, erased)])
+
+
+def _is_erased(store: Store, letter: DeadLetter, erased: Mapping[str, int]) -> bool:
+    if match := _USER.search(letter.record):
+        with suppress(ValueError):
+            marker = store.keys.marker(str(msgspec.json.decode(match[1])))
+            return letter.timestamp * SECOND <= erased.get(marker.hex(), -1)
+    return False

@@ -1,0 +1,40 @@
+"""Which models are live: publishing, rolling back, and letting old ones go."""
+
+from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.errors import ModelError
+from recsys_stream.params.variants import Variant
+from recsys_stream.store.config import Config, read_config, update_config
+from recsys_stream.store.connection import Store
+
+
+def publish(store: Store, models: ModelStore, variant: str, name: str) -> None:
+    """Move a variant's pointer. Workers swap between two batches, and then refresh every list."""
+    models.note_live(read_config(store).models | {variant: name})
+    update_config(store, lambda config: {"models": config.models | {variant: name}}, refresh=True)
+
+
+def roll_back(store: Store, models: ModelStore, variant: str | None, to: str | None) -> str:
+    """Make an earlier model live: the one named, or the one before the live one. The caller holds the retrain lock."""
+    config, kept = read_config(store), models.infos(variant)
+    if to is None:
+        if variant is None and len(config.variants) > 1:
+            raise ModelError(f"say which variant to roll back: {', '.join(v.name for v in config.variants)}")
+        variant = variant or config.variants[0].name
+        chosen = [info for info in kept if info.variant == variant and info.name < config.models.get(variant, "")]
+    else:
+        chosen = [info for info in kept if info.name == to]
+    if not chosen:
+        raise ModelError(f"there is no {f'model {to}' if to else 'earlier model'}: see `recsys-stream models list`")
+    models.load(chosen[0].name)
+    publish(store, models, chosen[0].variant, chosen[0].name)
+    return chosen[0].name
+
+
+def retire_others(store: Store, models: ModelStore, trained: tuple[Variant, ...]) -> None:
+    """After a retrain: note what was trained, and delete the models that are no longer worth keeping."""
+
+    def changes(config: Config) -> dict[str, object]:
+        live = {v.name: config.models[v.name] for v in config.variants if v.name in config.models}
+        return {"trained_variants": trained, "models": live or config.models}
+
+    models.prune(update_config(store, changes).models, store.clock())
