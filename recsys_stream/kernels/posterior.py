@@ -37,7 +37,12 @@ class Fixed(NamedTuple):
 
 def table(rows: int, rank: int) -> Floats:
     """Zeros with room for `rank` factors and a bias in each row, laid out for the kernels."""
-    return aligned_zeros(rows, rank + 2)
+    return aligned_zeros(rows, fast_width(rank + 2))
+
+
+def fast_width(columns: int) -> int:
+    """The next power of two: LLVM's code for vectors of other lengths is many times slower."""
+    return 1 << (columns - 1).bit_length()
 
 
 def solve(rows: Rows, fixed: Fixed, penalty: Floats, vectors: Floats, variances: Floats | None = None) -> Floats:

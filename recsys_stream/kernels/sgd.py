@@ -63,10 +63,8 @@ def sgd_pass(
             drift = load(w.factor_drifts, user * size, width)
         for row in range(first, end):
             item, taste = items[row], add_scaled(p, 1, rated)
-            q, error = (
-                load(w.item_factors, item * size, width),
-                targets[row] - w.user_biases[user] - w.item_biases[item],
-            )
+            q = load(w.item_factors, item * size, width)
+            error = targets[row] - w.user_biases[user] - w.item_biases[item]
             if timed:
                 day, period, late = at.days[row], at.bins[row], at.lateness[row]
                 taste = add_scaled(taste, late, drift)
@@ -81,10 +79,8 @@ def sgd_pass(
                 rated = add_scaled(add_scaled(nothing, keep, rated), step, q)
                 gained, kept = add_scaled(add_scaled(nothing, keep, gained), step * norm, q), kept * keep
             if timed:
-                w.day_biases[day], w.bin_biases[period] = (
-                    keep * w.day_biases[day] + step,
-                    keep * w.bin_biases[period] + step * BIN_WEIGHT,
-                )
+                w.day_biases[day] = keep * w.day_biases[day] + step
+                w.bin_biases[period] = keep * w.bin_biases[period] + step * BIN_WEIGHT
                 w.bias_drifts[user] = keep * w.bias_drifts[user] + step * late
                 drift = add_scaled(add_scaled(nothing, keep, drift), step * late, q)
         store(w.user_factors, user * size, p)

@@ -46,7 +46,7 @@ class Workspace(NamedTuple):
 
 @kernel
 def compare(how: Comparison, row: int, space: Workspace) -> Ints:
-    """Write the row's similarities to `space`, and return the rows that share a column with it."""
+    """Write the row's similarities to `space`, and return the rows for which they are not 0."""
     rows, columns, sums, count = how.rows, how.columns, space.sums, 0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column, x = rows.columns[entry], np.float64(rows.weights[entry])
@@ -61,7 +61,7 @@ def compare(how: Comparison, row: int, space: Workspace) -> Ints:
             if how.formula == PEARSON:
                 sums[other, _X] += x
                 sums[other, _Y] += y
-    size = rows.starts[row + 1] - rows.starts[row]
+    size, similar = rows.starts[row + 1] - rows.starts[row], 0
     for n in range(count):
         other = np.uint32(space.touched[n])
         support, x, y = sums[other, _COUNT], sums[other, _X], sums[other, _Y]
@@ -74,9 +74,11 @@ def compare(how: Comparison, row: int, space: Workspace) -> Ints:
             if how.shrinkage:
                 value *= (support - 1) / (support - 1 + how.shrinkage)
         space.similarities[other], space.supports[other] = value, support
+        space.touched[np.uint32(similar)] = other
+        similar += value != 0
         for part in range(6):
             sums[other, part] = 0
-    return space.touched[:count]
+    return space.touched[:similar]
 
 
 @inline

@@ -5,7 +5,6 @@ from scipy.sparse import csr_array
 
 from recsys_stream.kernels.posterior import Fixed, residuals
 from recsys_stream.kernels.ridge import Rows
-from recsys_stream.kernels.simd import aligned
 from recsys_stream.model.methods.factors import Factors, random_factors
 from recsys_stream.model.rating.plain import converged
 from recsys_stream.params.methods import DescentParams
@@ -17,7 +16,7 @@ _MOST_HALVINGS = 60
 
 
 def cost_and_gradient(rows: Rows, factors: Floats, strength: float) -> tuple[float, Floats]:
-    """J and its gradient. `factors` has the users' rows, then the items', and is `aligned`."""
+    """J and its gradient. `factors` has the users' rows, then the items', padded for the kernels."""
     n_users = len(rows.starts) - 1
     users, items = factors[:n_users], factors[n_users:]
     errors = residuals(rows, Fixed.certain(items, np.zeros(len(items), np.float32)), users)
@@ -33,8 +32,8 @@ def fit_descent(data: Interactions, n_items: int, params: DescentParams, seed: i
     rows = Rows(data.starts, data.items, data.ratings - np.float32(mean) - biases[data.items])
     start = random_factors(np.concatenate([per_user, per_item]), params.factors, np.random.default_rng(seed))
     if initial is not None:
-        start[data.n_users :] = initial
-    factors, objective = _descend(rows, aligned(start), params)
+        start[data.n_users :, : params.factors] = initial
+    factors, objective = _descend(rows, start, params)
     users, items = np.split(factors[:, : params.factors], [data.n_users])
     return Factors(mean, np.zeros(data.n_users, np.float32), biases, users, items, tuple(objective))
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recsys_stream.kernels.posterior import fast_width
+from recsys_stream.kernels.simd import aligned_zeros
 from recsys_stream.model.rating import RatingHead
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
@@ -27,12 +29,12 @@ class Factors:
         """The head, with the users of `data` folded in."""
         vectors = head.fold_in(data)
 
-        def moods(users: Ints, _: Ints, times: Longs) -> Doubles:
+        def in_time(users: Ints, items: Ints, times: Longs) -> Doubles:
             first, end = int(users.min()), int(users.max()) + 1
-            return head.moods(data.between(first, end), vectors[first:end], users - first, times)
+            return head.in_time(data.between(first, end), vectors[first:end], users - first, items, times)
 
         biases, factors = (vectors[:, -1], head.item_biases), (vectors[:, :-1], head.item_factors)
-        return cls(head.mean, *biases, *factors, head.objective, None if head.drift is None else moods)
+        return cls(head.mean, *biases, *factors, head.objective, None if head.drift is None else in_time)
 
     def predict(self, users: Ints, items: Ints, times: Longs | None = None) -> Doubles:
         ratings = self.user_biases[users].astype(np.float64) + self.item_biases[items] + self.mean
@@ -43,5 +45,7 @@ class Factors:
 
 
 def random_factors(counts: Longs, rank: int, rng: np.random.Generator) -> Floats:
-    """Small factors to start from. Those who have no ratings get zeros, and keep them."""
-    return np.asarray(rng.standard_normal((len(counts), rank), np.float32) * np.float32(0.1) * (counts[:, None] > 0))
+    """Small factors to start from, padded for the kernels. Those with no ratings get zeros, and keep them."""
+    factors = aligned_zeros(len(counts), fast_width(rank))
+    factors[:, :rank] = rng.standard_normal((len(counts), rank), np.float32) * np.float32(0.1) * (counts[:, None] > 0)
+    return factors

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from recsys_stream.errors import ModelError
 from recsys_stream.kernels.sgd import BIN_WEIGHT, Moments, Weights, sgd_pass
-from recsys_stream.kernels.simd import aligned, aligned_zeros, width_of
+from recsys_stream.kernels.simd import aligned_zeros, width_of
 from recsys_stream.model.methods.factors import Factors, random_factors
 from recsys_stream.model.rating.plain import converged
 from recsys_stream.params.methods import SgdParams, TimeParams
@@ -71,9 +71,7 @@ def fit_sgd(
     if initial is not None:
         weights.item_factors[:, : params.factors] = initial
     objective = descend(replace(data, ratings=data.ratings - np.float32(mean)), weights, calendar, params, rng)
-    users = (
-        weights.user_factors + _rated(data, n_items) @ weights.implicit_factors if implicit else weights.user_factors
-    )
+    users = weights.user_factors + (_rated(data, n_items) @ weights.implicit_factors if implicit else 0)
     factors = users[:, : params.factors], weights.item_factors[:, : params.factors]
     in_time = None if calendar is None else partial(_time_terms, weights, calendar)
     return Factors(mean, weights.user_biases, weights.item_biases, *factors, tuple(objective), in_time)
@@ -83,10 +81,10 @@ def first_weights(
     data: Interactions, n_items: int, rank: int, implicit: bool, calendar: Calendar | None, rng: np.random.Generator
 ) -> Weights:
     per_user, per_item = np.diff(data.starts), np.bincount(data.items, minlength=n_items)
-    p, q, y = (aligned(random_factors(n, rank, rng)) for n in (per_user, per_item, per_item[: n_items * implicit]))
+    p, q, y = (random_factors(n, rank, rng) for n in (per_user, per_item, per_item[: n_items * implicit]))
     in_time = (len(calendar.user_days), n_items * (len(calendar.bin_ends) + 1), data.n_users) if calendar else (0, 0, 0)
     users, items, days, bins, drifts = (np.zeros(n, np.float32) for n in (data.n_users, n_items, *in_time))
-    return Weights(users, items, p, q, y, days, bins, drifts, aligned_zeros(len(drifts), rank))
+    return Weights(users, items, p, q, y, days, bins, drifts, aligned_zeros(len(drifts), p.shape[1]))
 
 
 def descend(

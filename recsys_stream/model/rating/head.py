@@ -12,6 +12,7 @@ from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.simd import aligned_zeros
 from recsys_stream.model.rating.drift import Timeline, Variances
 from recsys_stream.model.rating.priors import WHO_RANK, Placement, checked, describe
+from recsys_stream.model.rating.seasons import Seasons
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.event import Kind
@@ -30,7 +31,7 @@ class Contributions(NamedTuple):
 
 @dataclass(frozen=True)
 class RatingHead:
-    """r̂ = mean + α_u + item_biases[i] + p_u·item_factors[i], plus the user's mood where there is `drift`.
+    """r̂ = mean + α_u + item_biases[i] + p_u·item_factors[i], plus the user's mood and the item's season.
 
     Nothing is kept for a user: (p_u, α_u) solves a ridge regression on their history, with the matrix `penalty`. The
     fields with defaults are what self-tuning and features add to plain ALS.
@@ -51,6 +52,7 @@ class RatingHead:
     item_places: Floats | None = None
     user_prior: Floats | None = None
     drift: Variances | None = None
+    seasons: Seasons | None = None
     item_placement: Placement | None = None
     user_placement: Placement | None = None
     objective: tuple[float, ...] = ()
@@ -91,21 +93,22 @@ class RatingHead:
     def personal(
         self, data: Interactions, users: Ints, items: Ints, times: Longs | None, user_features: Floats | None = None
     ) -> Doubles:
-        """The part of each predicted rating that depends on the user: α_u + p_u·q_i, and the mood at `times`."""
+        """What each predicted rating adds to the mean and the item's bias: α_u + p_u·q_i, and the terms `in_time`."""
         vectors = self.fold_in(data, user_features)
         design = self._fixed.design[self._known(items), : self.rank + 1]
         terms = np.einsum("nk,nk->n", vectors[users], design).astype(np.float64)
-        return np.asarray(terms if times is None else terms + self.moods(data, vectors, users, times))
+        return np.asarray(terms if times is None else terms + self.in_time(data, vectors, users, items, times))
 
-    def moods(self, data: Interactions, vectors: Floats, users: Ints, times: Longs) -> Doubles:
-        """The day bias of each of `users` at the matching time. `vectors` is the fold-in of `data`."""
+    def in_time(self, data: Interactions, vectors: Floats, users: Ints, items: Ints, times: Longs) -> Doubles:
+        """Each user's mood plus their item's season at the matching time. `vectors` is the fold-in of `data`."""
         if self.drift is None:
             return np.zeros(len(users))
         data, padded = rated(data), table(len(vectors), self.rank)
         padded[:, : self.rank + 1] = vectors
         errors = residuals(self._rows(data), self._fixed, padded)
         asked = np.ascontiguousarray(users, np.int32), np.ascontiguousarray(times, np.int64)
-        return np.asarray(Timeline.of(data.starts, data.times).moods_at(errors, self.drift, *asked).sum(axis=1))
+        moods = Timeline.of(data.starts, data.times).moods_at(errors, self.drift, *asked).sum(axis=1)
+        return np.asarray(moods if self.seasons is None else moods + self.seasons.at(items, times))
 
     def contributions(self, data: Interactions, items: Ints, user_features: Floats | None = None) -> Contributions:
         """One user's p·q for each item, split by linearity among the rows of their history and their prior."""

@@ -13,7 +13,7 @@ from recsys_stream.kernels.simd import aligned_zeros, width_of
 from recsys_stream.schema.arrays import Doubles, Floats, Longs, Mask
 
 WHO_RANK = 32
-_DAMPING = 5
+_DAMPING = 20
 _POWER_STEPS = 4
 # The ridge penalty of a map, in rows, for features scaled to a mean square of 1.
 _RIDGE = 100.0

@@ -1,6 +1,7 @@
 """The self-tuning head: sweep until held-out ratings stop improving, then take those in too."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from recsys_stream.kernels.ridge import Rows
 from recsys_stream.model.rating.drift import USUAL_VARIANCES, Timeline, Variances
 from recsys_stream.model.rating.head import RatingHead
 from recsys_stream.model.rating.priors import who_rated_what
+from recsys_stream.model.rating.seasons import Seasons
 from recsys_stream.model.rating.variational import Matrix, Posterior
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
@@ -25,6 +27,14 @@ _UNRATED_SHRINKAGE = 100
 _SHRINKAGE_RANGE = (2.0, 25.0)
 
 
+class _Validation(NamedTuple):
+    """What held-out ratings say: their mean squared error after each sweep, and how much time matters."""
+
+    errors: tuple[float, ...] = ()
+    drift: Variances = USUAL_VARIANCES
+    seasons: float = 0.0
+
+
 def fit_tuned(
     data: Interactions,
     blank: RatingHead,
@@ -40,11 +50,14 @@ def fit_tuned(
     places = who_rated_what(_rows(data), n_items, seed)
     whole = Matrix.of(_rows(data), n_items)
     posterior = Posterior(whole, places, params.factors, item_features, user_features, seed)
-    errors, drift = _sweep_until_worse(posterior, data, params, seed, progress)
+    errors, drift, strength = _sweep_until_worse(posterior, data, params, seed, progress)
     for _ in range(min(params.sweeps, _LAST_SWEEPS if errors else _FIRST_SWEEPS + _LAST_SWEEPS)):
         posterior.sweep(whole)
     progress(STEP, params.sweeps, params.sweeps)
     head = replace(_head(posterior, blank, places, unit), drift=drift)
+    if strength:
+        residuals = posterior.errors(whole.by_user) * np.float32(strength * unit)
+        head = replace(head, seasons=Seasons.of(data.items, data.times, residuals, n_items))
     return head, [error * float(unit) ** 2 for error in errors]
 
 
@@ -54,10 +67,10 @@ def _rows(data: Interactions) -> Rows:
 
 def _sweep_until_worse(
     posterior: Posterior, data: Interactions, params: RatingParams, seed: int, progress: Progress
-) -> tuple[list[float], Variances]:
+) -> _Validation:
     share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(data))
     if share * len(data) < _FEWEST_HELD_OUT or params.sweeps <= _LAST_SWEEPS:
-        return [], USUAL_VARIANCES
+        return _Validation()
     hidden = np.random.default_rng(seed).random(len(data), np.float32) < share
     kept, held_out = data.where(~hidden), data.where(hidden)
     matrix = Matrix.of(_rows(kept), len(posterior.items.vectors))
@@ -68,7 +81,7 @@ def _sweep_until_worse(
         errors.append(float(np.mean(posterior.errors(_rows(held_out)) ** 2)))
         if len(errors) >= _FIRST_SWEEPS and errors[-1] > errors[-2] * (1 - params.tolerance):
             break
-    return errors, _fit_drift(posterior, kept, held_out)
+    return _Validation(tuple(errors), _fit_drift(posterior, kept, held_out), _fit_seasons(posterior, kept, held_out))
 
 
 def _fit_drift(posterior: Posterior, kept: Interactions, held_out: Interactions) -> Variances:
@@ -76,6 +89,11 @@ def _fit_drift(posterior: Posterior, kept: Interactions, held_out: Interactions)
     kept, held_out = kept.between(0, n_users), held_out.between(0, n_users)
     seen, unseen = posterior.errors(_rows(kept)), posterior.errors(_rows(held_out))
     return Timeline.of(kept.starts, kept.times).fit(seen, held_out.users(), held_out.times, unseen)
+
+
+def _fit_seasons(posterior: Posterior, kept: Interactions, held_out: Interactions) -> float:
+    seasons = Seasons.of(kept.items, kept.times, posterior.errors(_rows(kept)), len(posterior.items.vectors))
+    return seasons.strength(held_out.items, held_out.times, posterior.errors(_rows(held_out)))
 
 
 def _head(posterior: Posterior, blank: RatingHead, places: Floats, unit: np.float32) -> RatingHead:
