@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import NAMES, load
-from recsys_stream.evaluation.baselines import popular_lists, scored_lists, trending_lists
+from recsys_stream.evaluation.baselines import by_arrival, popular_lists, scored_lists, trending_lists
 from recsys_stream.evaluation.metrics import gains
 from recsys_stream.evaluation.replay import replay_lists
 from recsys_stream.evaluation.splits import Replay, replay_of
@@ -35,7 +35,8 @@ IMPLICIT_SETTINGS = {
 
 def implicit_lists(run: Replay, factors: int, regularisation: float, alpha: float) -> Ints:
     """The user is recalculated at every request. A user with no known item gets the most popular list."""
-    user_rows, item_columns = _by_arrival(run.events.users), _by_arrival(run.events.items)
+    # In order of arrival, the training part's users and items have the lowest numbers.
+    user_rows, item_columns = by_arrival(run.events.users), by_arrival(run.events.items)
     pairs = user_rows[run.events.users[: run.cut]], item_columns[run.events.items[: run.cut]]
     model = AlternatingLeastSquares(factors, regularisation, alpha, iterations=15, random_state=0)
     model.fit(csr_matrix((np.ones(run.cut, np.float32), pairs)), show_progress=False)
@@ -51,11 +52,6 @@ def implicit_lists(run: Replay, factors: int, regularisation: float, alpha: floa
         return scores[np.minimum(item_columns, n_known)]
 
     return scored_lists(run, K, score)
-
-
-def _by_arrival(codes: Ints) -> Ints:
-    """A new number for each code, in order of first appearance, so that the training part has the lowest."""
-    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1])).astype(np.int32)
 
 
 def measure(name: str) -> list[float]:

@@ -59,14 +59,10 @@ def assign(names: Sequence[str], roles: Roles, options: FileOptions, source: str
     return found
 
 
-def require_ids(found: Mapping[str, int], names: Sequence[str], roles: Roles, source: str) -> None:
-    missing = [role for role in ID_ROLES if role in roles and role not in found]
-    if missing:
-        raise InputError(
-            f"{source} has no {' or '.join(missing)} column among {_listed(names)}: "
-            f"name it with {' and '.join(f'--{role}-column' for role in missing)}, "
-            "or pass --no-header if the first row is data"
-        )
+def require_ids(found: Mapping[str, int], names: Sequence[str], roles: Roles, source: str, hint: str) -> None:
+    if missing := [role for role in ID_ROLES if role in roles and role not in found]:
+        flags = " and ".join(f"--{role}-column" for role in missing)
+        raise InputError(f"{source} has no {' or '.join(missing)} column among {_listed(names)}: use {flags}{hint}")
 
 
 def _position(names: Sequence[str], role: str, wanted: str, source: str) -> int:

@@ -50,7 +50,8 @@ class Source:
     def load(self, roles: Roles) -> dict[str, str]:
         """Load the columns that have a role, and return their names. The other roles become columns of NULL."""
         columns = self.columns(roles)
-        require_ids(columns, self.format.names, roles, self.name)
+        hint = ", or --no-header if the first row is data" if isinstance(self.format, Delimited) else ""
+        require_ids(columns, self.format.names, roles, self.name, hint)
         self.damage = self.format.load(columns)
         for role in roles.keys() - columns.keys():
             self.database.execute(f'ALTER TABLE cells ADD COLUMN "{role}" VARCHAR')

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys_stream.evaluation.metrics import gains
 from recsys_stream.evaluation.splits import Replay
+from recsys_stream.kernels.topk import top_k
 from recsys_stream.schema.arrays import Doubles, Ints
 
 Scorer = Callable[[Ints, Doubles], Doubles]
@@ -22,7 +23,7 @@ def popular_lists(run: Replay, k: int, half_life: float = math.inf) -> Ints:
 
 
 def trending_lists(run: Replay, k: int) -> tuple[Ints, int]:
-    """The lists of the half-life that does best on these very targets, which flatters the baseline, and that half-life."""
+    """The lists and the half-life that do best on these very targets, which flatters the baseline."""
     half_lives = [*_HALF_LIVES, *(n for n in _LONG_HALF_LIVES if 3 * n < len(run.events))]
     tried = [(popular_lists(run, k, half_life), half_life) for half_life in half_lives]
     return max(tried, key=lambda pair: float(gains(run, pair[0]).mean()))
@@ -32,19 +33,21 @@ def scored_lists(run: Replay, k: int, scorer: Scorer, half_life: float = math.in
     """Each target's best unseen items, among those that have had an event. Ties go to the item that came first."""
     items, fed = run.events.items, 0
     counts = np.zeros(len(run.events.item_ids))
-    arrivals = np.full(len(counts), len(items))
-    np.minimum.at(arrivals, items, np.arange(len(items)))
+    absent, order = np.full(len(counts), -np.inf, np.float32), by_arrival(items)
     lists = np.full((len(run.targets), k), -1, np.int32)
     for row, (user, end) in enumerate(zip(run.users, run.visible, strict=True)):
         if end > fed:
             counts *= 0.5 ** ((end - fed) / half_life)
             np.add.at(counts, items[fed:end], 0.5 ** (np.arange(end - fed)[::-1] / half_life))
-            fed = end
+            absent[items[fed:end]], fed = 0, end
         history = run.history(user, end)
-        scores = np.where(arrivals < end, scorer(history, counts), -np.inf)
+        scores = scorer(history, counts).astype(np.float32) + absent
         scores[history] = -np.inf
-        place = max(len(scores) - k, 0)
-        best = np.flatnonzero(scores >= max(np.partition(scores, place)[place], np.finfo(float).min))
-        best = best[np.lexsort((arrivals[best], -scores[best]))][:k]
+        best = top_k(scores, min(k, len(scores)), order)
         lists[row, : len(best)] = best
     return lists
+
+
+def by_arrival(codes: Ints) -> Ints:
+    """Each code's place in the order of first appearance."""
+    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1])).astype(np.int32)

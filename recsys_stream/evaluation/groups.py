@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -29,7 +28,7 @@ def grouped(
 ) -> list[Group]:
     """Each contender's mean measure, raised to `power`, in every group that has rows."""
     found = []
-    for shortest, end in pairwise([*groups, None]):
+    for shortest, end in zip(groups, [*list(groups)[1:], None], strict=True):
         rows = (lengths >= shortest) & (lengths < (end or np.inf))
         span = f"{shortest}+" if end is None else f"{shortest}" if end == shortest + 1 else f"{shortest}-{end - 1}"
         if rows.any():

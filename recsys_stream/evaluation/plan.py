@@ -54,7 +54,8 @@ class Evaluation:
 
 def evaluate(events: EventTable, plan: Plan, progress: Progress = silent) -> Evaluation:
     result = Evaluation(len(events), len(events.user_ids), len(events.item_ids), plan.liked_from_in(events))
-    parts = {"Ratings": _add_ratings, "Lists": _add_lists} if has_ratings(events) else {"Lists": _add_lists}
+    # Lists come first, so that compiling the blend's kernels is not timed as part of a fit.
+    parts = {"Lists": _add_lists, "Ratings": _add_ratings} if has_ratings(events) else {"Lists": _add_lists}
     for name, add in parts.items():
         try:
             add(result, events, plan, progress)
@@ -86,6 +87,6 @@ def _add_lists(result: Evaluation, events: EventTable, plan: Plan, progress: Pro
         contenders[str(choice)] = batch_lists(run, choice, plan.k)
     result.lists = evaluate_lists(run, contenders, list(zip(plan.list_ages, aged, strict=True)), progress)
     if plan.methods:
-        result.notes.append("The named methods learn nothing during the replay; the model and the baselines do.")
+        result.notes.append("The named methods are not updated during the replay; the other lists are.")
     if events.times.max() < _EARLIEST_REAL_TIME:
         result.notes.append("The file has no times, so the replay follows its rows. That misleads if they are sorted.")

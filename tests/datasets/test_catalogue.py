@@ -18,7 +18,7 @@ ITEMS = [Item("007", 'The "Café", Again', ("Crime", "Drama")), Item("8", "Up", 
         '\ufeffOur range\r\n\r\nSKU;Name;Category\r\n007;"The ""Café"", Again";Crime | Drama\r\n8;Up;|\r\n;;\r\n',
         '{"item": "007", "title": "The \\"Café\\", Again", "categories": ["Crime", "Drama"]}\n'
         '{"item": 8, "title": "Up", "categories": []}\n',
-        '[{"id": "007", "name": "The \\"Café\\", Again", "tags": "Crime|Drama"},\n {"id": 8, "name": "Up", "tags": []}]',
+        '[{"id": "007", "name": "The \\"Café\\", Again", "tags": "Crime|Drama"},\n {"id": 8, "name":"Up", "tags": []}]',
     ],
     ids=["csv", "double colon", "spreadsheet", "json lines", "json array"],
 )

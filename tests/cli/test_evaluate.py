@@ -1,0 +1,99 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from recsys_stream.cli.evaluate import evaluate, tune
+from recsys_stream.datasets import power_law_events
+from recsys_stream.errors import InputError
+from recsys_stream.params.methods import METHODS
+from recsys_stream.settings import read_params
+
+EVENTS = power_law_events(1000, 60, 80, seed=0)
+APP = typer.Typer()
+APP.command()(evaluate)
+APP.command()(tune)
+
+
+def run(*arguments):
+    result = CliRunner().invoke(APP, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "<b>ratings.csv"
+    path.write_text("user,item,rating,time\n" + "".join(f"{u},{i},{r},{t // 10**6}\n" for u, i, _, r, t in EVENTS))
+    return path
+
+
+def test_the_model_is_shown_beside_the_baselines(file):
+    result = json.loads(run("evaluate", file, "--json", "-k", 5, "--list-age", "5m,30d"))
+    held = np.arange(1000) % 5 == 4
+    expected = np.sqrt(np.mean((EVENTS.ratings[held] - EVENTS.ratings[~held].mean()) ** 2))
+    scores = result["ratings"]["scores"]
+    assert scores["model"]["rmse"]["value"] < scores["global mean"]["rmse"]["value"] == pytest.approx(expected)
+    assert list(result["lists"]["scores"]) == ["model", "trending", "most popular"]
+    assert [age["seconds"] for age in result["lists"]["list_ages"]] == [300, 30 * 86_400]
+
+
+def test_compare_shows_every_method(file):
+    shown = {line.split()[0] for line in run("evaluate", file, "--compare").splitlines() if line.endswith(" s")}
+    assert shown == {"model", *METHODS} - {"global-mean", "knn"}
+
+
+def test_a_file_with_no_ratings_and_no_times_gets_lists_and_a_warning(file):
+    output = run("evaluate", file, "--rating-column", "none", "--time-column", "none", "--compare")
+    assert "item-knn" in output
+    assert "has no times" in output
+    assert "RMSE" not in output
+
+
+def test_the_report_is_one_file_with_plots_in_which_a_name_stays_text(file, tmp_path):
+    run("evaluate", file, "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count('src="data:image/svg+xml') == page.count("src=") == 5
+    assert "&lt;b&gt;ratings.csv" in page
+
+
+def test_tune_writes_the_settings_that_it_reports(file, tmp_path):
+    best = json.loads(run("tune", file, "--trials", 3, "--out", tmp_path / "s.toml", "--json"))["best"]
+    assert read_params(tmp_path / "s.toml").taste.alpha == best["settings"]["taste.alpha"]
+    result = json.loads(run("evaluate", file, "--settings", tmp_path / "s.toml", "--json"))
+    assert result["lists"]["scores"]["model"]["ndcg"] == best["test"]
+
+
+def test_a_tuned_method_can_be_evaluated_as_printed(file):
+    choice = run("tune", file, "--method", "item-knn:similarity=cosine", "--trials", 3).split()[-1]
+    assert choice.startswith("item-knn:similarity=cosine,")
+    assert choice in json.loads(run("evaluate", file, "--method", choice, "--json"))["ratings"]["scores"]
+
+
+def test_a_missing_extra_names_its_install_command(file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    with pytest.raises(InputError, match=r"pip install 'recsys-stream\[tune\]'"):
+        run("tune", file)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--method", "magic"], "choose one of"),
+        (["--method", "als:factors"], "NAME:setting=value"),
+        (["--report", "no/such/folder/r.html"], "folder that exists"),
+        (["--scale", "1-4"], "outside the scale"),
+    ],
+)
+def test_bad_arguments_say_what_to_do(file, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        run("evaluate", file, *arguments)
+
+
+def test_a_file_too_small_to_split_says_so(file):
+    file.write_text("user,item,rating\nu,i,5\n")
+    with pytest.raises(InputError, match="more events"):
+        run("evaluate", file)
