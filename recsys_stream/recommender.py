@@ -1,35 +1,39 @@
 """The whole recommender in one process, with no servers. It runs the same code as the stream."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError
 from recsys_stream.model.model import Model
+from recsys_stream.model.nearest import Metric
+from recsys_stream.online.because import CAUSES, Explained, explained
 from recsys_stream.online.catalogue import Catalogue
 from recsys_stream.online.history import NEVER_ERASED, Histories, histories_of, item_ids_of
 from recsys_stream.online.items import ItemIndex
+from recsys_stream.online.questions import Questions, Recommendation, Wanted
 from recsys_stream.online.ranking import Ranker
+from recsys_stream.online.space import Neighbour, UserSpace, user_vectors
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.online.step import step
 from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.schema.arguments import Ids, ids_from, items_from
 from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.event import Kind, check_rating, parse_time
 from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.item import Item
 from recsys_stream.schema.objects import events_from, id_from, plain
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable, shortest
 
+__all__ = ["Explained", "Neighbour", "Recommendation", "Recommender"]
+
 _DEFAULT_PARAMS, _DEFAULT_OPTIONS = Params(), FileOptions()
-
-
-class Recommendation(NamedTuple):
-    item: str
-    score: float
 
 
 class Recommender:
@@ -45,6 +49,7 @@ class Recommender:
     def __init__(self, params: Params = _DEFAULT_PARAMS, scale: Scale | tuple[float, float] | None = None) -> None:
         self.params = params
         self.scale = self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
+        self._entries: dict[str, Item] = {}
         self._start(Model.untrained(params), Statistics.empty(), ItemIndex())
 
     @classmethod
@@ -79,19 +84,73 @@ class Recommender:
         self._ranker.statistics.apply(changes, len(self._items))
         self._keep(table.user_ids, histories)
 
-    def recommend(self, user: str | int, k: int = 10) -> list[Recommendation]:
-        """Unseen items, best first. An unknown user gets the trending list."""
-        return self.recommend_many([user], k)[0]
+    def update_items(self, updates: Any) -> None:
+        """Change the catalogue, from a file's path, a DataFrame or dicts such as `{"item": "i9", "hidden": True}`.
 
-    def recommend_many(self, users: Iterable[str | int], k: int = 10) -> list[list[Recommendation]]:
-        if k < 1:
-            raise InputError(f"k is {k}; it must be at least 1")
-        data, ids = self._interactions_of([id_from(user, "user") for user in users]), self._items.ids
-        items, scores, lengths = self._ranker.top(data, min(k, len(ids)), self._catalogue.visible())
-        return [
-            [Recommendation(ids[item], score) for item, score in zip(row[:n], row_scores[:n], strict=True)]
-            for row, row_scores, n in zip(items.tolist(), scores.tolist(), lengths.tolist(), strict=True)
-        ]
+        Fields that are left out keep their value. The catalogue outlives `fit`.
+        """
+        if _is_table(updates):
+            from recsys_stream.datasets import read_items
+
+            updates = read_items(updates)
+        self._describe(items_from(updates))
+
+    def recommend(
+        self, user: str | int, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
+    ) -> list[Recommendation]:
+        """Unseen items, best first, from any of the categories given. An unknown user gets the trending list."""
+        return self.recommend_many([user], k, offset=offset, category=category, exclude=exclude)[0]
+
+    def recommend_many(
+        self, users: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
+    ) -> list[list[Recommendation]]:
+        data = self._interactions_of(ids_from(users, "user"))
+        return self._questions.lists(data, _wanted(k, offset, category, exclude))
+
+    def recommend_guest(
+        self, items: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
+    ) -> list[Recommendation]:
+        """The list for someone who has just chosen these items. Nothing is stored."""
+        data = self._questions.guest(ids_from(items, "item"))
+        return self._questions.lists(data, _wanted(k, offset, category, exclude))[0]
+
+    def trending(self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> list[Recommendation]:
+        return self.recommend_guest((), k, offset=offset, category=category, exclude=exclude)
+
+    def onboarding(
+        self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
+    ) -> list[Recommendation]:
+        """Well-known, varied items that tell the most about a new user."""
+        return self._questions.onboarding(_wanted(k, offset, category, exclude))
+
+    def rank(self, user: str | int, items: Ids) -> list[Recommendation]:
+        """Your own candidates in the user's order. Seen items stay, hidden ones go, and unknown ones come last."""
+        return self._questions.rank(self._interactions_of([id_from(user, "user")]), ids_from(items, "item"))
+
+    def explain(self, user: str | int, listed: Iterable[Recommendation], because: int = CAUSES) -> list[Explained]:
+        """Split the scores that `recommend` or `rank` gave this user. Each names at most `because` history items."""
+        data = self._interactions_of([id_from(user, "user")])
+        return list(explained(self._ranker, data, list(listed), _at_least(0, because, "because")))
+
+    def similar_items(
+        self,
+        item: str | int,
+        k: int = 10,
+        metric: Metric = "cosine",
+        *,
+        offset: int = 0,
+        category: Ids = (),
+        exclude: Ids = (),
+    ) -> list[Recommendation]:
+        """The nearest items, scored by cosine or by squared distance. There are none for an item that has no place."""
+        return self._questions.similar(id_from(item, "item"), _wanted(k, offset, category, exclude), metric)
+
+    def similar_users(self, user: str | int, k: int = 10, metric: Metric = "cosine") -> list[Neighbour]:
+        """The nearest users. Only those with events since the last call are folded in again."""
+        if moved := list(self._moved):
+            self._users.put(moved, user_vectors(self.model, self._interactions_of(moved)))
+            self._moved.clear()
+        return self._users.near(id_from(user, "user"), _at_least(1, k, "k"), metric)
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
         """The rating that each user would give to the item beside them, within the scale."""
@@ -106,13 +165,25 @@ class Recommender:
         return self._ranker.predict(self._interactions_of(list(rows)), owners, numbers, times, self.scale)
 
     def _start(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
-        self._ranker, self._items, self._catalogue = Ranker(model, statistics, items), items, Catalogue(items)
+        self._ranker, self._items, self._users = Ranker(model, statistics, items), items, UserSpace(model)
+        self._questions = Questions(self._ranker, Catalogue(items))
         self._histories: dict[str, bytes] = {}
         self._erased: dict[str, int] = {}
+        self._moved: set[str] = set()
+        self._describe(list(self._entries.values()))
+
+    def _describe(self, updates: Sequence[Item]) -> None:
+        self._items.extend(self._items.missing(update.item for update in updates))
+        self._ranker.statistics.grow(len(self._items))
+        self._questions.catalogue.apply(updates)
+        for update in updates:
+            given = {name: value for name, value in vars(update).items() if value is not None}
+            self._entries[update.item] = replace(self._entries.get(update.item, update), **given)
 
     def _keep(self, users: Sequence[str], histories: Histories) -> None:
         self._histories.update(zip(users, histories.pack(), strict=True))
         self._erased.update((u, t) for u, t in zip(users, histories.erased.tolist(), strict=True) if t != NEVER_ERASED)
+        self._moved.update(users)
 
     def _histories_of(self, users: Sequence[str]) -> Histories:
         packed = [self._histories.get(user, b"") for user in users]
@@ -130,8 +201,24 @@ def _table(source: Any, options: FileOptions, scale: Scale | None) -> EventTable
         return source
     if isinstance(source, Mapping):
         source = [source]
-    if isinstance(source, str) or hasattr(source, "columns") or not isinstance(source, Iterable):
+    if _is_table(source):
         from recsys_stream.datasets import read_events  # DuckDB loads only for those who pass a file or a DataFrame.
 
         return read_events(source, options, scale).events
     return EventTable.of(events_from(source, scale))
+
+
+def _is_table(source: Any) -> bool:
+    """Whether this is a file's path or a DataFrame."""
+    return isinstance(source, str) or hasattr(source, "columns") or not isinstance(source, Iterable)
+
+
+def _wanted(k: int, offset: int, category: Ids, exclude: Ids) -> Wanted:
+    filters = ids_from(category, "category"), ids_from(exclude, "item")
+    return Wanted(_at_least(1, k, "k"), _at_least(0, offset, "offset"), *filters)
+
+
+def _at_least(least: int, value: int, name: str) -> int:
+    if type(plain(value)) is not int or value < least:
+        raise InputError(f"{name} is {value!r}; it must be a whole number of at least {least}")
+    return int(value)

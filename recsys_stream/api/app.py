@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from recsys_stream.api import operating, reads, writes
+from recsys_stream.api import docs, openapi, operating, reads, writes
 from recsys_stream.api.access import Access
 from recsys_stream.api.services import Services, refusal
 from recsys_stream.errors import InputError, ModelError, RecsysError
@@ -21,6 +21,10 @@ from recsys_stream.settings import ApiKeys, System
 from recsys_stream.store.connection import READ_TIMEOUT, Store, describe_error
 
 _FOLLOW_SECONDS = 1.0
+_ABOUT = (
+    "Ids are text, and travel in the query or the body. An array in a query is a repeated parameter. "
+    "Where keys are set, send one as `Authorization: Bearer KEY`. A refusal has an `error` that says why."
+)
 
 
 def create_app(system: System, keys: ApiKeys) -> FastAPI:
@@ -36,11 +40,19 @@ def create_app(system: System, keys: ApiKeys) -> FastAPI:
             following.cancel()
 
     app = FastAPI(
-        title="recsys-stream", version=version("recsys-stream"), lifespan=lifespan, docs_url=None, redoc_url=None
+        title="recsys-stream",
+        version=version("recsys-stream"),
+        description=_ABOUT,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
     )
+    app.openapi = lambda: openapi.document(app)  # type: ignore[method-assign]
     app.include_router(reads.router)
     app.include_router(writes.router)
     app.include_router(operating.router)
+    app.include_router(docs.router)
     for error in (RecsysError, redis.RedisError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, _refuse)
     app.add_middleware(Access, keys=keys)

@@ -1,22 +1,18 @@
 """What the routes work with."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import Query, Request, Response
+from fastapi import HTTPException, Request, Response
 
-from recsys_stream.schema.limits import MAX_ID_LENGTH, MAX_K
+from recsys_stream.schema.limits import MAX_REQUEST_BYTES
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import System
 from recsys_stream.store.connection import Store
 
 JSON = "application/json"
-
-UserId = Annotated[str, Query(min_length=1, max_length=MAX_ID_LENGTH, examples=["u1"])]
-ItemId = Annotated[str, Query(min_length=1, max_length=MAX_ID_LENGTH, examples=["i9"])]
-Count = Annotated[int, Query(ge=1, le=MAX_K, description="How many.")]
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,18 @@ class Services:
 def services(request: Request) -> Services:
     found: Services = request.app.state.services
     return found
+
+
+async def read_body(request: Request) -> bytearray:
+    too_large = HTTPException(413, f"the request is larger than the limit of {MAX_REQUEST_BYTES:,} bytes")
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise too_large
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > MAX_REQUEST_BYTES:
+            raise too_large
+    return body
 
 
 def reply(body: Any, status: int = 200) -> Response:

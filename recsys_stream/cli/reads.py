@@ -1,52 +1,131 @@
 """Commands that read from the running system."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
 
 from recsys_stream.cli.options import expand, running_system
-from recsys_stream.cli.terminal import console, printable, say
+from recsys_stream.cli.terminal import console, printable, progress_bar, say
+from recsys_stream.schema.event import check_id
 from recsys_stream.schema.limits import MAX_K, MAX_OFFSET
+from recsys_stream.serving.replies import Entry, Listing
 from recsys_stream.settings import System
+from recsys_stream.store.reads import Page
+
+if TYPE_CHECKING:
+    from recsys_stream.store.connection import Store
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the HTTP call's body.")]
+_CAUSES_SHOWN = 2
 
 
-@expand("system", running_system)
-def recommend(
-    user: Annotated[str, typer.Argument(help="The user's id.")],
-    system: System,
+def page_options(
     k: Annotated[int, typer.Option("-k", "--k", min=1, max=MAX_K, help="How many items.")] = 10,
     offset: Annotated[int, typer.Option(min=0, max=MAX_OFFSET, help="How many to skip.")] = 0,
     category: Annotated[list[str] | None, typer.Option(help="Only items in this category. May be repeated.")] = None,
     exclude: Annotated[list[str] | None, typer.Option(help="An item to leave out. May be repeated.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the HTTP call's body.")] = False,
+) -> Page:
+    return Page(None, k, offset, category or (), exclude or ())
+
+
+@expand("system", running_system)
+@expand("page", page_options)
+def recommend(
+    user: Annotated[str, typer.Argument(help="The user's id.")],
+    system: System,
+    page: Page,
+    explain: Annotated[bool, typer.Option("--explain", help="Say what each item is listed for.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print a user's list."""
+    _print_page(system, page._replace(user=check_id(user, "user")), explain, as_json)
+
+
+@expand("system", running_system)
+@expand("page", page_options)
+def trending(system: System, page: Page, as_json: AsJson = False) -> None:
+    """Print what is popular now."""
+    _print_page(system, page, False, as_json)
+
+
+@expand("system", running_system)
+@expand("page", page_options)
+def similar(
+    item: Annotated[str, typer.Argument(help="The item's id.")],
+    system: System,
+    page: Page,
+    distance: Annotated[bool, typer.Option("--distance", help="Score by squared distance, not cosine.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print the items nearest to one."""
+    from recsys_stream.online.questions import Wanted
+    from recsys_stream.serving.reader import Reader
+
+    reader = Reader(system)
+    listing = reader.similar_items(check_id(item, "item"), Wanted(*page[1:]), "distance" if distance else "cosine")
+    _print(reader.store, msgspec.json.encode(listing), f"Similar to {item}", page.offset, as_json)
+
+
+@expand("system", running_system)
+@expand("page", page_options)
+def export(
+    file: Annotated[Path, typer.Argument(help="The file to write, ending in .parquet or .csv.")],
+    system: System,
+    page: Page,
+) -> None:
+    """Write every user's list to a file."""
+    from recsys_stream.serving.export import export_lists
+    from recsys_stream.serving.pages import lazy_reader
+    from recsys_stream.store.connection import Store
+
+    store, reader = Store.connect(system.redis, system.namespace), lazy_reader(system)
+    with progress_bar() as progress:
+        rows = export_lists(store, page, lambda short: reader().recommend(short), file, progress)
+    say(f"Wrote {rows:,} rows to {file}.")
+
+
+def _print_page(system: System, page: Page, explain: bool, as_json: bool) -> None:
+    from recsys_stream.serving.pages import lazy_reader, read_pages
+    from recsys_stream.store.connection import READ_TIMEOUT, Store
+
+    store, reader = Store.connect(system.redis, system.namespace, READ_TIMEOUT), lazy_reader(system)
+    (body,) = read_pages(store, [page], lambda short: reader().recommend(short))
+    if explain:
+        body = msgspec.json.encode(reader().explain(page, body))
+    _print(store, body, "Everybody" if page.user is None else f"User {page.user}", page.offset, as_json)
+
+
+def _print(store: "Store", body: bytes, heading: str, offset: int, as_json: bool) -> None:
     from rich.table import Table
 
-    from recsys_stream.schema.event import check_id
-    from recsys_stream.store.connection import READ_TIMEOUT, Store
-    from recsys_stream.store.reads import Page, ran_out
+    from recsys_stream.serving.pages import titles_of
 
-    store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
-    page = Page(check_id(user, "user"), k, offset, category or (), exclude or ())
-    body = store.redis.execute_command(*page.command(store.keys))
-    if ran_out(body):
-        from recsys_stream.serving.reader import Reader
-
-        body = Reader(system).recommend(page)
     if as_json:
         print(body.decode())
         return
-    reply, table = msgspec.json.decode(body), Table("#", "Item", "Title", "Score", box=None)
-    ids = [entry["item"] for entry in reply["items"]]
-    for place, title in enumerate(store.redis.hmget(store.keys.titles, ids) if ids else ()):
-        cells = str(offset + place + 1), ids[place], (title or b"").decode(), f"{reply['items'][place]['score']:.2f}"
+    listing = msgspec.json.decode(body, type=Listing)
+    titles = titles_of(store, {item for entry in listing.items for item in (entry.item, *_causes(entry))})
+    explained = any(entry.parts for entry in listing.items)
+    table = Table("#", "Item", "Title", "Score", *(["Because of"] if explained else []), box=None)
+    for place, entry in enumerate(listing.items, offset + 1):
+        cells = [str(place), entry.item, titles.get(entry.item, ""), f"{entry.score:.2f}"]
+        if entry.parts:
+            cells.append("; ".join(titles.get(item, item) for item in _causes(entry)) or _main_part(entry.parts))
         table.add_row(*map(printable, cells))
-    say(f"User {printable(user)}: {reply['source']} list, model {reply['model'] or 'not trained yet'}")
+    say(f"{printable(heading)}: {listing.source} list, model {listing.model or 'not trained yet'}")
     console.print(table)
-    if "reason" in reply:
-        say(f"The list is short: {reply['reason']}.")
+    if listing.reason:
+        say(f"The list is short: {listing.reason}.")
 
 
-COMMANDS = {"recommend": recommend}
+def _causes(entry: Entry) -> list[str]:
+    return [cause.item for cause in (entry.because or [])[:_CAUSES_SHOWN] if cause.contribution > 0]
+
+
+def _main_part(parts: dict[str, float]) -> str:
+    return max(parts, key=parts.__getitem__).replace("_", " ")
+
+
+COMMANDS = {"recommend": recommend, "trending": trending, "similar": similar, "export": export}

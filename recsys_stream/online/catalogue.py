@@ -20,14 +20,15 @@ class Catalogue:
         self._categories: dict[int, tuple[str, ...]] = {}
         self.members: defaultdict[str, set[int]] = defaultdict(set)
         self.listed: set[int] = set()
-        """Items that have an entry, whether or not they have events."""
+        """Items that the catalogue describes, whether or not they have events."""
         self.revision = 0
 
     def apply(self, updates: Iterable[Item]) -> None:
         """Take in updates of items that have numbers."""
         for update in updates:
             number = self._items.numbers[update.item]
-            self.listed.add(number)
+            if any(field is not None for field in (update.title, update.categories, update.description)):
+                self.listed.add(number)
             if update.hidden is not None:
                 (self._hidden.add if update.hidden else self._hidden.discard)(number)
             if update.categories is not None:

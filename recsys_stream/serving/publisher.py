@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-import msgspec
-
 from recsys_stream.broker.connect import open_log
 from recsys_stream.broker.log import ITEMS, RATINGS
+from recsys_stream.broker.records import event_records, item_records
 from recsys_stream.schema.event import Event
-from recsys_stream.schema.item import Item, ItemMessage
+from recsys_stream.schema.item import Item
 from recsys_stream.settings import System
-from recsys_stream.store.connection import Store
+from recsys_stream.store.config import decode_config
+from recsys_stream.store.connection import Store, seconds
 from recsys_stream.store.offsets import decode_offsets, reached
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
@@ -32,10 +32,28 @@ class Publisher:
 
     async def events(self, events: Sequence[Event]) -> dict[str, int]:
         """Returns once they are durable, with the offsets to pass to `applied`."""
-        return await self.log.append(RATINGS, [(event.user, msgspec.json.encode(event.message())) for event in events])
+        return await self.log.append(RATINGS, event_records(events))
 
     async def items(self, updates: Sequence[Item]) -> dict[str, int]:
-        return await self.log.append(ITEMS, [(u.item, msgspec.json.encode(ItemMessage(**vars(u)))) for u in updates])
+        return await self.log.append(ITEMS, item_records(updates))
+
+    async def reveals(self, updates: Sequence[Item]) -> float | None:
+        """Redis's time if one of these updates would show an item that is hidden now. Ask before publishing them."""
+        shown = [update.item for update in updates if update.hidden is False]
+        if not shown:
+            return None
+        hidden, clock = await self._store.redis.pipeline().smismember(self._store.keys.hidden, shown).time().execute()
+        return seconds(clock) if any(hidden) else None
+
+    async def refreshed(self, since: float, patience: float) -> bool:
+        """Wait out a refresh of all lists that begins after `since`. False if it takes over `patience` seconds."""
+        redis, keys, deadline = self._store.redis, self._store.keys, time.monotonic() + patience
+        while time.monotonic() < deadline:
+            stale_before = decode_config(await redis.get(keys.config)).stale_before
+            if stale_before >= since and not await redis.zcount(keys.users, "-inf", f"({stale_before}"):
+                return True
+            await asyncio.sleep(_LONGEST_PAUSE)
+        return False
 
     async def applied(self, ends: Mapping[str, int], patience: float) -> bool:
         """Wait until the workers reach these offsets. False if they make no progress for `patience` seconds."""

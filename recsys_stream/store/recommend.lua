@@ -1,5 +1,6 @@
 #!lua name=$namespace
 -- FCALL_RO $function 0 USER K [offset N] [category NAME]... [exclude ITEM]...
+-- FCALL_RO ${namespace}_trending 0 K [the same pairs]
 --
 -- The rules for reading a list stand here alone: HTTP and the Python client call this function too. When the stored
 -- list runs out, it goes on with trending items. HTTP passes `more LIST` instead: the rest of the catalogue, ranked.
@@ -15,16 +16,17 @@ local function whole_number(text, name, least, most)
   return number
 end
 
-local function parse(args)
-  if not args[1] or args[1] == '' then error(redis.error_reply('ERR the arguments are a user id and k')) end
-  local page = {user = args[1], k = whole_number(args[2] or '10', 'k', 1, MAX_K), skip = 0, met = {}, items = {}}
-  for n = 3, #args, 2 do
+-- `args[first]` is k.
+local function parse(user, args, first)
+  local page = {user = user, k = whole_number(args[first] or '10', 'k', 1, MAX_K), skip = 0, met = {}, items = {}}
+  for n = first + 1, #args, 2 do
     local name, value = string.lower(args[n]), args[n + 1]
     if name == 'offset' then
       page.skip = whole_number(value, 'offset', 0, MAX_OFFSET)
     elseif value and name == 'category' then
-      page.categories = page.categories or {}
-      table.insert(page.categories, value)
+      page.categories, page.wanted = page.categories or {}, page.wanted or {}
+      if not page.wanted[value] then table.insert(page.categories, value) end
+      page.wanted[value] = true
     elseif value and name == 'exclude' then
       page.met[value], page.excludes = true, true
     elseif value and name == 'more' then
@@ -39,16 +41,14 @@ end
 
 local function in_categories(stored, wanted)
   for _, category in ipairs(stored and cjson.decode(stored) or {}) do
-    for _, name in ipairs(wanted) do
-      if category == name then return true end
-    end
+    if wanted[category] then return true end
   end
   return false
 end
 
 -- The numbers of the items that the user has an event on, retracted ones aside.
 local function seen_items(user)
-  local history, seen = redis.call('GET', '$history' .. user) or '', {}
+  local history, seen = user and redis.call('GET', '$history' .. user) or '', {}
   for at = HEADER_BYTES + 1, #history, ENTRY_BYTES do
     local item = struct.unpack('<i4', history, at + 8)
     seen[item] = string.byte(history, at + ENTRY_BYTES - 1) ~= RETRACT
@@ -76,7 +76,7 @@ local function fill(page, list, is_seen)
       local score = ceiling and tonumber(scores[n]) > tonumber(ceiling) and ceiling or scores[n]
       page.last_score = score
       if hidden[n] == 0 and not met[id] and #items < page.k and not (is_seen and is_seen(place + n))
-          and (not categories or in_categories(categories[n], page.categories)) then
+          and (not categories or in_categories(categories[n], page.wanted)) then
         met[id] = true
         if page.skip > 0 then
           page.skip = page.skip - 1
@@ -92,71 +92,76 @@ end
 
 local function variant_of(user)
   local split = cjson.decode(redis.call('HGET', '$trending', '') or '{"names":["default"]}')
-  local bucket = #split.names > 1 and tonumber(string.sub(redis.sha1hex(split.salt .. user), 1, 8), 16)
+  local bucket = user and #split.names > 1 and tonumber(string.sub(redis.sha1hex(split.salt .. user), 1, 8), 16)
   for n, name in ipairs(split.names) do
     if not bucket or bucket < split.bounds[n] then return name end
   end
 end
 
--- Returns whether one of the trending lists was cut at its stored length.
-local function fill_from_trending(page, fields)
-  local seen, cut = seen_items(page.user), false
+-- Goes on with trending items: overall if asked, then by the page's categories. Notes a list cut at its stored length.
+local function fill_from_trending(page, variant, overall)
+  local seen, fields = seen_items(page.user), {overall and variant or nil}
+  for _, category in ipairs(page.categories or {}) do table.insert(fields, variant .. ':' .. category) end
   for _, field in ipairs(fields) do
+    if #page.items == page.k then return end
     local list, numbers = unpack(redis.call('HMGET', '$trending', field, '#' .. field))
     local function is_seen(place) return seen[struct.unpack('<i4', numbers, 4 * place - 3)] end
-    if list and fill(page, list, is_seen) >= TRENDING_LENGTH then cut = true end
+    local length = list and fill(page, list, is_seen) or 0
+    if length >= TRENDING_LENGTH and (field ~= variant or not page.categories) then page.cut = true end
   end
-  return cut
 end
 
-local function top_up(page, variant)
-  local fields = {variant}
-  for n, category in ipairs(page.categories or {}) do fields[n] = variant .. ':' .. category end
-  return fill_from_trending(page, fields)
-end
-
-local function why_short(page, cut)
-  if cut then return 'the stored lists ran out; the HTTP call goes on through the catalogue' end
+local function why_short(page)
+  if page.cut and not page.more then return 'the stored lists ran out; the HTTP call goes on through the catalogue' end
   if redis.call('EXISTS', '$item_ids') == 0 then return 'no items are known yet' end
   return 'no more items: the others are seen or hidden' .. (page.categories and ', in other categories' or '') ..
     (page.excludes and ', excluded' or '') .. (page.offset > 0 and ', before the offset' or '')
 end
 
-local function head_of(list) return string.match(list, '^{"format":%d+,(.-),"items":%[') end
+local function head_of(list) return string.match(list, '^{"format":%d+,([^[]*),"items":%[') end
 local function model_of(list) return string.match(list, '"model":([^,]*)') end
 
-local function recommend(_, args)
-  local page = parse(args)
-  local list, note, cut = redis.call('GET', '$top' .. page.user), '', false
-  if list then
-    -- A list comes wholly from one model, so during a swap `more` replaces the stored list.
-    if page.more and model_of(page.more) ~= model_of(list) then list = page.more end
-    fill(page, list)
-  else
-    local variant = variant_of(page.user)
-    list = redis.call('HGET', '$trending', variant) or
-      '{"format":0,"model":null,"variant":"' .. variant .. '","source":"trending","items":[]}'
-    if page.more and model_of(page.more) ~= model_of(list) then
-      list = page.more
-    else
-      fill_from_trending(page, {variant})
-    end
+-- A list comes wholly from one model, so during a swap `more` replaces a stored list.
+local function is_outdated(page, list) return page.more and model_of(page.more) ~= model_of(list) end
+
+-- Each of these two fills the page from what is stored, and returns the list whose model and source the reply names.
+local function from_own_list(page, list)
+  if is_outdated(page, list) then return page.more end
+  fill(page, list)
+  local own = #page.items
+  if own < page.k and not page.more then
+    fill_from_trending(page, string.match(list, '"variant":"([^"]*)"'), not page.categories)
+    page.topped_up = #page.items > own and #page.items - own
   end
-  local head, own = head_of(list), #page.items
-  if own < page.k and page.more then
-    fill(page, page.more)
-  elseif own < page.k then
-    cut = top_up(page, string.match(head, '"variant":"([^"]*)"'))
-    local added = #page.items - own
-    if added > 0 then
-      note = ',"topped_up":' .. added .. ',"reason":"the stored list ran out, so the last items are trending ones"'
-    end
-  end
-  if #page.items < page.k then
-    note = (string.match(note, '^,"topped_up":%d+') or '') .. ',"reason":"' .. why_short(page, cut) .. '"'
-  end
-  return '{"user":' .. cjson.encode(page.user) .. ',' .. head .. ',"items":[' .. table.concat(page.items, ',') .. ']' ..
-    note .. '}'
+  return list
 end
 
+local function from_trending(page)
+  local variant = variant_of(page.user)
+  local list = redis.call('HGET', '$trending', variant) or
+    '{"format":0,"model":null,"variant":"' .. variant .. '","source":"trending","items":[]}'
+  if is_outdated(page, list) then return page.more end
+  fill_from_trending(page, variant, true)
+  return list
+end
+
+local function answer(page)
+  local own = page.user and redis.call('GET', '$top' .. page.user)
+  local list = own and from_own_list(page, own) or from_trending(page)
+  if page.more then fill(page, page.more) end
+  local reason = #page.items < page.k and why_short(page) or
+    page.topped_up and 'the stored list ran out, so the last items are trending ones'
+  return '{' .. (page.user and '"user":' .. cjson.encode(page.user) .. ',' or '') .. head_of(list) ..
+    ',"items":[' .. table.concat(page.items, ',') .. ']' .. (page.topped_up and ',"topped_up":' .. page.topped_up or '') ..
+    (reason and ',"reason":"' .. reason .. '"' or '') .. '}'
+end
+
+local function recommend(_, args)
+  if not args[1] or args[1] == '' then error(redis.error_reply('ERR the arguments are a user id and k')) end
+  return answer(parse(args[1], args, 2))
+end
+
+local function trending(_, args) return answer(parse(nil, args, 1)) end
+
 redis.register_function{function_name = '$function', callback = recommend, flags = {'no-writes'}}
+redis.register_function{function_name = '${namespace}_trending', callback = trending, flags = {'no-writes'}}

@@ -1,0 +1,71 @@
+"""The OpenAPI document, made from the msgspec definitions that the routes work with."""
+
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from recsys_stream.api.queries import fields_of
+from recsys_stream.api.services import JSON
+from recsys_stream.serving.replies import Refusal
+
+_DESCRIBED = "x-described"
+_REFUSED = Refusal("the query is not acceptable: Expected `int` >= 1 - at `$.k`")
+_REPLIES = {200: "Done.", 202: "Durable in the log, and not yet applied."}
+
+
+def described(
+    reply: msgspec.Struct, query: type | None = None, body: Any = None, statuses: tuple[int, ...] = (200,)
+) -> dict[str, Any]:
+    """Arguments for a route's decorator. `reply` and `body` are examples, whose types give the schemas.
+
+    A body that is a list stands for one such entry or an array of them.
+    """
+    schemas: dict[str, Any] = {}
+    responses = {str(status): {"description": _REPLIES[status]} | _content(reply, schemas) for status in statuses}
+    responses["default"] = {"description": "Refused."} | _content(_REFUSED, schemas)
+    extra = {"responses": responses, "parameters": _parameters(query) if query else []}
+    if body is not None:
+        extra["requestBody"] = {"required": True} | _content(body, schemas)
+    # As text until `document`, because FastAPI drops every null from what it is given.
+    return {"status_code": statuses[0], "openapi_extra": {_DESCRIBED: msgspec.json.encode([extra, schemas]).decode()}}
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    if app.openapi_schema is None:
+        whole = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+        components = whole.setdefault("components", {})
+        for operations in whole["paths"].values():
+            for operation in operations.values():
+                extra, schemas = msgspec.json.decode(operation.pop(_DESCRIBED, "[{}, {}]"))
+                operation.update(extra)
+                components.setdefault("schemas", {}).update(schemas)
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        app.openapi_schema = whole | {"security": [{"key": []}, {}]}
+    return app.openapi_schema
+
+
+def _content(example: Any, schemas: dict[str, Any]) -> dict[str, Any]:
+    kind = type(example[0] if isinstance(example, list) else example)
+    (schema,), used = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
+    schemas.update(used)
+    if isinstance(example, list):
+        schema = {"anyOf": [schema, {"type": "array", "items": schema}]}
+    return {"content": {JSON: {"schema": schema, "example": msgspec.to_builtins(example)}}}
+
+
+def _parameters(query: type) -> list[dict[str, Any]]:
+    required = {field.name for field in msgspec.structs.fields(query) if field.required}
+    # What a call is about comes first.
+    fields = sorted(fields_of(query).items(), key=lambda field: "examples" not in field[1])
+    return [
+        {
+            "name": name,
+            "in": "query",
+            "required": name in required,
+            "description": schema.pop("description", ""),
+            "schema": schema,
+        }
+        for name, schema in fields
+    ]

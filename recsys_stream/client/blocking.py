@@ -1,0 +1,78 @@
+"""The client whose calls block."""
+
+import threading
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, Self
+
+from recsys_stream.client.calls import Calls, Records
+from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors, redis_failure
+from recsys_stream.store.reads import Page, ran_out
+
+if TYPE_CHECKING:
+    from recsys_stream.broker.kafka import KafkaLog
+
+
+class Client(Calls[Body]):
+    """Threads may share it. With `kafka`, make it after any fork."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._log is not None:
+            log, self._log = self._log, None
+            self._background.run(log.close())
+            self._background.stop()
+        if self._has_redis:
+            self._store.redis.close()
+        if self._url:
+            self._http.close()
+
+    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str) -> None:
+        if redis:
+            from recsys_stream.store.connection import READ_TIMEOUT, Store
+
+            self._store = Store.connect(redis, namespace, READ_TIMEOUT)
+        if http:
+            import httpx
+
+            self._http = httpx.Client(**http)
+        if self._log is not None:
+            self._background = _Background()
+
+    def _send(self, call: Call) -> Body:
+        with http_errors():
+            return answer_in(self._http.request(**call.arguments()))
+
+    def _read(self, page: Page, beyond: Call | None) -> Body:
+        try:
+            body = self._store.redis.execute_command(*page.command(self._store.keys))
+        except Exception as error:
+            raise redis_failure(error, self._store.keys.namespace) from None
+        return self._send(beyond) if beyond and ran_out(body) else decode(body)
+
+    def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:
+        self._background.run(log.append(topic, records))
+        return {"accepted": len(records)}
+
+
+class _Background:
+    """An event loop for Kafka's client. Its thread does not keep a program alive that never closes the client."""
+
+    def __init__(self) -> None:
+        import asyncio
+
+        self._loop, self._submit = asyncio.new_event_loop(), asyncio.run_coroutine_threadsafe
+        self._thread = threading.Thread(target=self._loop.run_forever, name="recsys-kafka", daemon=True)
+        self._thread.start()
+
+    def run(self, work: Coroutine[Any, Any, object]) -> None:
+        self._submit(work, self._loop).result()
+
+    def stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()

@@ -1,0 +1,59 @@
+"""Explanations in terms of ids: which items of a history, and which other signals, make up a listed score."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_stream.online.explanation import REMAINDER
+from recsys_stream.online.ranking import Ranker
+from recsys_stream.schema.arrays import Doubles
+from recsys_stream.schema.interactions import Interactions
+
+CAUSES = 20
+"""The history items that an explanation names by default."""
+OTHER_HISTORY = "other_history"
+_CELLS = 1 << 21
+"""Items times history rows in one block, which bounds the memory."""
+
+
+class Cause(NamedTuple):
+    item: str
+    contribution: float
+
+
+class Explained(NamedTuple):
+    """The contributions in `because` and the values of `parts` add up to `score`."""
+
+    item: str
+    score: float
+    because: list[Cause]
+    parts: dict[str, float]
+
+
+def explained(
+    ranker: Ranker, data: Interactions, listed: Sequence[tuple[str, float]], causes: int
+) -> Iterator[Explained]:
+    """For one user. Each item names its `causes` weightiest history items; the others share one part."""
+    history, step = [ranker.items.ids[item] for item in data.items.tolist()], max(1, _CELLS // max(len(data), 1))
+    for first in range(0, len(listed), step):
+        block = listed[first : first + step]
+        numbers = ranker.items.number(item for item, _ in block)
+        found, places = ranker.explain(data, numbers[numbers >= 0]), np.cumsum(numbers >= 0) - 1
+        for (item, score), number, n in zip(block, numbers, places, strict=True):
+            if number < 0:
+                yield Explained(item, score, [], {REMAINDER: score})
+                continue
+            because, others = _weightiest(found.rows[n], history, causes)
+            parts = {OTHER_HISTORY: others} | {name: float(values[n]) for name, values in found.parts.items()}
+            parts = {name: value for name, value in parts.items() if value and name != REMAINDER}
+            # A listed score is rounded, and the statistics have moved on since it was stored.
+            parts[REMAINDER] = score - sum(cause.contribution for cause in because) - sum(parts.values())
+            yield Explained(item, score, because, parts)
+
+
+def _weightiest(shares: Doubles, history: list[str], count: int) -> tuple[list[Cause], float]:
+    """The largest shares of either sign, most favourable first, and the sum of the others."""
+    by_size = np.argsort(-np.abs(shares), kind="stable")
+    named = [Cause(history[row], float(shares[row])) for row in by_size[:count].tolist() if shares[row]]
+    return sorted(named, key=lambda cause: -cause.contribution), float(shares[by_size[count:]].sum())

@@ -1,0 +1,89 @@
+"""Similar users. Redis holds no vectors, so the process that is asked keeps them, from the first question on.
+
+A question folds in the users whose lists were made last, up to a fixed number, picks a shortlist, and ranks that by
+histories read afresh. So a score is never stale, and an erased user never shows. Everybody is folded in again in the
+background, now and then, which catches those whom the questions passed over.
+"""
+
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from recsys_stream.model.model import Model
+from recsys_stream.model.nearest import Metric
+from recsys_stream.online.history import Histories
+from recsys_stream.online.space import Neighbour, UserSpace, user_vectors
+from recsys_stream.store.connection import Store
+from recsys_stream.store.reads import user_pages
+from recsys_stream.store.users import HEADER_BYTES
+
+_PAGE = 500
+_SPARE = 20
+_REBUILD_SECONDS, _IDLE_PER_WORK = 60.0, 30
+_SWAP_PATIENCE_SECONDS = 2.0
+_LATE_SECONDS = 1.0
+"""A list is dated when its history was read, which is a little before it is stored."""
+
+
+class _Built(NamedTuple):
+    space: UserSpace
+    due_at: float
+
+
+class Neighbours:
+    """For one variant. Threads may share it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._turn = store, threading.Lock()
+        self._builder = ThreadPoolExecutor(1, "neighbours")
+        self._built: _Built | None = None
+        self._building: Future[_Built] | None = None
+        self._seen_until = 0.0
+
+    def near(self, model: Model, user: str, k: int, metric: Metric) -> list[Neighbour]:
+        with self._turn:
+            space, now = self._space(model), self._store.clock()
+            since, self._seen_until = self._seen_until - _LATE_SECONDS, now
+            latest = self._store.redis.zrevrangebyscore(self._store.keys.users, "+inf", since, 0, _PAGE)
+            self._fold_in(space, list({user, *(other.decode() for other in latest)}))
+            while True:
+                shortlist = [neighbour.user for neighbour in space.near(user, k + _SPARE, metric)]
+                if self._fold_in(space, shortlist) <= _SPARE:
+                    break
+        exact = UserSpace(model)
+        self._fold_in(exact, [user, *shortlist])
+        return exact.near(user, k, metric)
+
+    def _space(self, model: Model) -> UserSpace:
+        """After a swap, the last model's vectors pick the shortlist for as long as the new ones take."""
+        swapped = self._built is None or self._built.space.model is not model
+        if self._building is None and (swapped or time.monotonic() > self._built.due_at):  # type: ignore[union-attr]
+            self._building = self._builder.submit(self._build, model)
+            wait([self._building], _SWAP_PATIENCE_SECONDS if swapped else 0)
+        if self._building is not None and (self._built is None or self._building.done()):
+            building, self._building = self._building, None
+            self._built, self._seen_until = building.result(), 0.0
+        assert self._built is not None
+        return self._built.space
+
+    def _build(self, model: Model) -> _Built:
+        began, space = time.monotonic(), UserSpace(model)
+        users = [user for page in user_pages(self._store.redis, self._store.keys) for user in page]
+        space.make_room(users)
+        self._fold_in(space, users)
+        now = time.monotonic()
+        return _Built(space, now + max(_REBUILD_SECONDS, _IDLE_PER_WORK * (now - began)))
+
+    def _fold_in(self, space: UserSpace, users: list[str]) -> int:
+        """Put these users where their histories now place them. Returns how many have no place."""
+        prefix, unplaced = self._store.keys.history, 0
+        for first in range(0, len(users), _PAGE):
+            page = users[first : first + _PAGE]
+            stored = self._store.redis.mget([prefix + user for user in page])
+            histories = Histories.unpack([(value or b"")[HEADER_BYTES:] for value in stored])
+            data = histories.interactions(int(histories.entries["item"].max(initial=0)) + 1)
+            vectors = user_vectors(space.model, data)
+            space.put(page, vectors)
+            unplaced += int((~vectors.any(axis=1)).sum())
+        return unplaced

@@ -1,0 +1,119 @@
+"""The bodies of replies. The read function writes `Listing` too."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+Reason = Annotated[str, Meta(description="Only where the list is shorter than k, or was topped up: why.")]
+ModelName = Annotated[str | None, Meta(description="The model that answered; null until the first is trained.")]
+VariantName = Annotated[str, Meta(description="The arm of the experiment; `default` where none runs.")]
+
+
+class Cause(msgspec.Struct):
+    """An item of the user's history, and its exact share of a score."""
+
+    item: str
+    contribution: float
+
+
+class Entry(msgspec.Struct, gc=False):
+    """A listed item. With `explain`, the contributions in `because` and the values of `parts` add up to `score`."""
+
+    item: str
+    score: float
+    because: list[Cause] | UnsetType = UNSET
+    parts: dict[str, float] | UnsetType = UNSET
+
+
+class Listing(msgspec.Struct, kw_only=True):
+    """Items, best first."""
+
+    user: str | UnsetType = UNSET
+    item: Annotated[str, Meta(description="The item that the others are similar to.")] | UnsetType = UNSET
+    model: ModelName
+    variant: VariantName
+    source: Annotated[str, Meta(description="personal, popularity, trending, guest, similar or onboarding.")]
+    items: list[Entry]
+    reason: Reason | UnsetType = UNSET
+
+
+class Listings(msgspec.Struct):
+    """A list for each user, in the order asked."""
+
+    lists: list[Listing]
+
+
+class SimilarUser(msgspec.Struct):
+    """A user, with their cosine or squared distance."""
+
+    user: str
+    score: float
+
+
+class SimilarUsers(msgspec.Struct):
+    """Users, nearest first."""
+
+    user: str
+    model: ModelName
+    users: list[SimilarUser]
+    reason: Reason | UnsetType = UNSET
+
+
+class Prediction(msgspec.Struct):
+    """A rating within the scale."""
+
+    rating: float
+
+
+class HistoryEntry(msgspec.Struct):
+    """All that stands between a user and one item."""
+
+    item: str
+    rating: float | None
+    timestamp: Annotated[int | float, Meta(description="Epoch seconds of the newest event.")]
+    types: list[str]
+
+
+class History(msgspec.Struct):
+    """One entry an item, oldest first."""
+
+    user: str
+    events: list[HistoryEntry]
+
+
+class CatalogueEntry(msgspec.Struct):
+    """What the catalogue says of an item."""
+
+    item: str
+    title: str | None
+    categories: tuple[str, ...]
+    description: str | None
+    hidden: bool
+
+
+class CatalogueEntries(msgspec.Struct):
+    """An entry for each id, in the order asked. One that the catalogue lacks has empty fields."""
+
+    items: list[CatalogueEntry]
+
+
+class Accepted(msgspec.Struct):
+    """The entries are durable in the log."""
+
+    accepted: int
+    reason: Annotated[str, Meta(description="Only where `wait` gave up: why.")] | UnsetType = UNSET
+
+
+class Problem(msgspec.Struct):
+    """What is wrong with one entry of a request."""
+
+    index: int
+    reason: str
+
+
+class Refusal(msgspec.Struct):
+    """Why a request was refused."""
+
+    error: str
+    errors: list[Problem] | UnsetType = UNSET
