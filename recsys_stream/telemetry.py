@@ -10,7 +10,7 @@ import structlog
 DELAY_BOUNDS = tuple(step * 10.0**power for power in range(-3, 3) for step in (1, 1.5, 2, 3, 5, 7))
 """Upper bounds in seconds. One more bucket holds what is above the last."""
 
-log = structlog.get_logger("recsys_stream")
+log = structlog.get_logger("recsys")
 
 
 def configure_logging(part: str) -> None:
@@ -26,7 +26,7 @@ def configure_logging(part: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(formatter(processors=[formatter.remove_processors_meta, *render], foreign_pre_chain=stamp))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
-    logging.getLogger("recsys_stream").setLevel(logging.INFO)
+    logging.getLogger("recsys").setLevel(logging.INFO)
 
 
 def delay_quantile(counts: Sequence[int], share: float) -> float | None:

@@ -1,6 +1,7 @@
 """What a local Redis and a local Kafka share: a loopback port, a folder of their own, and a wait until ready."""
 
 import errno
+import random
 import socket
 import time
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from recsys_stream.local.process import Child
 
 LOOPBACK = "127.0.0.1"
 
+# Below the ports that the system hands to outgoing connections, one of which could take ours before the server does.
+_ANY_PORTS = range(20_000, 32_000)
 _POLL_SECONDS = 0.02
 _RELEASE_SECONDS = 1.0  # A server that has just been killed holds its port a moment longer.
 _START_SECONDS = 600.0  # Loading a large data folder takes minutes.
@@ -26,7 +29,7 @@ def claim_port(port: int, name: str, option: str) -> int:
     deadline = time.monotonic() + _RELEASE_SECONDS
     while True:
         try:
-            with socket.create_server((LOOPBACK, port)) as listener:
+            with socket.create_server((LOOPBACK, port or random.SystemRandom().choice(_ANY_PORTS))) as listener:
                 return int(listener.getsockname()[1])
         except (OSError, OverflowError) as error:
             if getattr(error, "errno", None) != errno.EADDRINUSE:

@@ -11,6 +11,7 @@ from recsys_stream.store.offsets import claim_offsets
 
 def run_embedded(worker: Worker, stop: threading.Event) -> None:
     reader, upkeep_at = StreamReader(worker.store.redis, worker.store.keys.namespace), 0.0
+    worker.in_step = False
     while not stop.wait(RETRY_SECONDS if worker.waiting else 0):
         with worker.patiently():
             if not worker.in_step:

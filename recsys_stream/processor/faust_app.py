@@ -45,7 +45,6 @@ class _Run:
     def __init__(self, worker: Worker, access: KafkaAccess, cluster: str, datadir: str) -> None:
         namespace = worker.store.keys.namespace
         self._worker, self._cluster, self._log = worker, cluster, KafkaLog(access, namespace)
-        self._failure: BaseException | None = None
         self._lag = 0
         self._app = _App(
             f"{namespace}-worker",
@@ -72,7 +71,7 @@ class _Run:
             while not stop.is_set():
                 await asyncio.sleep(IDLE_SECONDS)
                 failures = [task.exception() for task in tasks if task.done()]
-                for failure in filter(None, (self._failure, self._app.crash_reason, *failures)):
+                for failure in filter(None, (self._consumer.failure, self._app.crash_reason, *failures)):
                     raise failure
         finally:
             for task in tasks:
@@ -87,9 +86,7 @@ class _Run:
                 with self._worker.patiently():
                     self._worker.handle(chunks)
             except Exception as error:
-                # Faust would restart the agent and carry on. Nothing was written, so stopping loses nothing.
-                self._failure = error
-                return
+                self._consumer.failure = error
             self._consumer.handled.set()
 
     async def _keep_up(self) -> None:

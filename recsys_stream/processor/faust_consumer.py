@@ -18,7 +18,7 @@ from faust.types import TP, ConsumerMessage
 from recsys_stream.broker.kafka import client_options, partition_name
 from recsys_stream.broker.log import MAX_CHUNK, Chunk, Record
 from recsys_stream.broker.topics import topic_name
-from recsys_stream.errors import StorageError
+from recsys_stream.errors import RecsysError, StorageError
 from recsys_stream.processor.worker import RETRY_SECONDS, Worker
 from recsys_stream.settings import KafkaAccess
 from recsys_stream.store.offsets import claim_offsets
@@ -50,6 +50,8 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         self.handled = asyncio.Event()
         self.handled.set()
         self.polled_at = time.monotonic()
+        self.failure: Exception | None = None
+        """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
         self._positions: dict[TopicPartition, int] = {}
         super().__init__(*args, **kwargs)
 
@@ -73,9 +75,16 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
         await self.handled.wait()
+        if self.failure:
+            await self.sleep(timeout)
+            return
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
-        chunks = await self._fetch(timeout) if self.worker.in_step else await self._resume()
+        try:
+            chunks = await self._fetch(timeout) if self.worker.in_step else await self._resume()
+        except RecsysError as error:
+            self.failure = error
+            return
         self.polled_at = time.monotonic()
         if chunks:
             self.handled.clear()

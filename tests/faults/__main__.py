@@ -1,0 +1,27 @@
+"""The long fault run: `python -m tests.faults`."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from tests.faults.scenario import run_faults
+
+parser = argparse.ArgumentParser(description="Stream events through real Kafka and Redis while faults strike.")
+parser.add_argument("--events", type=int, default=1_000_000)
+parser.add_argument("--faults", type=int, default=200)
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--keep", type=Path, help="a new folder in which to leave the data and the logs")
+options = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = options.keep or Path(scratch)
+    report = run_faults(folder, options.events, options.faults, options.seed, lambda line: print(line, flush=True))
+print(f"\n{report.faults.total()} faults over {report.events:,} synthetic events: {dict(report.faults)}")
+print(f"lost {report.lost}, counted twice {report.counted_twice}, wrong item counts {report.wrong_counts}")
+if report.recoveries:
+    print(
+        f"lists fresh after a worker's death: median {median(report.recoveries):.1f} s, worst {max(report.recoveries):.1f} s"
+    )
+sys.exit(bool(report.lost or report.counted_twice or report.wrong_counts))
