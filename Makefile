@@ -1,19 +1,21 @@
 PYTHON ?= python3
+COMPOSE ?= docker compose
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALL_PROJECT := $(INSTALL) --constraint constraints.txt --editable
 REQUIREMENTS := pyproject.toml constraints.txt
 
-.PHONY: help install demo lint test bench lock
+.PHONY: help install demo lint test browser check-infra bench lock
 .NOTPARALLEL:
 
 help:
-	@echo "make demo      show a list change as ratings arrive (options: ARGS='--kafka local')"
-	@echo "make install   create .venv with the package and its development tools"
-	@echo "make lint      check style, types and the direction of imports"
-	@echo "make test      lint, then test against real Kafka and Redis (options for pytest: ARGS='-k kafka')"
-	@echo "make bench     measure against other libraries"
-	@echo "make lock      pin the dependencies in constraints.txt (ARGS=--upgrade moves them to the newest)"
+	@echo "make demo         show a list change as ratings arrive (options: ARGS='--kafka local')"
+	@echo "make install      create .venv with the package and its development tools"
+	@echo "make lint         check style, types and the direction of imports"
+	@echo "make test         lint, then test against real Kafka and Redis (options for pytest: ARGS='-k kafka')"
+	@echo "make check-infra  check the compose and Prometheus files (needs docker compose and promtool)"
+	@echo "make bench        measure against other libraries"
+	@echo "make lock         pin the dependencies in constraints.txt (ARGS=--upgrade moves them to the newest)"
 
 install: .venv/.dev
 
@@ -26,8 +28,22 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint browser
 	$(BIN)/pytest $(ARGS)
+
+# The dashboard's tests use the Chromium on PATH. Without one, root on Debian gets Debian's, and others Playwright's.
+browser: .venv/.dev
+	@if command -v chromium >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release; then \
+		echo "Installing Debian's chromium"; \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null; \
+	else $(BIN)/playwright install --only-shell chromium; fi
+
+check-infra:
+	RECSYS_API_KEY=any $(COMPOSE) --profile monitoring config --quiet
+	promtool check config --syntax-only infra/prometheus/prometheus.yml
+	promtool check rules infra/prometheus/alerts.yml
+	promtool test rules infra/prometheus/alerts.test.yml
 
 # These two variables override OpenBLAS's choice of code for the CPU, which slows NumPy for us and the peers alike.
 bench: .venv/.peers

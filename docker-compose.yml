@@ -3,7 +3,13 @@
 #   export RECSYS_API_KEY=$(openssl rand -hex 24)
 #   docker compose up --build --wait
 #
-# The API (8000), Kafka (9092) and Redis (6379) are published on loopback only: Kafka and Redis have no password here.
+# With Prometheus, which scrapes with the read key, and Grafana, whose user is `admin`:
+#
+#   export RECSYS_READ_KEY=$(openssl rand -hex 24) GRAFANA_PASSWORD=$(openssl rand -hex 12)
+#   docker compose --profile monitoring up --build --wait
+#
+# The API (8000), Kafka (9092), Redis (6379), Prometheus (9090) and Grafana (3000) are published on loopback only:
+# Kafka, Redis and Prometheus have no password here.
 name: recsys-stream
 
 x-recsys: &recsys
@@ -78,6 +84,12 @@ services:
     command: [worker]
     deploy:
       replicas: 2
+    healthcheck:
+      test: [CMD, recsys-stream, health, worker]
+      interval: 15s
+      timeout: 10s
+      # A new container first compiles the kernels.
+      start_period: 5m
 
   api:
     <<: *recsys
@@ -85,19 +97,68 @@ services:
     environment:
       <<: *settings
       RECSYS_API_KEY: ${RECSYS_API_KEY:?set it to the secret that callers of the HTTP API must send}
+      RECSYS_READ_KEY: ${RECSYS_READ_KEY:-}
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s
       timeout: 5s
-      start_period: 2m
+      start_period: 5m
 
   retrain:
     <<: *recsys
     command: [retrain, --every, 1h]
+    healthcheck:
+      test: [CMD, recsys-stream, health, retrain]
+      interval: 1m
+      timeout: 30s
+      start_period: 5m
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    secrets: [read_key]
+    volumes:
+      - ./infra/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+      start_period: 1m
+
+  grafana:
+    image: grafana/grafana:12.0.2
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:3000:3000
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/grafana_password
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/recsys-stream.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    secrets: [grafana_password]
+    volumes:
+      - ./infra/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./infra/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+      start_period: 1m
+
+secrets:
+  grafana_password:
+    environment: GRAFANA_PASSWORD
+  read_key:
+    environment: RECSYS_READ_KEY
 
 volumes:
+  grafana:
   kafka:
   models:
+  prometheus:
   redis:

@@ -1,11 +1,44 @@
 """What operators and their tools ask."""
 
-from fastapi import APIRouter, Request, Response
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
+import redis
+from fastapi import APIRouter, FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.concurrency import run_in_threadpool
+
+from recsys_stream.api import dashboard
+from recsys_stream.api import operating_examples as examples
+from recsys_stream.api.openapi import described
 from recsys_stream.api.services import reply, services
+from recsys_stream.serving.activity import SAMPLE_SECONDS, Activity, Samples
+from recsys_stream.serving.alerts import with_alerts
+from recsys_stream.serving.experiments import read_report
+from recsys_stream.serving.health import outages, read_workers
+from recsys_stream.serving.metrics import render_metrics
+from recsys_stream.serving.status import read_status
 from recsys_stream.store.config import decode_config
 
-router = APIRouter(tags=["Operating"])
+
+@asynccontextmanager
+async def _sampling(app: FastAPI) -> AsyncIterator[None]:
+    app.state.activity = activity = Activity()
+
+    async def sample() -> None:
+        while True:
+            with suppress(redis.RedisError):
+                await run_in_threadpool(activity.sample, app.state.services.reader.store)
+            await asyncio.sleep(SAMPLE_SECONDS)
+
+    sampling = asyncio.create_task(sample())
+    yield
+    sampling.cancel()
+
+
+router = APIRouter(tags=["Operating"], lifespan=_sampling)
+router.include_router(dashboard.router)
 
 
 @router.get("/readyz")
@@ -15,3 +48,39 @@ async def readyz(request: Request) -> Response:
     decode_config(await found.store.redis.get(found.store.keys.config))
     await found.publisher.log.ping()
     return reply({"ready": True})
+
+
+@router.get("/healthz")
+def healthz(request: Request) -> Response:
+    """200 while workers apply events, else 503 with the reason. It needs no key, so it names no host."""
+    try:
+        reasons = [outage.message for outage in outages(read_workers(services(request).reader.store))]
+    except redis.RedisError:
+        reasons = ["Redis does not answer."]
+    return reply({"healthy": False, "reason": reasons[0]}, 503) if reasons else reply({"healthy": True})
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(request: Request) -> Response:
+    """The status in Prometheus's text format. Any one API process reports on the whole system."""
+    found = services(request)
+    return Response(render_metrics(read_status(found.system, found.reader.store)), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/status", **described(examples.STATUS))
+def status(request: Request) -> Response:
+    """Alerts, counts, workers, models, retrains and the newest dead letters."""
+    found = services(request)
+    return reply(with_alerts(read_status(found.system, found.reader.store)))
+
+
+@router.get("/v1/activity", **described(examples.ACTIVITY))
+async def activity(request: Request) -> Response:
+    """Throughput, lag and delay over the last few minutes, oldest first."""
+    return reply(Samples(list(request.app.state.activity.samples)))
+
+
+@router.get("/v1/experiments", **described(examples.EXPERIMENT))
+def experiments(request: Request) -> Response:
+    """Each variant's take-up and its difference to the first, with intervals over users. It reads all their counts."""
+    return reply(read_report(services(request).reader.store))
