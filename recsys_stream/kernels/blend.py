@@ -66,12 +66,15 @@ def write_lists(
     allowed: Mask,
     order: Ints,
     lists: tuple[Ints, Floats, Ints],
+    first: int,
 ) -> None:
     """Each user's best unseen items that are allowed: the candidates first, then the rest by `scores`.
 
-    `picked` is (candidates, how many, their blended scores). Items past the end of `allowed` are allowed.
+    `picked` is (candidates, how many, their blended scores). Items past the end of `allowed` are allowed. These users'
+    `lists` begin at row `first`.
     """
     (candidates, counts, blended), (starts, items, seen), (listed, values, lengths) = picked, rows, lists
+    listed, values, lengths = listed[first:], values[first:], lengths[first:]
     k, own, ties = listed.shape[1], np.empty(blended.shape[1], np.float32), np.empty(blended.shape[1], np.int32)
     for user in range(len(scores)):
         count, row = counts[user], scores[user]

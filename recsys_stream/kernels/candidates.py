@@ -3,129 +3,134 @@
 import numpy as np
 
 from recsys_stream.kernels import signals as s
-from recsys_stream.kernels.changes import COMPANY
+from recsys_stream.kernels.changes import COMPANY, NEAR, NEAR_STEPS
 from recsys_stream.kernels.jit import inline, kernel
-from recsys_stream.kernels.profiles import (
-    DISLIKED,
-    LATEST,
-    LONG_TERM,
-    MEMORY,
-    RECENT,
-    SITUATION,
-    Profiles,
-    dot,
-    factors_of,
-)
-from recsys_stream.kernels.signals import Catalogue, item_signals
+from recsys_stream.kernels.profiles import DISLIKED, FOLDED, LASTING, LATEST, MEMORY, RECENT, Profiles
+from recsys_stream.kernels.signals import Factors, Ratings, item_signals
 from recsys_stream.kernels.topk import select_k
-from recsys_stream.kernels.trends import FOLLOWERS_WRITTEN, RING, USERS_WRITTEN, Trends
+from recsys_stream.kernels.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
 
-_BY_STEP = np.array([0, *np.arange(1, 8) ** -0.5], np.float32)
 _N_SIGNALS = len(s.SIGNALS)
+
+# A ring entry's strength, by its low bits. A far step also stands for the skipped steps around it.
+_BY_PLACE = np.append(0, NEAR_STEPS**-0.25).astype(np.float32)
+_LEAST_SHARE = 0.01
 
 
 @kernel
 def pick_candidates(
-    trends: Trends,
-    catalogue: Catalogue,
+    tables: tuple[Trends, Factors, Ratings, tuple[Longs, Ints, Floats]],
+    first_stage: tuple[Floats, Floats, Ints],
     rows: tuple[Longs, Ints, Mask],
     profiles: Profiles,
-    ratings: Floats,
-    first_stage: tuple[Floats, Floats],
+    rating_vectors: Floats,
     scores: Floats,
     candidates: Ints,
     select: bool,
 ) -> tuple[Ints, Floats]:
     """Turn `scores` from products with the users' queries into first-stage scores, and describe the candidates.
 
-    `rows` are (starts, items, seen), and `first_stage` the trending scores and the weights. Unless `select` is set,
-    `candidates` are given. Returns how many each user has, and signals[user, signal, candidate].
+    `first_stage` is (trending scores, weights, order of ties), and `rows` are (starts, items, seen). Unless `select`
+    is set, `candidates` are given. Returns how many each user has, and signals[user, signal, candidate].
     """
+    (trends, factors, ratings, follows), (trending, weights, order) = tables, first_stage
     (starts, items, seen), (n_users, width) = rows, candidates.shape
-    counts, signals = np.full(n_users, width, np.int32), np.empty((n_users, _N_SIGNALS, width), np.float32)
-    near, held = np.empty((4, scores.shape[1]), np.float32), np.empty(len(items), np.float32)
+    counts, signals = np.empty(n_users, np.int32), np.empty((n_users, _N_SIGNALS, width), np.float32)
+    near = np.empty((3, scores.shape[1]), np.float32)
     for user in range(n_users):
-        first, end, row = starts[user], starts[user + 1], scores[user]
-        _gather_follows(trends, catalogue, items[max(first, end - MEMORY) : end], profiles.shares[user], near)
-        _first_stage(first_stage[0], first_stage[1], near, row)
-        if select:
-            for n in range(first, end):
-                held[n], row[items[n]] = row[items[n]], -np.inf if seen[n] else row[items[n]]
-            best = select_k(row, width, catalogue.order)
-            for n in range(first, end):
-                row[items[n]] = held[n]
-            counts[user] = len(best)
-            for n in range(width):
-                candidates[user, n] = best[n] if n < len(best) else 0
-        item_signals(trends, catalogue, candidates[user], signals[user])
-        _factor_signals(catalogue, profiles, user, ratings[user, :-1], candidates[user], signals[user])
-        _history_signals(near, profiles.contexts[user], profiles.shares[user], candidates[user], signals[user])
+        first, end, chosen = starts[user], starts[user + 1], candidates[user]
+        _gather_follows(trends, follows, items[max(first, end - MEMORY) : end], profiles.shares[user], near)
+        _add_to_taste(trending, weights, near, scores[user])
+        counts[user] = _select(scores[user], items[first:end], seen[first:end], order, chosen) if select else width
+        item_signals(trends, factors.known, ratings, chosen, signals[user])
+        _taste_signals(factors, profiles.directions[user], profiles.scales[user], chosen, signals[user])
+        _other_signals(ratings, rating_vectors[user], near, chosen, signals[user])
     return counts, signals
 
 
 @inline
-def _gather_follows(trends: Trends, catalogue: Catalogue, items: Ints, shares: Floats, near: Floats) -> None:
-    """Sum the neighbours of the remembered rows: in the follow table, then in the live rings."""
+def _gather_follows(
+    trends: Trends, follows: tuple[Longs, Ints, Floats], items: Ints, shares: Floats, near: Floats
+) -> None:
+    """Sum the neighbours of the remembered rows: in the follow table, twice, and in the live rings."""
+    (starts, neighbours, strengths), rings = follows, trends.rings
     near[:] = 0
     for row in range(len(items)):
         item, latest, recent = items[row], shares[LATEST, row], shares[RECENT, row]
-        if recent == 0:
-            continue
-        if item + 1 < len(catalogue.follow_starts):
-            for n in range(np.uint64(catalogue.follow_starts[item]), np.uint64(catalogue.follow_starts[item + 1])):
-                other, strength = np.uint32(catalogue.follow_items[n]), catalogue.follow_strengths[n]
+        if recent > 0 and item + 1 < len(starts):
+            for n in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
+                other, strength = np.uint32(neighbours[n]), strengths[n]
                 near[0, other] += latest * strength
                 near[1, other] += recent * strength
-        ring = trends.rings[item]
-        before, after = min(ring[USERS_WRITTEN] * COMPANY, RING), min(ring[FOLLOWERS_WRITTEN], RING)
-        scale = np.float32(1) / np.sqrt(np.float32(before + after + 24))
-        for start, count, weight in ((0, before, np.float32(0.5) * scale), (RING, after, scale)):
-            for n in range(np.uint64(start), np.uint64(start + count)):
-                other, strength = np.uint32(ring[n] >> 3), weight * _BY_STEP[np.uint32(ring[n] & 7)]
-                near[2, other] += latest * strength
-                near[3, other] += recent * strength
+        if latest > _LEAST_SHARE:
+            users, followers = min(rings[item, USERS], trends.seats), min(rings[item, FOLLOWERS], trends.seats * NEAR)
+            share = np.float32(latest / np.sqrt(users * NEAR + followers + 24))
+            for seat in range(users):
+                _add_entries(rings, item, FIRST_ENTRY + seat * COMPANY, np.int64(NEAR), share / np.float32(2), near)
+            _add_entries(rings, item, FIRST_ENTRY + trends.seats * COMPANY, followers, share, near)
 
 
 @inline
-def _first_stage(trending: Floats, weights: Floats, near: Floats, scores: Floats) -> None:
-    taste, table, live = weights[s.TASTE], weights[s.FOLLOWS], weights[s.FOLLOWS + 2]
+def _add_entries(rings: Ints, item: int, first: int, count: int, share: np.float32, near: Floats) -> None:
+    for n in range(np.uint64(first), np.uint64(first + count)):
+        entry = np.uint32(rings[np.uint32(item), n])
+        near[2, np.uint32(entry >> STEP_BITS)] += share * _BY_PLACE[np.uint32(entry & (1 << STEP_BITS) - 1)]
+
+
+@inline
+def _add_to_taste(trending: Floats, weights: Floats, near: Floats, scores: Floats) -> None:
+    taste, table, live = weights[s.TASTE], weights[s.FOLLOWS], weights[s.LIVE_FOLLOWS]
     for item in range(len(scores)):
         follows = table * np.sqrt(near[0, item]) + live * np.sqrt(near[2, item])
         scores[item] = trending[item] + taste * scores[item] + follows
 
 
 @inline
-def _factor_signals(
-    catalogue: Catalogue, profiles: Profiles, user: int, rating: Floats, items: Ints, signals: Floats
-) -> None:
-    directions, (gain, mean, disliked) = profiles.directions[user], profiles.scales[user]
+def _select(scores: Floats, items: Ints, seen: Mask, order: Ints, chosen: Ints) -> int:
+    """Fill `chosen` with the best unseen items, and then with item 0. Returns how many are real."""
+    held = np.empty(len(items), np.float32)
     for n in range(len(items)):
-        factors = factors_of(catalogue, items[n])
-        norm = latest = recent = taste = against = np.float32(0)
-        for k in range(len(factors)):
-            norm += factors[k] * factors[k]
-            latest += factors[k] * directions[LATEST, k]
-            recent += factors[k] * directions[RECENT, k]
-            taste += factors[k] * directions[LONG_TERM, k]
-            against += factors[k] * directions[DISLIKED, k]
-        inverse = np.float32(1) / np.sqrt(norm + np.float32(1e-30))
-        signals[s.TASTE, n], signals[s.TASTE_ANGLE, n] = taste * gain - mean, taste * inverse
-        signals[s.LATEST_TASTE, n], signals[s.RECENT_TASTE, n] = latest * inverse, recent * inverse
-        signals[s.AVERSION, n] = max(disliked * against - (1 - disliked) * max(taste, 0), 0) * inverse
-        rated = items[n] < len(catalogue.rating)
-        signals[s.PERSONAL, n] = dot(catalogue.rating[items[n]], rating) * catalogue.rating_unit if rated else 0
+        held[n], scores[items[n]] = scores[items[n]], -np.inf if seen[n] else scores[items[n]]
+    best = select_k(scores, len(chosen), order)
     for n in range(len(items)):
-        signals[s.TASTE_ROOT, n] = signals[s.TASTE, n] / np.sqrt(np.float32(1) + abs(signals[s.TASTE, n]))
+        scores[items[n]] = held[n]
+    for n in range(len(chosen)):
+        chosen[n] = best[n] if n < len(best) else 0
+    return len(best)
 
 
 @inline
-def _history_signals(near: Floats, context: Floats, shares: Floats, items: Ints, signals: Floats) -> None:
-    for kind in range(len(near)):
-        for n in range(len(items)):
-            signals[s.FOLLOWS + kind, n] = np.sqrt(near[kind, np.uint32(items[n])])
-    has_past = dot(shares[RECENT], shares[RECENT]) > 0
-    for gap in range(2 * len(s.TRAITS)):
-        own, trait, gaps = context[SITUATION + gap], signals[s.TRAITS[gap % len(s.TRAITS)]], signals[s.GAPS + gap]
-        for n in range(len(items)):
-            gaps[n] = abs(trait[n] - own) if has_past else np.float32(0)
+def _taste_signals(factors: Factors, directions: Floats, scales: Floats, items: Ints, signals: Floats) -> None:
+    known, taste, _, _, placed_rows, placed, audiences = factors
+    gain, mean, disliked = scales[0], scales[1], scales[2]
+    for n in range(len(items)):
+        item = np.uint32(items[n])
+        own = taste[item] if item < min(len(known), len(taste)) and known[item] else placed[placed_rows[item]]
+        square = latest = lasting = folded = against = latest_audience = lasting_audience = np.float32(0)
+        for k in range(len(own)):
+            square += own[k] * own[k]
+            latest += own[k] * directions[LATEST, k]
+            lasting += own[k] * directions[LASTING, k]
+            folded += own[k] * directions[FOLDED, k]
+            against += own[k] * directions[DISLIKED, k]
+            latest_audience += audiences[item, k] * directions[LATEST, k]
+            lasting_audience += audiences[item, k] * directions[LASTING, k]
+        inverse, standard = np.float32(1) / np.sqrt(square + np.float32(1e-30)), folded * gain - mean
+        signals[s.TASTE, n], signals[s.TASTE_ROOT, n] = standard, standard / np.sqrt(np.float32(1) + abs(standard))
+        signals[s.TASTE_ANGLE, n] = folded * inverse
+        signals[s.LATEST_TASTE, n], signals[s.LASTING_TASTE, n] = latest * inverse, lasting * inverse
+        signals[s.LATEST_AUDIENCE, n], signals[s.LASTING_AUDIENCE, n] = latest_audience, lasting_audience
+        signals[s.AVERSION, n] = max(disliked * against - (1 - disliked) * max(folded, 0), 0) * inverse
+
+
+@inline
+def _other_signals(ratings: Ratings, vector: Floats, near: Floats, items: Ints, signals: Floats) -> None:
+    factors = ratings.factors
+    for n in range(len(items)):
+        item, personal = np.uint32(items[n]), np.float32(0)
+        for k in range(factors.shape[1] if item < len(factors) and ratings.unit else 0):
+            personal += factors[item, k] * vector[k]
+        signals[s.PERSONAL, n] = personal * ratings.unit
+        for kind in range(3):
+            signals[s.FOLLOWS + kind, n] = np.sqrt(near[kind, item])

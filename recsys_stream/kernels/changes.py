@@ -3,10 +3,15 @@
 import numpy as np
 
 from recsys_stream.kernels.jit import inline, kernel
-from recsys_stream.kernels.rows import positions, rating_in
+from recsys_stream.kernels.rows import depths_of, rating_in
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
 
-COMPANY = 6
+# A change carries some of the user's earlier items: those these many rows back, and as many from all over the history.
+NEAR_STEPS = np.array([1, 2, 3, 5, 8, 12, 18, 27])
+NEAR = len(NEAR_STEPS)
+COMPANY = 2 * NEAR
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 CHANGE = np.dtype(
     [
@@ -16,8 +21,7 @@ CHANGE = np.dtype(
         ("implicit", "<f4", 2),  # the weight of the row's events other than a rating, before and after
         ("rating", "<f4", 2),  # before and after; NaN for none
         ("depth", "<f4"),  # rows before this one in the history
-        ("streak", "<f4"),  # and in the session
-        ("company", "<i4", COMPANY),  # the items of the rows just before, nearest first; -1 for none
+        ("company", "<i4", COMPANY),  # some items that the user chose earlier; -1 for none
         ("company_ratings", "<f4", COMPANY),
     ]
 )
@@ -58,7 +62,7 @@ def differing_rows(before: Columns, after: Columns) -> Longs:
 
 @kernel
 def describe_changes(found: Longs, before: Columns, after: Columns, by_kinds: Floats, changes: Records) -> None:
-    depths, streaks = positions(after[0], after[4])
+    depths = depths_of(after[0], after[4])
     for n in range(len(found)):
         change, user, old, new = changes[n], found[n, 0], found[n, 1], found[n, 2]
         change["count"] = (new >= 0) - (old >= 0)
@@ -68,18 +72,22 @@ def describe_changes(found: Longs, before: Columns, after: Columns, by_kinds: Fl
                 change["item"], change["time"] = items[row], times[row]
                 change["implicit"][side] = by_kinds[kinds[row]]
                 change["rating"][side] = rating_in(kinds[row], ratings[row])
-        if new >= 0:
-            change["depth"], change["streak"] = depths[new], streaks[new]
+        change["depth"] = depths[new] if new >= 0 else 0
         _note_company(change, after, by_kinds, after[0][user], new)
 
 
 @inline
 def _note_company(change: Records, after: Columns, by_kinds: Floats, first: int, row: int) -> None:
+    """The rows at NEAR_STEPS before `row`, then an even sample of all before it, which starts elsewhere each time."""
     _, items, kinds, ratings, _ = after
-    for step in range(COMPANY):
-        other = row - 1 - step
-        change["company"][step] = -1
-        if other >= first:
+    earlier, phase = row - first, (row - first) * _GOLDEN % 1
+    for seat in range(COMPANY):
+        if seat < NEAR:
+            other = row - NEAR_STEPS[seat]
+        else:
+            other = first + int((seat - NEAR + phase) * max(earlier / (COMPANY - NEAR), 1))
+        change["company"][seat] = -1
+        if first <= other < row:
             implicit, rating = by_kinds[kinds[other]], rating_in(kinds[other], ratings[other])
             if implicit > 0 or (implicit == 0 and not np.isnan(rating)):
-                change["company"][step], change["company_ratings"][step] = items[other], rating
+                change["company"][seat], change["company_ratings"][seat] = items[other], rating

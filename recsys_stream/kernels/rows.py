@@ -4,10 +4,9 @@ import numpy as np
 
 from recsys_stream.kernels.jit import inline, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Longs
-from recsys_stream.schema.event import SECOND, Kind
+from recsys_stream.schema.event import Kind
 
 RATED = 1 << Kind.RATING
-SESSION_GAP = 1800 * SECOND
 
 # Places on the rating scale, from 0 to 1. Two stars of five are below the first, and four stars reach the second.
 _INDIFFERENT, _LIKED = 0.35, 0.75
@@ -40,19 +39,14 @@ def weigh_rows(kinds: Bytes, ratings: Floats, by_kinds: Floats, low: float, high
 
 
 @kernel
-def positions(starts: Longs, times: Longs) -> tuple[Floats, Floats]:
-    """How many rows come before each row, in its history and in its session. Rows of one time share the mean."""
-    depths, streaks = np.empty(len(times), np.float32), np.empty(len(times), np.float32)
+def depths_of(starts: Longs, times: Longs) -> Floats:
+    """How many rows come before each row in its history. Rows of one time have no order, so they share the mean."""
+    depths = np.empty(len(times), np.float32)
     for user in range(len(starts) - 1):
-        first = session = starts[user]
-        while first < starts[user + 1]:
-            end = first + 1
-            while end < starts[user + 1] and times[end] == times[first]:
-                end += 1
-            if first > session and times[first] - times[first - 1] > SESSION_GAP:
-                session = first
-            middle = (first + end - 1) / 2
-            for row in range(first, end):
-                depths[row], streaks[row] = middle - starts[user], middle - session
-            first = end
-    return depths, streaks
+        first = starts[user]
+        for end in range(first + 1, starts[user + 1] + 1):
+            if end == starts[user + 1] or times[end] != times[first]:
+                for row in range(first, end):
+                    depths[row] = (first + end - 1) / 2 - starts[user]
+                first = end
+    return depths

@@ -5,88 +5,90 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.kernels.jit import inline, kernel
-from recsys_stream.kernels.trends import ALL_TIME, BORN, COUNT, LEVELS, NOW, ROWS, Trends
-from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
+from recsys_stream.kernels.trends import BORN, COUNT, LEVELS, NOW, RATING_COUNT, RATING_SUM, ROWS, Trends
+from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 
 SIGNALS = (
     *("popular_now", "popular_lately", "popular_this_season", "popular_this_era", "popular_ever"),
-    *("popular_with_newcomers", "popular_in_brief_visits_lately", "popular_in_brief_visits", "liked", "noticed"),
-    *("age", "youth", "unknown_to_model", "item_bias"),
-    *("taste", "taste_root", "taste_angle", "latest_taste", "recent_taste", "personal_rating"),
-    *("follows_latest", "follows_recent", "live_follows_latest", "live_follows_recent"),
-    *("latest_popularity_gap", "latest_age_gap", "latest_bias_gap", "latest_trend_gap"),
-    *("usual_popularity_gap", "usual_age_gap", "usual_bias_gap", "usual_trend_gap"),
-    "aversion",
+    *("popular_with_newcomers", "age", "youth", "unknown_to_model", "item_bias"),
+    *("taste", "taste_root", "taste_angle", "latest_taste", "lasting_taste", "latest_audience", "lasting_audience"),
+    *("personal_rating", "follows_latest", "follows_recent", "live_follows", "aversion"),
 )
-AGE, YOUTH, UNKNOWN, BIAS = range(LEVELS, LEVELS + 4)
-ITEM_SIGNALS = LEVELS + 4
-TASTE, TASTE_ROOT, TASTE_ANGLE, LATEST_TASTE, RECENT_TASTE, PERSONAL = range(ITEM_SIGNALS, ITEM_SIGNALS + 6)
-FOLLOWS, GAPS, AVERSION = PERSONAL + 1, PERSONAL + 5, len(SIGNALS) - 1
+AGE, YOUTH, UNKNOWN, BIAS, TASTE, TASTE_ROOT, TASTE_ANGLE, LATEST_TASTE, LASTING_TASTE = range(LEVELS, LEVELS + 9)
+LATEST_AUDIENCE, LASTING_AUDIENCE, PERSONAL, FOLLOWS, _, LIVE_FOLLOWS, AVERSION = range(LEVELS + 9, len(SIGNALS))
 
-TRAITS = (ALL_TIME, AGE, BIAS, 2)
-"""The item signals in which users tend to stay close to their own past."""
-
+# Popularity below this many events counts for little.
 _FLOOR = np.log(0.3)
+_YOUNG = np.float32(0.02)
 
 
-class Catalogue(NamedTuple):
-    """What the model and the live state hold for each item. Arrays may stop short of the newest items."""
+class Factors(NamedTuple):
+    """Taste factors from the model, for the `known` items, and what the live statistics add."""
 
     known: Mask
     taste: Floats
-    rating: Floats
-    rating_unit: float
-    follow_starts: Longs
-    follow_items: Ints
-    follow_strengths: Floats
+    inverse_lengths: Floats
+    usual: Floats
     placed_rows: Ints
     placed: Floats
+    audiences: Floats
+
+
+class Ratings(NamedTuple):
+    """The parts of the rating head that ranking uses. `unit` is one over the deviation of ratings."""
+
+    factors: Floats
     biases: Floats
-    order: Ints
+    counts: Longs
+    sums: Doubles
+    mean: float
+    unrated_bias: float
+    shrinkage: float
+    unit: float
 
 
 @inline
 def soften(excess: float) -> np.float32:
     """About log(1 + eˣ), from a square root, which vectorises. Its slow tail still tells old events from older."""
-    x = np.float32(max(excess, -40.0))
+    x = max(np.float32(excess), np.float32(-40))
     return np.float32(0.5) * (x + np.sqrt(x * x + np.float32(2)))
-
-
-@inline
-def is_known(catalogue: Catalogue, item: int) -> bool:
-    return item < len(catalogue.known) and bool(catalogue.known[item])
 
 
 @kernel
 def trending_scores(trends: Trends, known: Mask, weights: Floats, n_items: int) -> Floats:
     """Each item's weighted popularities, or -inf for an item that may not be listed."""
-    scores, counts = np.zeros(n_items, np.float32), trends.tallies[COUNT]
+    scores, counts = np.empty(n_items, np.float32), trends.tallies[COUNT]
+    for item in range(n_items):
+        scores[item] = np.float32(0) if counts[item] > 0 else np.float32(-np.inf)
+    for item in range(min(len(known), n_items)):
+        scores[item] = np.float32(0) if known[item] else scores[item]
     for level in range(LEVELS):
         totals, offset, weight = trends.totals[level], trends.rates[level] * trends.clock[NOW] + _FLOOR, weights[level]
         if weight != 0:
             for item in range(n_items):
                 scores[item] += weight * soften(totals[item] - offset)
-    for item in range(n_items):
-        if counts[item] <= 0 and not (item < len(known) and known[item]):
-            scores[item] = -np.inf
     return scores
 
 
-@kernel
-def item_signals(trends: Trends, catalogue: Catalogue, items: Ints, signals: Floats) -> None:
-    """Fill the first ITEM_SIGNALS rows of `signals`, a column for each item."""
+@inline
+def item_signals(trends: Trends, known: Mask, ratings: Ratings, items: Ints, signals: Floats) -> None:
+    """Fill the rows of `signals` up to BIAS, a column for each item."""
+    totals, tallies, now = trends.totals, trends.tallies, trends.clock[NOW]
     for level in range(LEVELS):
-        totals, offset = trends.totals[level], trends.rates[level] * trends.clock[NOW] + _FLOOR
-        row = signals[level]
+        offset = trends.rates[level] * now + _FLOOR
         for n in range(len(items)):
-            row[n] = totals[np.uint32(items[n])] - offset
+            signals[level, n] = totals[level, np.uint32(items[n])] - offset
         for n in range(len(items)):
-            row[n] = soften(row[n])
-    now, per_row = trends.clock[NOW], 1 / (trends.clock[ROWS] + 1)
+            signals[level, n] = soften(signals[level, n])
     for n in range(len(items)):
         item = np.uint32(items[n])
-        signals[AGE, n] = max(now - trends.totals[BORN, item], 0.0) * per_row
-        signals[UNKNOWN, n] = not is_known(catalogue, item)
-        signals[BIAS, n] = catalogue.biases[item] * catalogue.rating_unit if item < len(catalogue.biases) else 0
-    for n in range(len(items)):
-        signals[YOUTH, n] = np.float32(0.02) / (np.float32(0.02) + signals[AGE, n])
+        signals[AGE, n] = max(now - totals[BORN, item], 0.0) / (trends.clock[ROWS] + 1)
+        signals[YOUTH, n] = _YOUNG / (_YOUNG + signals[AGE, n])
+        signals[UNKNOWN, n] = not (item < len(known) and known[item])
+        bias, count, total = ratings.unrated_bias, 0, 0.0
+        if item < len(ratings.biases):
+            bias, count, total = ratings.biases[item], ratings.counts[item], ratings.sums[item]
+        # The live bias, but for the drift of the global mean: it moves as the item's shrunk average rating does.
+        prior = ratings.shrinkage * (ratings.mean + bias)
+        moved = (totals[RATING_SUM, item] + prior) / (tallies[RATING_COUNT, item] + ratings.shrinkage)
+        signals[BIAS, n] = (bias + (moved - (total + prior) / (count + ratings.shrinkage))) * ratings.unit

@@ -8,78 +8,70 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.changes import COMPANY
+from recsys_stream.kernels.changes import COMPANY, NEAR
 from recsys_stream.kernels.jit import inline, kernel
 from recsys_stream.kernels.rows import weigh
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Records
 
-HALF_LIVES = np.array([1 / 3000, 1 / 300, 1 / 30, 1 / 3, np.inf, 1 / 3, 1 / 300, 1 / 10, 1 / 30, 1 / 3])
-"""Each popularity's half-life, as a share of the rows in the baseline."""
+HALF_LIVES = np.array([1 / 3000, 1 / 300, 1 / 30, 1 / 3, np.inf, 1 / 3])
+"""Each popularity's half-life, as a share of the rows in the baseline. The last counts newcomers' rows."""
 
+# The rows of `totals`: the popularities, the clock at the item's first event, and the sum of its ratings.
 LEVELS = len(HALF_LIVES)
-ALL_TIME, NEWCOMERS, BRIEF_FAST, BRIEF_SLOW, LIKED, NOTICED = range(4, LEVELS)
-BORN, RATING_SUM = LEVELS, LEVELS + 1
+NEWCOMERS, BORN, RATING_SUM, TOTALS = range(LEVELS - 1, LEVELS + 3)
 NEVER = -1e30
 
-# The rows of `tallies`, and the entries of `clock`: rows so far, rows before the latest time, that time, and a
-# number that every `apply` and `revert` raises.
+# The rows of `tallies`. A stamp is the version that last touched the item.
 COUNT, RATING_COUNT, STAMP = range(3)
+
+# The entries of `clock`: rows so far, rows before the latest time, that time, and a number that every call raises.
 ROWS, NOW, TIME, VERSION = range(4)
 
-# An item's row of `rings` has two rings and their write counts. One holds the company of its latest users, the other
-# what users chose soon after it. An entry is item * 8 + steps apart, or 0.
-AUDIENCE = 8
-RING = AUDIENCE * COMPANY
-USERS_WRITTEN, FOLLOWERS_WRITTEN, RING_ROW = 2 * RING, 2 * RING + 1, 2 * RING + 2
+# An item's row of `rings` has two write counts and then two rings. The first has a seat with the company of each of
+# the item's latest users. The second holds what users chose soon after the item. An entry is
+# `item << STEP_BITS | 1 + its place in the company`, or 0.
+USERS, FOLLOWERS, FIRST_ENTRY = range(3)
+STEP_BITS = 5
+
+_NEWCOMER_HALF_LIFE = 15
 
 
 class Trends(NamedTuple):
+    """The state, with a column or a ring for each item. Ratings are placed between `low` and `high`."""
+
     totals: Doubles
     tallies: Longs
     rings: Ints
     clock: Longs
     rates: Doubles
+    seats: int
     low: float
     high: float
 
 
-@inline
-def _pulse(
-    trends: Trends, item: int, now: int, old: float, new: float, fresh: bool, depth: float, streak: float
-) -> None:
-    """Add a row whose weight went from `old` to `new`. Only gains count, so repeating an event adds nothing."""
-    gain = max(new, 0.0) - max(old, 0.0)
-    for level in range(LEVELS):
-        weight = gain
-        if level == NEWCOMERS:
-            weight *= 0.5 ** (depth / 15)
-        elif level in (BRIEF_FAST, BRIEF_SLOW):
-            weight *= 2 / (2 + streak)
-        elif level == LIKED:
-            weight = 1.0 if old < 1 <= new else 0.0
-        elif level == NOTICED:
-            weight = 1.0 if fresh else 0.0
-        if weight > 0:
-            held, added = trends.totals[level, item], np.log(weight) + trends.rates[level] * now
-            trends.totals[level, item] = max(held, added) + np.log1p(np.exp(max(-abs(held - added), -40.0)))
-    trends.totals[BORN, item] = min(trends.totals[BORN, item], now)
+def ring_width(seats: int) -> int:
+    return FIRST_ENTRY + seats * (COMPANY + NEAR)
 
 
 @kernel
-def add_baseline(trends: Trends, items: Ints, weights: Floats, clocks: Longs, depths: Floats, streaks: Floats) -> None:
+def add_baseline(trends: Trends, items: Ints, weights: Floats, clocks: Longs, depths: Floats) -> None:
     for row in range(len(items)):
-        _pulse(trends, items[row], clocks[row], 0.0, float(weights[row]), row >= 0, depths[row], streaks[row])
+        _pulse(trends.totals, trends.rates, items[row], clocks[row], np.float64(weights[row]), depths[row])
 
 
 @kernel
-def apply_changes(trends: Trends, changes: Records) -> tuple[Doubles, Longs]:
+def apply_changes(trends: Trends, changes: Records, n_items: int) -> tuple[Doubles, Ints]:
     """Apply the changes in order. Returns what `revert_changes` needs: the old totals, and the old ring entries."""
-    saved, journal = np.empty((len(changes), LEVELS + 2)), np.empty((len(changes) * (3 * COMPANY + 1), 3), np.int64)
+    saved, journal = np.empty((len(changes), TOTALS)), np.empty((len(changes) * (COMPANY + 2 * NEAR + 1), 3), np.int32)
     clock, written = trends.clock, np.int64(0)
+    for change in changes:
+        for place in range(COMPANY):
+            if change["item"] < 0 or max(change["item"], change["company"][place]) >= n_items:
+                raise ValueError("a change names an item that has no number")
     clock[VERSION] += 1
     for n in range(len(changes)):
         change, item = changes[n], changes[n]["item"]
-        for total in range(LEVELS + 2):
+        for total in range(TOTALS):
             saved[n, total] = trends.totals[total, item]
         _tally(trends, change, np.int64(1))
         if change["count"] < 0:
@@ -89,21 +81,34 @@ def apply_changes(trends: Trends, changes: Records) -> tuple[Doubles, Longs]:
         clock[ROWS] += change["count"]
         old = weigh(change["implicit"][0], change["rating"][0], trends.low, trends.high)
         new = weigh(change["implicit"][1], change["rating"][1], trends.low, trends.high)
-        _pulse(trends, item, clock[NOW], old, new, change["count"] > 0, change["depth"], change["streak"])
+        _pulse(trends.totals, trends.rates, item, clock[NOW], new - max(old, 0.0), change["depth"])
         if old <= 0 < new:
             written = _join_company(trends, change, journal, written)
     return saved, journal[:written]
 
 
 @kernel
-def revert_changes(trends: Trends, changes: Records, saved: Doubles, journal: Longs) -> None:
+def revert_changes(trends: Trends, changes: Records, saved: Doubles, journal: Ints) -> None:
     trends.clock[VERSION] += 1
     for n in range(len(journal) - 1, -1, -1):
         trends.rings[journal[n, 0], journal[n, 1]] = journal[n, 2]
     for n in range(len(changes) - 1, -1, -1):
         _tally(trends, changes[n], np.int64(-1))
-        for total in range(LEVELS + 2):
+        for total in range(TOTALS):
             trends.totals[total, changes[n]["item"]] = saved[n, total]
+
+
+@inline
+def _pulse(totals: Doubles, rates: Doubles, item: int, now: int, gain: float, depth: float) -> None:
+    """Add what a row's weight has gained. Repeating an event gains nothing, so nobody can push an item that way."""
+    totals[BORN, item] = min(totals[BORN, item], now)
+    if gain > 0:
+        log_gain = np.log(gain)
+        for level in range(LEVELS):
+            held, added = totals[level, item], log_gain + rates[level] * now
+            added -= depth * np.log(2) / _NEWCOMER_HALF_LIFE if level == NEWCOMERS else 0
+            apart = abs(held - added)
+            totals[level, item] = max(held, added) + (np.log(1 + np.exp(-apart)) if apart < 36 else 0)
 
 
 @inline
@@ -118,26 +123,25 @@ def _tally(trends: Trends, change: Records, sign: int) -> None:
 
 
 @inline
-def _join_company(trends: Trends, change: Records, journal: Longs, written: int) -> int:
-    rings, item, joined = trends.rings, np.int64(change["item"]), 0
-    seat = rings[item, USERS_WRITTEN] % AUDIENCE * COMPANY
-    for step in range(COMPANY):
-        other = np.int64(change["company"][step])
-        if other >= 0 and weigh(np.float32(1), change["company_ratings"][step], trends.low, trends.high) > 0:
-            followers = rings[other, FOLLOWERS_WRITTEN]
-            written = _write(rings, other, RING + followers % RING, item * 8 + step + 1, journal, written)
-            written = _write(rings, other, np.int64(FOLLOWERS_WRITTEN), followers + 1, journal, written)
-            written = _write(rings, item, seat + joined, other * 8 + step + 1, journal, written)
-            joined += 1
-    if joined:
-        for empty in range(joined, COMPANY):
-            written = _write(rings, item, seat + empty, np.int64(0), journal, written)
-        written = _write(rings, item, np.int64(USERS_WRITTEN), rings[item, USERS_WRITTEN] + 1, journal, written)
-    return written
+def _join_company(trends: Trends, change: Records, journal: Ints, written: int) -> int:
+    """Seat the change's company, less what was disliked, and enter its item among the followers of the near ones."""
+    rings, item = trends.rings, np.int64(change["item"])
+    if change["depth"] == 0:
+        return written
+    seat, followers = FIRST_ENTRY + rings[item, USERS] % trends.seats * COMPANY, FIRST_ENTRY + trends.seats * COMPANY
+    for place in range(COMPANY):
+        other = np.int64(change["company"][place])
+        liked = other >= 0 and weigh(np.float32(1), change["company_ratings"][place], trends.low, trends.high) > 0
+        written = _write(rings, item, seat + place, other << STEP_BITS | place + 1 if liked else 0, journal, written)
+        if liked and place < NEAR:
+            column = followers + rings[other, FOLLOWERS] % (trends.seats * NEAR)
+            written = _write(rings, other, column, item << STEP_BITS | place + 1, journal, written)
+            written = _write(rings, other, np.int64(FOLLOWERS), rings[other, FOLLOWERS] + 1, journal, written)
+    return _write(rings, item, np.int64(USERS), rings[item, USERS] + 1, journal, written)
 
 
 @inline
-def _write(rings: Ints, item: int, column: int, value: int, journal: Longs, written: int) -> int:
+def _write(rings: Ints, item: int, column: int, value: int, journal: Ints, written: int) -> int:
     journal[written, 0], journal[written, 1], journal[written, 2] = item, column, rings[item, column]
     rings[item, column] = value
     return written + 1

@@ -10,13 +10,28 @@ from recsys_stream.kernels.signals import SIGNALS
 from recsys_stream.schema.arrays import Floats
 
 _POPULARITY = {"popular_lately": 0.2, "popular_this_season": 0.3, "popular_this_era": 0.3}
-_FIRST_STAGE = _POPULARITY | {"taste": 0.15, "follows_latest": 4.0, "live_follows_latest": 3.0}
-_SECOND_STAGE = _FIRST_STAGE | {
-    "taste": 0.1,
-    "taste_root": 0.3,
-    "latest_taste": 1.0,
-    "item_bias": 0.7,
-    "personal_rating": 0.7,
+_FIRST_STAGE = {
+    "popular_lately": 0.3,
+    "popular_this_season": 0.4,
+    "popular_this_era": 0.2,
+    "taste": 0.12,
+    "follows_latest": 4.5,
+    "live_follows": 3.5,
+}
+_SECOND_STAGE = {
+    "popular_lately": 0.25,
+    "popular_this_season": 0.5,
+    "popular_this_era": 0.1,
+    "item_bias": 0.65,
+    "taste": 0.08,
+    "latest_taste": 1.6,
+    "lasting_taste": 1.5,
+    "latest_audience": 2.0,
+    "lasting_audience": 2.0,
+    "personal_rating": 1.2,
+    "follows_latest": 3.5,
+    "follows_recent": 0.5,
+    "live_follows": 2.5,
     "aversion": -12.0,
 }
 

@@ -9,13 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.signals import AVERSION
+from recsys_stream.kernels.signals import AVERSION, PERSONAL, TASTE
 from recsys_stream.model.blend import Blend
 from recsys_stream.schema.arrays import Floats, Ints
 
 _HIDDEN = 16
 _STEPS, _BATCH, _RATE = 600, 32, 0.01
 _SAMPLED = 64
+
+# These keep their fixed weights. No data can then teach the blend to follow dislikes, and the ridge solves enter a
+# score linearly and with the right sign, which explanations rely on.
+_NOT_LEARNED = [TASTE, PERSONAL, AVERSION]
 
 # Penalties, each divided by the number of users in the examples: one user's choices are far from independent.
 _PLAIN_PENALTY, _CONTEXT_PENALTY, _HIDDEN_PENALTY = 1.0, 30.0, 1.0
@@ -83,8 +87,8 @@ class _Units:
         units = cls(
             signals.mean((0, 2)), 1 / (signals.std((0, 2)) + 0.02), contexts.mean(0), 1 / (contexts.std(0) + 0.1)
         )
-        # No data may teach the blend to follow dislikes. The first entry of a context is the constant 1.
-        units.signal_scales[AVERSION], units.context_means[0], units.context_scales[0] = 0, 0, 1
+        # The first entry of a context is the constant 1.
+        units.signal_scales[_NOT_LEARNED], units.context_means[0], units.context_scales[0] = 0, 0, 1
         return units
 
     def standardise(self, examples: Examples) -> Examples:

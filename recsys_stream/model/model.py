@@ -1,6 +1,7 @@
 """Everything that a training run produces."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +11,17 @@ from recsys_stream.model.rating import RatingHead
 from recsys_stream.model.taste import TasteHead
 from recsys_stream.model.weights import Weighting, weights_by_kinds
 from recsys_stream.params import Params
-from recsys_stream.schema.arrays import Mask
+from recsys_stream.schema.arrays import Floats, Mask
+
+_NEGLIGIBLE = 1e-15
 
 
 @dataclass(frozen=True)
 class Model:
-    """Immutable, and indexed by item number. `known` marks the items that the heads could place."""
+    """Immutable, and indexed by item number. `known` marks the items that the heads could place.
+
+    `blend_examples` counts the recent choices that the blend was learned from: 0 means fixed weights.
+    """
 
     params: Params
     known: Mask
@@ -27,7 +33,6 @@ class Model:
     n_users: int = 0
     n_events: int = 0
     blend_examples: int = 0
-    """The recent events that the blend was learned from; 0 means fixed weights."""
 
     @classmethod
     def untrained(cls, params: Params) -> "Model":
@@ -38,3 +43,21 @@ class Model:
     @property
     def n_items(self) -> int:
         return len(self.known)
+
+    @property
+    def rating_unit(self) -> float:
+        """What turns rating points into deviations of the ratings; 0 if they do not differ."""
+        return 1 / self.rating.spread if self.rating.spread else 0.0
+
+    @cached_property
+    def inverse_lengths(self) -> Floats:
+        """What turns each item's taste factors into a unit vector; 0 if it has none."""
+        lengths = np.sqrt(np.vecdot(self.taste.item_factors, self.taste.item_factors))
+        return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > _NEGLIGIBLE)
+
+    @cached_property
+    def usual_taste(self) -> Floats:
+        """The mean unit vector of the items in the training rows."""
+        counts = self.follows.counts
+        shares = (counts / max(counts.sum(), 1) * self.inverse_lengths[: len(counts)]).astype(np.float32)
+        return shares @ self.taste.item_factors[: len(counts)]

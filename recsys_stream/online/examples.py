@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.model.blend_fit import Examples, sample_examples
-from recsys_stream.online.ranking import Candidates, Ranker, Vectors
+from recsys_stream.online.scoring import Candidates, Folded, Scorer
 from recsys_stream.schema.arrays import Floats, Longs, Records
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress
 
 _BLOCK = 128
+_MOST_CHANGES = 10_000
 
 
 class Moments(NamedTuple):
@@ -35,7 +36,7 @@ def moments_of(data: Interactions, chosen: Longs) -> Moments:
 
 
 def collect_examples(
-    ranker: Ranker,
+    scorer: Scorer,
     data: Interactions,
     gains: Floats,
     changes: Records,
@@ -44,8 +45,8 @@ def collect_examples(
     progress: Progress,
 ) -> Examples:
     """An example for each moment at which a candidate was chosen. `gains` say how much each row's choice counts."""
-    offers, blocks = replay(ranker, data, changes, moments), []
-    by_item = np.zeros(len(ranker.items), np.float32)
+    offers, blocks = replay(scorer, data, changes, moments), []
+    by_item = np.zeros(len(scorer.items), np.float32)
     for first in range(0, len(moments.cuts), _BLOCK):
         found = []
         for moment, offer in enumerate(islice(offers, _BLOCK), first):
@@ -58,26 +59,21 @@ def collect_examples(
     return Examples(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def replay(ranker: Ranker, data: Interactions, changes: Records, moments: Moments) -> Iterator[Candidates]:
+def replay(scorer: Scorer, data: Interactions, changes: Records, moments: Moments) -> Iterator[Candidates]:
     """The candidates at each moment, after all `changes` with a strictly earlier time."""
     visible, fed = np.searchsorted(changes["time"], data.times[moments.cuts]).tolist(), 0
-    for until, (history, weights, vectors) in zip(visible, _pasts(ranker, data, moments), strict=True):
-        if until > fed:
-            ranker.statistics.apply(changes[fed:until], len(ranker.items))
-            fed = until
-        yield ranker.candidates(history, weights, vectors)
+    for until, user in zip(visible, _pasts(scorer, data, moments), strict=True):
+        for first in range(fed, until, _MOST_CHANGES):
+            scorer.statistics.apply(changes[first : min(first + _MOST_CHANGES, until)], len(scorer.items))
+        fed = until
+        yield scorer.candidates(user)
 
 
-def _pasts(ranker: Ranker, data: Interactions, moments: Moments) -> Iterator[tuple[Interactions, Floats, Vectors]]:
+def _pasts(scorer: Scorer, data: Interactions, moments: Moments) -> Iterator[Folded]:
     for block in range(0, len(moments.cuts), _BLOCK):
         firsts, cuts, _ = (column[block : block + _BLOCK] for column in moments)
         starts = np.concatenate([[0], np.cumsum(cuts - firsts)])
         rows = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], cuts - firsts)
         pasts = Interactions(starts, data.items[rows], data.kinds[rows], data.ratings[rows], data.times[rows])
-        weights, (taste, rating) = ranker.model.weighting.weigh(pasts), ranker.vectors(pasts)
-        for n in range(pasts.n_users):
-            yield (
-                pasts.between(n, n + 1),
-                weights[starts[n] : starts[n + 1]],
-                Vectors(taste[n : n + 1], rating[n : n + 1]),
-            )
+        users = scorer.fold_in(pasts)
+        yield from (users.between(n, n + 1) for n in range(len(firsts)))

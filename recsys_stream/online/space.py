@@ -37,7 +37,7 @@ class ItemSpace:
             statistics.grow(n_items)
             self._placement.refresh(statistics)
             placed = self._placement.items
-            self._vectors[placed] = self._placement.factors[self._placement.rows[placed]]
+            self._vectors[placed] = self._placement.factors.placed[1 : len(placed) + 1]
         return self._vectors
 
 

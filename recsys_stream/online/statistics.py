@@ -6,29 +6,31 @@ import numpy as np
 
 from recsys_stream.kernels import trends as layout
 from recsys_stream.kernels.changes import CHANGE, Columns, describe_changes, differing_rows
-from recsys_stream.kernels.rows import positions
+from recsys_stream.kernels.rows import depths_of
 from recsys_stream.kernels.trends import Trends, add_baseline, apply_changes, revert_changes
+from recsys_stream.model.clock import real_times, rows_before
 from recsys_stream.model.weights import Weighting, rating_range, weights_by_kinds
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.params import Params
-from recsys_stream.schema.arrays import Doubles, Longs, Records
+from recsys_stream.schema.arrays import Doubles, Ints, Longs, Records
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 
-__all__ = ["CHANGE", "Statistics", "Undo", "changes_between", "real_times"]
+__all__ = ["CHANGE", "Statistics", "Undo", "changes_between"]
 
 # Half-lives are shares of the baseline's size. Below this size the shortest would forget at every event.
 _SMALLEST_SIZE = 10_000
 
-# A file may repeat an event, so its row numbers can run well past the rows that stand.
-_LINES_PER_ROW = 100
+# A seat holds what one recent user of an item left behind. Large catalogues get fewer, which bounds the memory.
+_MOST_SEATS, _SEATS_IN_ALL = 16, 1_000_000
+
 _DEFAULTS = Params()
 
 
 class Undo(NamedTuple):
     changes: Records
     totals: Doubles
-    journal: Longs
+    journal: Ints
     clock: Longs
 
 
@@ -41,27 +43,23 @@ def changes_between(before: Interactions, after: Interactions, params: Params) -
     return changes[np.argsort(changes["time"], kind="stable")] if len(changes) > 1 else changes
 
 
-def real_times(data: Interactions) -> Longs:
-    """The rows' times, with 0 for the row numbers that stand in for time when a file has none."""
-    return np.where(data.times < _LINES_PER_ROW * len(data), 0, data.times)
-
-
 class Statistics:
     """What all users together have done with each item. `trends` has room for more than `n_items` items."""
 
-    def __init__(self, size: int, low: float, high: float) -> None:
-        self.size, self.n_items = size, 0
+    def __init__(self, size: int, seats: int, low: float, high: float) -> None:
+        self.size, self.seats, self.n_items = size, seats, 0
         rates = np.log(2) / (layout.HALF_LIVES * size)
-        self.trends = Trends(*_blank(0), np.zeros(4, np.int64), rates, low, high)
+        self.trends = Trends(*_blank(0, seats), np.zeros(4, np.int64), rates, seats, low, high)
 
     @classmethod
     def empty(cls) -> "Statistics":
-        return cls(_SMALLEST_SIZE, 0.0, 0.0)
+        return cls(_SMALLEST_SIZE, _MOST_SEATS, 0.0, 0.0)
 
     @classmethod
     def of(cls, data: Interactions, items: ItemIndex, params: Params = _DEFAULTS, size: int = 0) -> "Statistics":
         """The baseline of a snapshot. Half-lives are shares of `size`, by default the snapshot's own."""
-        self = cls(max(size or len(data), _SMALLEST_SIZE), *rating_range(data))
+        seats = min(max(_SEATS_IN_ALL // (len(items) + 1), 2), _MOST_SEATS)
+        self = cls(max(size or len(data), _SMALLEST_SIZE), seats, *rating_range(data))
         self.grow(len(items))
         rated, trends = data.has(Kind.RATING), self.trends
         self.counts[:] = np.bincount(data.items, minlength=len(items))
@@ -69,28 +67,29 @@ class Statistics:
         self.rating_sums[:] = np.bincount(data.items, data.ratings, len(items))
         if len(data):
             weights = Weighting(weights_by_kinds(params.ranking), trends.low, trends.high).weigh(data)
-            clocks = _rows_before(real_times(data))
-            add_baseline(trends, data.items, weights, clocks, *positions(data.starts, data.times))
+            clocks = rows_before(real_times(data))
+            add_baseline(trends, data.items, weights, clocks, depths_of(data.starts, data.times))
             trends.clock[: layout.VERSION] = len(data), clocks.max(), data.times.max()
         return self
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Records]) -> "Statistics":
-        size, low, high = arrays["scales"].tolist()
-        self = cls(int(size), low, high)
+        size, seats, low, high = arrays["scales"].tolist()
+        self = cls(int(size), int(seats), low, high)
         self.grow(arrays["totals"].shape[1])
         self.trends.totals[:, : self.n_items] = arrays["totals"]
         self.trends.tallies[: layout.STAMP, : self.n_items] = arrays["tallies"]
         self.trends.rings[arrays["ring_items"]] = arrays["rings"]
-        self.trends.clock[: layout.VERSION] = arrays["clock"]
+        self.trends.clock[:] = *arrays["clock"], 1
+        self.trends.tallies[layout.STAMP, arrays["ring_items"]] = 1
         return self
 
     def arrays(self) -> dict[str, Records]:
         """A copy of the whole state."""
         trends = self.trends
-        ring_items = np.flatnonzero(trends.rings[:, layout.USERS_WRITTEN :].any(axis=1))
+        ring_items = _with_rings(trends)
         return {
-            "scales": np.array([self.size, trends.low, trends.high]),
+            "scales": np.array([self.size, self.seats, trends.low, trends.high]),
             "totals": trends.totals[:, : self.n_items].copy(),
             "tallies": trends.tallies[: layout.STAMP, : self.n_items].copy(),
             "ring_items": ring_items,
@@ -119,8 +118,8 @@ class Statistics:
     def grow(self, n_items: int) -> None:
         old = self.trends
         if n_items > len(old.rings):
-            totals, tallies, rings = _blank(n_items + self.n_items // 4)
-            used = np.flatnonzero(old.rings[:, layout.USERS_WRITTEN :].any(axis=1))
+            totals, tallies, rings = _blank(n_items + self.n_items // 4, self.seats)
+            used = _with_rings(old)
             totals[:, : len(old.rings)], tallies[:, : len(old.rings)] = old.totals, old.tallies
             rings[used] = old.rings[used]
             self.trends = old._replace(totals=totals, tallies=tallies, rings=rings)
@@ -130,7 +129,7 @@ class Statistics:
         """Apply changes to items numbered below `n_items`."""
         self.grow(n_items)
         changes, clock = np.require(changes, CHANGE, "CW"), self.trends.clock[: layout.VERSION].copy()
-        return Undo(changes, *apply_changes(self.trends, changes), clock)
+        return Undo(changes, *apply_changes(self.trends, changes, self.n_items), clock)
 
     def revert(self, undo: Undo) -> None:
         """Take back the latest `apply`."""
@@ -138,18 +137,14 @@ class Statistics:
         self.trends.clock[: layout.VERSION] = undo.clock
 
 
-def _blank(n_items: int) -> tuple[Doubles, Longs, Records]:
-    totals = np.full((layout.LEVELS + 2, n_items), layout.NEVER)
+def _blank(n_items: int, seats: int) -> tuple[Doubles, Longs, Records]:
+    totals = np.full((layout.TOTALS, n_items), layout.NEVER)
     totals[layout.BORN], totals[layout.RATING_SUM] = -layout.NEVER, 0
-    return totals, np.zeros((3, n_items), np.int64), np.zeros((n_items, layout.RING_ROW), np.int32)
+    return totals, np.zeros((3, n_items), np.int64), np.zeros((n_items, layout.ring_width(seats)), np.int32)
 
 
-def _rows_before(times: Longs) -> Longs:
-    """For each row, the number of rows with an earlier time."""
-    by_time, clocks = np.argsort(times), np.empty(len(times), np.int64)
-    ordered = times[by_time]
-    clocks[by_time] = np.searchsorted(ordered, ordered)
-    return clocks
+def _with_rings(trends: Trends) -> Longs:
+    return np.flatnonzero(trends.rings[:, : layout.FIRST_ENTRY].any(axis=1))
 
 
 def _columns(data: Interactions) -> Columns:

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys_stream.model.blend import Blend
 from recsys_stream.model.blend_fit import fit_blend
+from recsys_stream.model.clock import real_times
 from recsys_stream.model.follows import fit_follows
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import fit_rating_head
@@ -14,8 +15,8 @@ from recsys_stream.model.taste import fit_taste
 from recsys_stream.model.weights import Weighting
 from recsys_stream.online.examples import Moments, collect_examples, moments_of
 from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.ranking import Ranker
-from recsys_stream.online.statistics import Statistics, changes_between, real_times
+from recsys_stream.online.scoring import Scorer
+from recsys_stream.online.statistics import Statistics, changes_between
 from recsys_stream.params import Params
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions
@@ -74,9 +75,9 @@ def _learn_blend(
         return Blend.fixed(), 0
     before = data.where(past)
     model = fit_heads(before)
-    ranker = Ranker(model, Statistics.of(before, items, model.params, len(data)), items)
+    scorer = Scorer(model, Statistics.of(before, items, model.params, len(data)), items)
     changes, rng = changes_between(before, data, model.params), np.random.default_rng(model.params.seed)
-    examples = collect_examples(ranker, data, gains, changes, _thin(moments, len(items)), rng, progress)
+    examples = collect_examples(scorer, data, gains, changes, _thin(moments, len(items)), rng, progress)
     if not len(examples.chosen):
         return Blend.fixed(), 0
     return fit_blend(examples, min(n_users, len(examples.chosen)), rng), len(examples.chosen)

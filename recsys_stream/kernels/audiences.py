@@ -1,0 +1,54 @@
+"""What an item's latest users are like, from the company in its ring."""
+
+import numpy as np
+
+from recsys_stream.kernels.changes import COMPANY
+from recsys_stream.kernels.jit import kernel
+from recsys_stream.kernels.signals import Factors
+from recsys_stream.kernels.trends import FIRST_ENTRY, STEP_BITS, USERS, Trends
+from recsys_stream.schema.arrays import Ints, Longs
+
+# The company that the usual taste is worth.
+_SHRINKAGE = 3 * COMPANY
+
+
+@kernel
+def average_audiences(trends: Trends, factors: Factors, items: Longs) -> Ints:
+    """Set each item's audience: how its company's mean unit vector differs from the usual one, shrunk.
+
+    Returns those of the items that need placing, as the model does not know them.
+    """
+    known, taste, inverse_lengths, usual, placed_rows, _, audiences = factors
+    unknown, n_unknown = np.empty(len(items), np.int32), 0
+    for item in items:
+        ring, audience, count = trends.rings[item], audiences[item], 0
+        audience[:] = 0
+        for column in range(FIRST_ENTRY, FIRST_ENTRY + min(ring[USERS], trends.seats) * COMPANY):
+            other = np.uint32(ring[column] >> STEP_BITS)
+            if ring[column] and other < len(taste) and inverse_lengths[other] > 0:
+                scale, count = inverse_lengths[other], count + 1
+                for k in range(len(audience)):
+                    audience[k] += scale * taste[other, k]
+        for k in range(len(audience)):
+            audience[k] = (audience[k] - count * usual[k]) / (count + _SHRINKAGE)
+        if (count or placed_rows[item]) and not (item < len(known) and known[item]):
+            unknown[n_unknown] = item
+            n_unknown += 1
+    return unknown[:n_unknown]
+
+
+@kernel
+def seated_users(trends: Trends, items: Ints) -> tuple[Longs, Longs, Ints]:
+    """Where each item's users start, where each user's company starts, and the company."""
+    item_starts, user_starts = np.zeros(len(items) + 1, np.int64), np.zeros(len(items) * trends.seats + 1, np.int64)
+    company, users, count = np.empty(len(user_starts) * COMPANY, np.int32), 0, 0
+    for n in range(len(items)):
+        ring = trends.rings[items[n]]
+        for seat in range(min(ring[USERS], trends.seats)):
+            for column in range(FIRST_ENTRY + seat * COMPANY, FIRST_ENTRY + (seat + 1) * COMPANY):
+                company[count] = ring[column] >> STEP_BITS
+                count += ring[column] != 0
+            users += 1
+            user_starts[users] = count
+        item_starts[n + 1] = users
+    return item_starts, user_starts[: users + 1], company[:count]

@@ -1,0 +1,136 @@
+"""Scores for a block of users, from one model and the live statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_stream.kernels.candidates import pick_candidates
+from recsys_stream.kernels.profiles import Profiles, build_profiles
+from recsys_stream.kernels.signals import Ratings, trending_scores
+from recsys_stream.kernels.trends import TIME
+from recsys_stream.model.model import Model
+from recsys_stream.online.biases import LiveBiases, live_biases
+from recsys_stream.online.items import ItemIndex
+from recsys_stream.online.placement import Placement
+from recsys_stream.online.statistics import Statistics
+from recsys_stream.schema.arrays import Floats, Ints, Mask
+from recsys_stream.schema.event import Kind
+from recsys_stream.schema.interactions import Interactions
+
+
+class Folded(NamedTuple):
+    """Users as a model sees them: their rows, each row's weight, whether it hides its item, and both fold-ins."""
+
+    data: Interactions
+    weights: Floats
+    seen: Mask
+    taste: Floats
+    rating: Floats
+
+    def between(self, first: int, end: int) -> "Folded":
+        rows, users = slice(self.data.starts[first], self.data.starts[end]), slice(first, end)
+        data = self.data.between(first, end)
+        return Folded(data, self.weights[rows], self.seen[rows], self.taste[users], self.rating[users])
+
+
+class Candidates(NamedTuple):
+    """The first stage's result: `items[u, :counts[u]]` with their signals, and a score for every item."""
+
+    items: Ints
+    counts: Ints
+    signals: Floats
+    contexts: Floats
+    scores: Floats
+
+
+class Scorer:
+    """Holds what scoring derives from the statistics and the item index, and redoes it when they have changed."""
+
+    def __init__(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
+        self.model, self.statistics, self.items = model, statistics, items
+        self.rank_by = model.params.rank_by if model.n_items else "blend"
+        self.placement = Placement(model)
+        covariance, head, follows = model.taste.item_covariance, model.rating, model.follows
+        self._spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
+        constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
+        self._ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
+        self._follows = follows.starts, follows.items, follows.strengths
+        self._state = (-1, -1)
+        self._refresh()
+
+    def fold_in(self, data: Interactions) -> Folded:
+        """A head that takes no part in the score is not solved, and gives zeros."""
+        model, weights, n_users = self.model, self.model.weighting.weigh(data), data.n_users
+        # The kernels do not check bounds.
+        if len(self.items) < max(model.n_items, self.statistics.n_items, data.items.max(initial=-1) + 1):
+            raise ValueError("the item index is behind the model, the statistics or the histories")
+        seen = ~data.has(Kind.PURCHASE) | (weights < 0) if model.params.ranking.repeat_purchases else data.kinds != 0
+        if self.rank_by != "rating":
+            taste = model.taste.fold_in(data, weights)
+        else:
+            taste = np.zeros((n_users, model.taste.item_factors.shape[1]), np.float32)
+        if self.rank_by == "rating" or (self.rank_by == "blend" and model.rating_unit):
+            rating = model.rating.fold_in(data)
+        else:
+            rating = np.zeros((n_users, model.rating.rank + 1), np.float32)
+        return Folded(data, weights, seen, taste, rating)
+
+    def live_biases(self) -> LiveBiases:
+        self._refresh()
+        if self._biases is None:
+            self._biases = live_biases(self.model.rating, self.statistics.rating_counts, self.statistics.rating_sums)
+        return self._biases
+
+    def stages(self, users: Folded) -> tuple[Floats, tuple[Ints, Ints, Floats]]:
+        """A score for every item, and the candidates that go before the rest: their items, counts and scores."""
+        if self.rank_by == "blend":
+            found = self.candidates(users)
+            return found.scores, (found.items, found.counts, self.model.blend.scores(found.signals, found.contexts))
+        none = np.empty((users.data.n_users, 0), np.int32)
+        return self._head_scores(users), (none, np.zeros(len(none), np.int32), none.astype(np.float32))
+
+    def candidates(self, users: Folded, given: Ints | None = None) -> Candidates:
+        """Run the first stage, or describe the items `given[user]` instead."""
+        self._refresh()
+        (data, weights, seen, taste, rating), model, n_items = users, self.model, len(self.items)
+        trends, factors = self.statistics.trends, self.placement.factors
+        rows, moments = (data.starts, data.items, weights, data.times), model.taste.standardise(taste)
+        profiles = Profiles(*build_profiles(factors, rows, taste, moments, self._spread, trends.clock[TIME]))
+        scores, width = self.placement.scores(profiles.queries, n_items), min(model.params.ranking.candidates, n_items)
+        items = np.empty((data.n_users, width), np.int32) if given is None else given
+        counts, signals = pick_candidates(
+            (trends, factors, self._ratings, self._follows),
+            (self._trending, model.blend.first_stage, self.items.order),
+            (data.starts, data.items, seen),
+            *(profiles, rating, scores, items, given is None),
+        )
+        return Candidates(items, counts, signals, profiles.contexts, scores)
+
+    def speechless(self, users: Folded) -> Mask:
+        """The users of whom a single head can say nothing. They get the trending list."""
+        starts = users.data.starts
+        return np.asarray(~users.taste.any(axis=1) if self.rank_by == "taste" else starts[1:] == starts[:-1])
+
+    def _head_scores(self, users: Folded) -> Floats:
+        self._refresh()
+        if self.rank_by == "taste":
+            scores = self.placement.scores(users.taste, len(self.items))
+        else:
+            live, factors = self.live_biases(), self.model.rating.item_factors[: len(self.items)]
+            scores = live.items[: len(self.items)] + np.float32(live.mean) + users.rating[:, -1:]
+            scores[:, : len(factors)] += users.rating[:, :-1] @ factors.T
+        scores[:, self._unlisted] = -np.inf
+        scores[self.speechless(users)] = self._trending
+        return scores
+
+    def _refresh(self) -> None:
+        model, statistics, n_items = self.model, self.statistics, len(self.items)
+        if self._state == (statistics.version, n_items):
+            return
+        self._state = statistics.version, n_items
+        self._biases: LiveBiases | None = None
+        statistics.grow(n_items)
+        self.placement.refresh(statistics)
+        self._trending = trending_scores(statistics.trends, model.known, model.blend.first_stage, n_items)
+        if self.rank_by != "blend":
+            self._unlisted = np.flatnonzero(self._trending == -np.inf)
