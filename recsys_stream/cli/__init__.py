@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from recsys_stream.cli import data, demo, parts, reads, repairs, status
+from recsys_stream.cli import data, demo, evaluate, parts, reads, repairs, status
 from recsys_stream.cli.terminal import errors
 from recsys_stream.errors import RecsysError
 
 _COMMANDS = {
     "Running": {"demo": demo.demo, "up": parts.up, "worker": parts.worker, "serve": parts.serve},
     "Data and models": {"import": data.import_file, "retrain": data.retrain, "datasets": data.datasets},
+    "Measuring": {"evaluate": evaluate.evaluate, "tune": evaluate.tune},
     "Reading": reads.COMMANDS,
     "Operating": status.COMMANDS | {"erase": repairs.erase, "backup": repairs.backup, "rebuild": repairs.rebuild},
 }

@@ -8,7 +8,7 @@ import typer
 from recsys_stream.cli.file_options import with_file_options
 from recsys_stream.cli.options import Shared, expand, running_system, shared_settings
 from recsys_stream.cli.parts import join, start_part
-from recsys_stream.cli.terminal import interrupt_on_sigterm, progress_bar, say
+from recsys_stream.cli.terminal import interrupt_on_sigterm, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import ModelError
 from recsys_stream.schema.scale import Scale
@@ -48,7 +48,8 @@ def import_file(
             read = datasets.read_events(file, options, given or read_config(store).scale)
             Shared({"scale": given} if given else {}).store_in(store)
             outcomes = import_events(system, read.events, progress, train=train)
-            lines = [f"Imported {size_of(read.events)}.", *left_out(read.skipped), *map(describe, outcomes)]
+            columns = ", ".join(f"{role} from {printable(name)}" for role, name in read.columns.items())
+            lines = [f"Imported {size_of(read.events)}: {columns}.", *left_out(read.skipped), *map(describe, outcomes)]
     say("\n".join(lines))
 
 

@@ -26,7 +26,7 @@ _LOOK_SECONDS = 0.05
 _SLOW_START_SECONDS = 8.0
 # A part that dies young waits longer each time before it is started again.
 _YOUNG_SECONDS, _LONGEST_PAUSE = 20.0, 30.0
-_RETRAIN_NICENESS = 15
+RETRAIN_NICENESS = 19
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def _parts(system: System, plan: Plan, port: int) -> dict[str, Child]:
 
     parts = {"worker": part("worker"), "api": part("serve", f"--host={plan.host}", f"--port={port}", "--after-worker")}
     if plan.retrain_every is not None:
-        parts["retrain"] = part("retrain", f"--every={plan.retrain_every:f}", niceness=_RETRAIN_NICENESS)
+        parts["retrain"] = part("retrain", f"--every={plan.retrain_every:f}", niceness=RETRAIN_NICENESS)
     return parts
 
 

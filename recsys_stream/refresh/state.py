@@ -12,7 +12,7 @@ from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.broker.stream import trim
-from recsys_stream.errors import StorageError
+from recsys_stream.errors import InputError, StorageError
 from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.snapshot import Snapshot
@@ -25,7 +25,7 @@ from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import scale_of
 from recsys_stream.settings import System
 from recsys_stream.store.config import Config, decode_config
-from recsys_stream.store.connection import Store
+from recsys_stream.store.connection import SENTINEL_SCHEME, Store
 from recsys_stream.store.dead_letters import expire_dead_letters
 from recsys_stream.store.lock import retrain_lock
 from recsys_stream.store.setup import check_server, load_read_function, open_state
@@ -53,6 +53,8 @@ class Saved(NamedTuple):
 
 def prepare(system: System, store: Store, progress: Progress = silent) -> None:
     """Make Redis ready. One that is empty, or older than the newest snapshot, is restored from that."""
+    if system.kafka is None and system.redis.startswith(SENTINEL_SCHEME):
+        raise InputError("a failover can lose Redis's last writes, so with Sentinel the log must be Kafka: add --kafka")
     check_server(store)
     load_read_function(store)
     if _is_behind(system, store):
