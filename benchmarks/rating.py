@@ -63,14 +63,20 @@ def _renumber(ids: list[str], known: list[str]) -> Ints:
     return np.array([numbers.get(name, len(known)) for name in ids], np.int32)
 
 
-def ours(split: Split) -> tuple[float, float]:
-    """The RMSE, through the fold-in and the prediction that the stream uses, and the seconds to fit."""
+def head_rmse(split: Split) -> float:
+    """The error through the fold-in and the prediction that the stream uses."""
     data, items = interactions_of(split.train)
     data = replace(data, starts=np.append(data.starts, len(data)))
     head = fit_rating_head(data, len(items), RatingParams(), seed=0)
-    (fitting,) = medians(lambda: fit_rating_head(data, len(items), RatingParams(), seed=0), repeats=3, warm_up=False)
     asked = split.test_numbers()[0], items.number(split.test.item_ids)[split.test.items], split.test.times
-    return split.rmse(predict(head, live_biases(head, head.counts, head.sums), data, *asked, split.scale)), fitting
+    return split.rmse(predict(head, live_biases(head, head.counts, head.sums), data, *asked, split.scale))
+
+
+def ours(split: Split) -> tuple[float, float]:
+    """The RMSE, and the seconds to fit."""
+    rmse, (data, items) = head_rmse(split), interactions_of(split.train)
+    (fitting,) = medians(lambda: fit_rating_head(data, len(items), RatingParams(), seed=0), repeats=3, warm_up=False)
+    return rmse, fitting
 
 
 def myfm_time_svd(split: Split) -> tuple[float, float]:
