@@ -13,6 +13,9 @@ from recsys_stream.schema.interactions import Interactions
 CAUSES = 20
 """The history items that an explanation names by default."""
 OTHER_HISTORY = "other_history"
+COMBINATION = "combination"
+"""What the blend adds that is linear in no one signal."""
+_NEGLIGIBLE = 1e-6
 _CELLS = 1 << 21
 """Items times history rows in one block, which bounds the memory."""
 
@@ -38,15 +41,12 @@ def explained(
     history, step = [ranker.items.ids[item] for item in data.items.tolist()], max(1, _CELLS // max(len(data), 1))
     for first in range(0, len(listed), step):
         block = listed[first : first + step]
-        numbers = ranker.items.number(item for item, _ in block)
-        found, places = ranker.explain(data, numbers[numbers >= 0]), np.cumsum(numbers >= 0) - 1
-        for (item, score), number, n in zip(block, numbers, places, strict=True):
-            if number < 0:
-                yield Explained(item, score, [], {REMAINDER: score})
-                continue
+        found = ranker.explain(data, ranker.items.number(item for item, _ in block))
+        for n, (item, score) in enumerate(block):
             because, others = _weightiest(found.rows[n], history, causes)
             parts = {OTHER_HISTORY: others} | {name: float(values[n]) for name, values in found.parts.items()}
-            parts = {name: value for name, value in parts.items() if value and name != REMAINDER}
+            parts[COMBINATION] = parts.pop(REMAINDER)
+            parts = {name: value for name, value in parts.items() if _NEGLIGIBLE < abs(value) < np.inf}
             # A listed score is rounded, and the statistics have moved on since it was stored.
             parts[REMAINDER] = score - sum(cause.contribution for cause in because) - sum(parts.values())
             yield Explained(item, score, because, parts)

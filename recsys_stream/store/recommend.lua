@@ -56,37 +56,47 @@ local function seen_items(user)
   return seen
 end
 
+-- At most `count` of the entries after byte `at`: their ids as JSON text, their ids, their scores, and where they end.
+local function entries(list, at, count)
+  local find, texts, scores, first = string.find, {}, {}, at
+  for n = 1, count do
+    local _, last, text, score = find(list, '^,?%["([^"]*)",([^%]]*)%]', at + 1)
+    if not last then break end
+    at, texts[n], scores[n] = last, text, score
+  end
+  local escaped = find(string.sub(list, first, at), '\\', 1, true)
+  return texts, escaped and cjson.decode('["' .. table.concat(texts, '","') .. '"]') or texts, scores, at
+end
+
 -- Adds a list's eligible items to the page, until it is full. Returns how many entries it went through.
 -- Scores never rise above those of an earlier list. `is_seen(place)` is for lists that are not the user's own.
 local function fill(page, list, is_seen)
   local _, at = string.find(list, '"items":[', 1, true)
-  local place, ceiling, items, met = 0, page.last_score, page.items, page.met
-  while #items < page.k do
-    local texts, ids, scores = {}, {}, {}
-    for n = 1, math.min(math.max(page.skip + page.k - #items, page.categories and 50 or 1), 1000) do
-      local _, last, text, score = string.find(list, '^,?%["([^"]*)",([^%]]*)%]', at + 1)
-      if not last then break end
-      at, texts[n], scores[n] = last, text, score
-      ids[n] = string.find(text, '\\', 1, true) and cjson.decode('"' .. text .. '"') or text
-    end
+  local place, ceiling, items, met, wanted = 0, page.last_score, page.items, page.met, page.wanted
+  local count, skip, k = #items, page.skip, page.k
+  while count < k do
+    local texts, ids, scores
+    texts, ids, scores, at = entries(list, at, math.min(math.max(skip + k - count, wanted and 50 or 1), 1000))
     if #ids == 0 then break end
     local hidden = redis.call('SMISMEMBER', '$hidden', unpack(ids))
-    local categories = page.categories and redis.call('HMGET', '$categories', unpack(ids))
-    for n, id in ipairs(ids) do
-      local score = ceiling and tonumber(scores[n]) > tonumber(ceiling) and ceiling or scores[n]
-      page.last_score = score
-      if hidden[n] == 0 and not met[id] and #items < page.k and not (is_seen and is_seen(place + n))
-          and (not categories or in_categories(categories[n], page.wanted)) then
+    local categories = wanted and redis.call('HMGET', '$categories', unpack(ids))
+    for n = 1, #ids do
+      local id = ids[n]
+      if ceiling and tonumber(scores[n]) > tonumber(ceiling) then scores[n] = ceiling end
+      if hidden[n] == 0 and not met[id] and count < k and not (is_seen and is_seen(place + n))
+          and (not wanted or in_categories(categories[n], wanted)) then
         met[id] = true
-        if page.skip > 0 then
-          page.skip = page.skip - 1
+        if skip > 0 then
+          skip = skip - 1
         else
-          items[#items + 1] = '{"item":"' .. texts[n] .. '","score":' .. score .. '}'
+          count = count + 1
+          items[count] = '{"item":"' .. texts[n] .. '","score":' .. scores[n] .. '}'
         end
       end
     end
-    place = place + #ids
+    place, page.last_score = place + #ids, scores[#ids]
   end
+  page.skip = skip
   return place
 end
 
@@ -152,7 +162,8 @@ local function answer(page)
   local reason = #page.items < page.k and why_short(page) or
     page.topped_up and 'the stored list ran out, so the last items are trending ones'
   return '{' .. (page.user and '"user":' .. cjson.encode(page.user) .. ',' or '') .. head_of(list) ..
-    ',"items":[' .. table.concat(page.items, ',') .. ']' .. (page.topped_up and ',"topped_up":' .. page.topped_up or '') ..
+    ',"items":[' .. table.concat(page.items, ',') .. ']' ..
+    (page.topped_up and ',"topped_up":' .. page.topped_up or '') ..
     (reason and ',"reason":"' .. reason .. '"' or '') .. '}'
 end
 

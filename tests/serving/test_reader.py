@@ -1,0 +1,48 @@
+"""Answers during a swap, when stored lists are still the last model's."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from recsys_stream.model.rating import RatingHead
+from recsys_stream.online.questions import Wanted
+from recsys_stream.serving.reader import Reader
+from recsys_stream.store.reads import Page
+from tests.harness import ids
+from tests.shop import small_rig
+from tests.small_model import FACTORS, ITEMS, small_model
+
+
+def swap_without_refresh(rig, monkeypatch):
+    """To a model in which B is as C was, and C as B was."""
+    factors = FACTORS | {"B": FACTORS["C"], "C": FACTORS["B"]}
+    head = RatingHead.plain(list(factors.values()), regularisation=1, mean=3)
+    monkeypatch.setattr(rig, "settle", lambda: None)
+    rig.serve(replace(small_model(), rating=head), ITEMS)
+
+
+def test_a_long_or_explained_list_comes_wholly_from_the_new_model(system, monkeypatch):
+    rig, page = small_rig(system), Page("u", 2)
+    swap_without_refresh(rig, monkeypatch)
+    reader, stored = Reader(system), rig.read("u", 2)
+    assert ids(stored) == ["C", "E"]
+    long, explained = json.loads(reader.recommend(Page("u", 50))), reader.explain(page, json.dumps(stored).encode())
+    assert ids(long) == ["B", "E", "C", "D"]
+    assert [entry.item for entry in explained.items] == ["B", "E"]
+    assert explained.items[0].parts["remainder"] == pytest.approx(0, abs=1e-4)
+    assert long["model"] == explained.model != stored["model"]
+
+
+def test_similar_items_and_users_follow_a_swap(system, monkeypatch):
+    def nearest():
+        return reader.similar_users("u", 1, "cosine").users[0].user, reader.similar_items(
+            "A", Wanted(1), "cosine"
+        ).items[0].item
+
+    rig = small_rig(system)
+    rig.feed([{"user": f"fan of {item}", "item": item, "rating": 5} for item in "BC"])
+    reader = Reader(system)
+    assert nearest() == ("fan of C", "C")
+    swap_without_refresh(rig, monkeypatch)
+    assert nearest() == ("fan of B", "B")
