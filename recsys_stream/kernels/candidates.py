@@ -45,7 +45,7 @@ def pick_candidates(
         counts[user] = _select(scores[user], items[first:end], seen[first:end], order, chosen) if select else width
         item_signals(trends, factors.known, ratings, chosen, signals[user])
         _taste_signals(factors, profiles.directions[user], profiles.scales[user], chosen, signals[user])
-        _other_signals(ratings, rating_vectors[user], near, chosen, signals[user])
+        _other_signals(ratings, rating_vectors[user], profiles.scales[user, 2], near, chosen, signals[user])
     return counts, signals
 
 
@@ -58,7 +58,7 @@ def _gather_follows(
     near[:] = 0
     for row in range(len(items)):
         item, latest, recent = items[row], shares[LATEST, row], shares[RECENT, row]
-        if recent > 0 and item + 1 < len(starts):
+        if recent != 0 and item + 1 < len(starts):
             for n in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
                 other, strength = np.uint32(neighbours[n]), strengths[n]
                 near[0, other] += latest * strength
@@ -121,11 +121,14 @@ def _taste_signals(factors: Factors, directions: Floats, scales: Floats, items: 
         signals[s.TASTE_ANGLE, n] = folded * inverse
         signals[s.LATEST_TASTE, n], signals[s.LASTING_TASTE, n] = latest * inverse, lasting * inverse
         signals[s.LATEST_AUDIENCE, n], signals[s.LASTING_AUDIENCE, n] = latest_audience, lasting_audience
+        signals[s.TURN, n] = max(latest - lasting, 0) * inverse
         signals[s.AVERSION, n] = max(disliked * against - (1 - disliked) * max(folded, 0), 0) * inverse
 
 
 @inline
-def _other_signals(ratings: Ratings, vector: Floats, near: Floats, items: Ints, signals: Floats) -> None:
+def _other_signals(
+    ratings: Ratings, vector: Floats, disliked: float, near: Floats, items: Ints, signals: Floats
+) -> None:
     factors = ratings.factors
     for n in range(len(items)):
         item, personal = np.uint32(items[n]), np.float32(0)
@@ -133,4 +136,5 @@ def _other_signals(ratings: Ratings, vector: Floats, near: Floats, items: Ints, 
             personal += factors[item, k] * vector[k]
         signals[s.PERSONAL, n] = personal * ratings.unit
         for kind in range(3):
-            signals[s.FOLLOWS + kind, n] = np.sqrt(near[kind, item])
+            signals[s.FOLLOWS + kind, n] = np.sqrt(max(near[kind, item], np.float32(0)))
+        signals[s.AVERSION, n] += disliked * np.sqrt(max(-near[1, item], np.float32(0)))

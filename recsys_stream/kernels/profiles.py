@@ -19,6 +19,7 @@ CONTEXT = 10
 
 _HALF_LIFE = np.float32(3)
 _SESSION_GAP = 1800
+_EARLIER_SESSIONS = 0.1
 _AVOIDANCE = 4
 
 
@@ -57,7 +58,7 @@ def build_profiles(
     for user in range(n_users):
         first, end = starts[user], starts[user + 1]
         remembered = max(first, end - MEMORY)
-        disliked = _share_out(weights[remembered:end], depths[remembered:end], shares[user])
+        disliked = _share_out(weights[remembered:end], depths[remembered:end], times[remembered:end], shares[user])
         _add_directions(factors, items[first:end], weights[first:end], shares[user, LATEST], directions[user])
         for k in range(rank):
             directions[user, FOLDED, k] = vectors[user, k]
@@ -71,18 +72,19 @@ def build_profiles(
 
 
 @inline
-def _share_out(weights: Floats, depths: Floats, shares: Floats) -> float:
-    """Give each liked row its shares. Returns the part of all weight that is dislike."""
-    latest, recent, disliked = 1e-20, 1e-20, 0.0
-    for row in range(len(weights)):
-        shares[RECENT, row] = max(weights[row], 0)
-        shares[LATEST, row] = shares[RECENT, row] * np.exp2((depths[row] - depths[-1]) / _HALF_LIFE)
-        latest, recent = latest + shares[LATEST, row], recent + shares[RECENT, row]
+def _share_out(weights: Floats, depths: Floats, times: Longs, shares: Floats) -> float:
+    """Give each row its shares, of which a disliked row has only a negative RECENT one. Returns the disliked part."""
+    latest, liked, disliked, faded = 1e-20, 0.0, 0.0, 1.0
+    for row in range(len(weights) - 1, -1, -1):
+        if liked and times[row + 1] - times[row] > _SESSION_GAP * SECOND:
+            faded = _EARLIER_SESSIONS
+        shares[LATEST, row] = max(weights[row], 0) * faded * np.exp2((depths[row] - depths[-1]) / _HALF_LIFE)
+        latest, liked = latest + shares[LATEST, row], liked + max(weights[row], 0)
         disliked -= min(weights[row], 0)
     for row in range(len(weights)):
         shares[LATEST, row] /= latest
-        shares[RECENT, row] /= recent
-    return disliked / (disliked + recent + 0.1)
+        shares[RECENT, row] = weights[row] / (liked + disliked + 1e-20)
+    return disliked / (liked + disliked + 0.1)
 
 
 @inline

@@ -12,10 +12,10 @@ SIGNALS = (
     *("popular_now", "popular_lately", "popular_this_season", "popular_this_era", "popular_ever"),
     *("popular_with_newcomers", "age", "youth", "unknown_to_model", "item_bias"),
     *("taste", "taste_root", "taste_angle", "latest_taste", "lasting_taste", "latest_audience", "lasting_audience"),
-    *("personal_rating", "follows_latest", "follows_recent", "live_follows", "aversion"),
+    *("personal_rating", "follows_latest", "follows_recent", "live_follows", "turn_of_taste", "aversion"),
 )
 AGE, YOUTH, UNKNOWN, BIAS, TASTE, TASTE_ROOT, TASTE_ANGLE, LATEST_TASTE, LASTING_TASTE = range(LEVELS, LEVELS + 9)
-LATEST_AUDIENCE, LASTING_AUDIENCE, PERSONAL, FOLLOWS, _, LIVE_FOLLOWS, AVERSION = range(LEVELS + 9, len(SIGNALS))
+LATEST_AUDIENCE, LASTING_AUDIENCE, PERSONAL, FOLLOWS, _, LIVE_FOLLOWS, TURN, AVERSION = range(LEVELS + 9, len(SIGNALS))
 
 # Popularity below this many events counts for little.
 _FLOOR = np.log(0.3)

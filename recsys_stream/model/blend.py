@@ -32,7 +32,8 @@ _SECOND_STAGE = {
     "follows_latest": 3.5,
     "follows_recent": 0.5,
     "live_follows": 2.5,
-    "aversion": -12.0,
+    "turn_of_taste": 1.5,
+    "aversion": -25.0,
 }
 
 

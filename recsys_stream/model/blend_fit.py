@@ -4,22 +4,22 @@ What is learned is a correction to the fixed weights, and a penalty shrinks it t
 little change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.signals import AVERSION, PERSONAL, TASTE
+from recsys_stream.kernels.signals import AVERSION, PERSONAL, TASTE, TURN
 from recsys_stream.model.blend import Blend
 from recsys_stream.schema.arrays import Floats, Ints
 
-_HIDDEN = 16
+_HIDDEN = 14
 _STEPS, _BATCH, _RATE = 600, 32, 0.01
 _SAMPLED = 64
 
 # These keep their fixed weights. No data can then teach the blend to follow dislikes, and the ridge solves enter a
 # score linearly and with the right sign, which explanations rely on.
-_NOT_LEARNED = [TASTE, PERSONAL, AVERSION]
+_NOT_LEARNED = [TASTE, PERSONAL, TURN, AVERSION]
 
 # Penalties, each divided by the number of users in the examples: one user's choices are far from independent.
 _PLAIN_PENALTY, _CONTEXT_PENALTY, _HIDDEN_PENALTY = 1.0, 30.0, 1.0
@@ -69,7 +69,23 @@ def fit_blend(examples: Examples, n_users: int, rng: np.random.Generator) -> Ble
     start.hidden[:] = rng.normal(0, n_signals**-0.5, start.hidden.shape)
     penalties = _Weights(*(np.full(shape, _HIDDEN_PENALTY / n_users, np.float32) for shape in shapes))
     penalties.linear[:], penalties.linear[:, 0] = _CONTEXT_PENALTY / n_users, _PLAIN_PENALTY / n_users
-    return units.blend(_descend(start, penalties, units.standardise(examples), rng))
+    return _levelled(units.blend(_descend(start, penalties, units.standardise(examples), rng)), examples)
+
+
+def _levelled(blend: Blend, examples: Examples) -> Blend:
+    """A softmax is blind to what all of a user's scores share. Keep that level where the fixed weights have it.
+
+    The correction is linear in the context, and so takes two more hidden units: x = max(x, 0) - max(-x, 0).
+    """
+    fixed, learned = (each.scores(examples.signals, examples.contexts).mean(1) for each in (Blend.fixed(), blend))
+    contexts = examples.contexts.astype(np.float64)
+    level = np.linalg.solve(contexts.T @ contexts + np.eye(contexts.shape[1]), (fixed - learned) @ contexts)
+    return replace(
+        blend,
+        hidden=np.pad(blend.hidden, ((0, 2), (0, 0))),
+        hidden_context=np.vstack([blend.hidden_context, level, -level], dtype=np.float32),
+        output=np.concatenate([blend.output, [1, -1]], dtype=np.float32),
+    )
 
 
 @dataclass(frozen=True)
