@@ -1,7 +1,7 @@
 """Each method that Surprise also has, with the same settings: RMSE, and the time to fit and predict.
 
 Run `python -m benchmarks.methods [WORD ...]` for the cases whose names hold one of the words; with none, all run,
-which takes about two minutes and 4 GB, nearly all Surprise's. "large" is item-item k-NN on ten million ratings.
+which takes about three minutes and several GB, mostly Surprise's. "large" is item-item k-NN on ten million ratings.
 Surprise's time starts from its own Trainset. Ours starts from the events, and includes building the histories.
 """
 

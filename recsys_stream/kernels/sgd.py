@@ -77,7 +77,7 @@ def sgd_pass(
             p = add_scaled(add_scaled(nothing, keep, p), step, q)
             if norm:
                 rated = add_scaled(add_scaled(nothing, keep, rated), step, q)
-                gained, kept = add_scaled(add_scaled(nothing, keep, gained), step * norm, q), kept * keep
+                gained, kept = add_scaled(add_scaled(nothing, keep, gained), step * norm, q), kept * float(keep)
             if timed:
                 w.day_biases[day] = keep * w.day_biases[day] + step
                 w.bin_biases[period] = keep * w.bin_biases[period] + step * BIN_WEIGHT

@@ -41,11 +41,13 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, n_rows: int) -> "Workspace":
-        return cls(np.zeros((n_rows, 6)), *(np.zeros(n_rows + 1, kind) for kind in (np.float32, np.int32, np.int32)))
+        # `touched` is written one place ahead of its count, which spares a branch.
+        touched = np.zeros(n_rows + 1, np.int32)
+        return cls(np.zeros((n_rows, 6)), np.zeros(n_rows, np.float32), np.zeros(n_rows, np.int32), touched)
 
 
 @kernel
-def compare(how: Comparison, row: int, space: Workspace) -> Ints:
+def compare(how: Comparison, row: int | np.int64, space: Workspace) -> Ints:
     """Write the row's similarities to `space`, and return the rows for which they are not 0."""
     rows, columns, sums, count = how.rows, how.columns, space.sums, 0
     for entry in range(rows.starts[row], rows.starts[row + 1]):

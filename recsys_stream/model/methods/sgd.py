@@ -81,7 +81,9 @@ def first_weights(
     data: Interactions, n_items: int, rank: int, implicit: bool, calendar: Calendar | None, rng: np.random.Generator
 ) -> Weights:
     per_user, per_item = np.diff(data.starts), np.bincount(data.items, minlength=n_items)
-    p, q, y = (random_factors(n, rank, rng) for n in (per_user, per_item, per_item[: n_items * implicit]))
+    p, q = random_factors(per_user, rank, rng), random_factors(per_item, rank, rng)
+    # Random p and q already break the symmetry, so random implicit factors would only add noise.
+    y = aligned_zeros(n_items if implicit else 0, p.shape[1])
     in_time = (len(calendar.user_days), n_items * (len(calendar.bin_ends) + 1), data.n_users) if calendar else (0, 0, 0)
     users, items, days, bins, drifts = (np.zeros(n, np.float32) for n in (data.n_users, n_items, *in_time))
     return Weights(users, items, p, q, y, days, bins, drifts, aligned_zeros(len(drifts), p.shape[1]))

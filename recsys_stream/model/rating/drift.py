@@ -39,7 +39,8 @@ class Timeline:
     def moods_at(self, residuals: Floats, variances: Variances, users: Ints, times: Longs) -> Doubles:
         """The mood of each user at each time, with one column for each time scale."""
         weights = pulls(self.decays, np.array(variances), residuals)
-        return decayed_sums(self.starts, self.times, self.decays, weights, _SCALES, users, times) * np.array(variances)
+        sums = decayed_sums(self.starts, self.times, self.decays, weights, _SCALES, users, times)
+        return np.asarray(sums * variances)
 
     def fit(self, residuals: Floats, users: Ints, times: Longs, held_out: Floats) -> Variances:
         """The variances at which held-out residuals ask for neither more nor less of any time scale."""

@@ -56,7 +56,7 @@ def _blank(data: Interactions, n_items: int, rank: int) -> RatingHead:
         mean=float(data.ratings.mean(dtype=np.float64)),
         spread=float(data.ratings.std(dtype=np.float64)),
         counts=np.bincount(data.items, minlength=n_items),
-        sums=np.bincount(data.items, data.ratings, n_items),
+        sums=np.bincount(data.items, data.ratings, n_items).astype(np.float64),
         mean_shrinkage=float(len(data)),
     )
 

@@ -163,7 +163,7 @@ class RatingHead:
         design[:-1, : self.rank], design[:, self.rank] = self.item_factors, self.biased
         if self.item_variances is not None:
             doubts[:-1, : self.rank] = self.item_variances
-        # The self-tuning head's last factor is the item's bias over the spread.
+        # The self-tuning head's last factor is the item's bias over the spread, less a constant.
         slope = 0.0 if self.item_variances is None else self.spread
         offsets = np.append(self.item_biases, np.float32(self.unrated_bias))
         return Fixed(design, doubts, offsets, np.ones(n_items + 1, np.float32), slope)

@@ -32,7 +32,7 @@ class Seasons:
             np.bincount(cells, weights, n_items * _PERIODS).astype(np.float32).reshape(n_items, _PERIODS) @ nearness
             for weights in (residuals, None)
         )
-        return cls(ends, sums / (counts + _SHRINKAGE))
+        return cls(ends.astype(np.int64), sums / (counts + _SHRINKAGE))
 
     def at(self, items: Ints, times: Longs) -> Floats:
         known = (items >= 0) & (items < len(self.biases))

@@ -22,8 +22,6 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.06, 100_000
 _FEWEST_HELD_OUT = 100
 _FIRST_SWEEPS, _LAST_SWEEPS = 6, 2
 _DRIFT_RATINGS = 1_000_000
-# An item with no rating is expected to do as those with one do, if there are many more than this.
-_UNRATED_SHRINKAGE = 100
 _SHRINKAGE_RANGE = (2.0, 25.0)
 
 
@@ -97,19 +95,24 @@ def _fit_seasons(posterior: Posterior, kept: Interactions, held_out: Interaction
 
 
 def _head(posterior: Posterior, blank: RatingHead, places: Floats, unit: np.float32) -> RatingHead:
-    """Back in the units of the ratings. Items with no rating are treated as unknown ones are."""
-    items, has_ratings = posterior.items, blank.counts[:, None] > 0
-    factors = items.vectors[:, : posterior.rank] * has_ratings
-    biases, once = factors[:, -1] * unit, blank.counts == 1
-    unrated_bias = float(biases[once].sum() / (once.sum() + _UNRATED_SHRINKAGE))
+    """Back in the units of the ratings, and with the average item at the origin, where unknown items are taken to be.
+
+    Moving every q by -q̄ changes no prediction if each α gains p·q̄, which is a linear map of the user's vector.
+    """
+    items, has_ratings = posterior.items, blank.counts > 0
+    factors = items.vectors[:, : posterior.rank]
+    average = factors[has_ratings].mean(axis=0, dtype=np.float64).astype(np.float32)
+    shift = np.eye(posterior.rank + 1, dtype=np.float32)
+    shift[-1, :-1] = average
+    undo = np.linalg.inv(shift)
     return replace(
         blank,
-        item_factors=factors,
-        item_biases=np.where(blank.counts > 0, biases, np.float32(unrated_bias)),
-        unrated_bias=unrated_bias,
-        item_variances=items.variances[:, : posterior.rank] * has_ratings,
+        item_factors=(factors - average) * has_ratings[:, None],
+        item_biases=np.where(has_ratings, factors[:, -1], average[-1]) * unit,
+        unrated_bias=float(average[-1] * unit),
+        item_variances=items.variances[:, : posterior.rank] * has_ratings[:, None],
         item_places=places,
         item_shrinkage=float(np.clip(1 / items.covariance[-1, -1], *_SHRINKAGE_RANGE)),
-        penalty=posterior.users.penalty(posterior.noise),
-        user_prior=posterior.users.weights * unit,
+        penalty=undo.T @ posterior.users.penalty(posterior.noise) @ undo,
+        user_prior=posterior.users.weights @ shift.T * unit,
     )
