@@ -36,10 +36,12 @@ def redis_url(docker_answers, tmp_path_factory):
     if docker_answers:
         from testcontainers.community.redis import RedisContainer
 
-        with RedisContainer(REDIS_IMAGE).with_command("redis-server --appendonly yes") as container:
+        with RedisContainer(REDIS_IMAGE).with_command(
+            "redis-server --appendonly yes --appendfsync always"
+        ) as container:
             yield f"redis://{container.get_container_host_ip()}:{container.get_exposed_port(6379)}/0"
     else:
-        with running_redis(tmp_path_factory.mktemp("redis")) as server:
+        with running_redis(tmp_path_factory.mktemp("redis"), fsync="always") as server:
             yield server.url
 
 

@@ -102,7 +102,7 @@ class _Run:
 
     async def _watch(self) -> None:
         """Measure the lag, and stop a consumer that lives on but consumes nothing, as happens after some errors."""
-        consumer, positions, moved_at = self._consumer, {}, time.monotonic()
+        consumer, positions, moved_at = self._consumer, dict[str, int](), time.monotonic()
         while True:
             await asyncio.sleep(REPORT_SECONDS)
             behind = False

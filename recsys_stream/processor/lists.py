@@ -23,7 +23,7 @@ class Lister:
         """Fold in each user with their variant's model, and render their best unseen items."""
         served = self._lineup.served
         if len(served) == 1:
-            return self._lists_by(*served.values(), data)
+            return self._lists_by(next(iter(served.values())), data)
         variants, lists = np.array([self._lineup.split.variant_of(user) for user in ids], str), [b""] * len(ids)
         for variant in served:
             members = np.flatnonzero(variants == variant)
@@ -42,7 +42,8 @@ class Lister:
             for category, numbers in [(None, None), *members.items()]:
                 chosen = np.sort(places[list(numbers)]) if numbers else np.arange(ranked.lengths[0])
                 chosen = chosen[chosen < len(items)][:TRENDING_LENGTH]
-                own = Lists(ranked.items[0, chosen][None], ranked.scores[0, chosen][None], np.int32([len(chosen)]))
+                length = np.array([len(chosen)], np.int32)
+                own = Lists(ranked.items[0, chosen][None], ranked.scores[0, chosen][None], length)
                 (rendered,) = self._writer.render(own, items, served.name, variant, "trending")
                 lists[trending_field(variant, category)] = rendered, own
         write_trending(commit, self._lineup.split, lists, replace=categories)

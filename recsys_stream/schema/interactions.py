@@ -35,7 +35,7 @@ class Interactions:
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.starts))
 
     def has(self, kind: Kind) -> Mask:
-        return (self.kinds & (1 << kind)) != 0
+        return (self.kinds & (1 << kind)).astype(np.bool_)
 
     def where(self, keep: Mask) -> "Interactions":
         """The same users, with only these rows."""

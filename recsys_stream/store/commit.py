@@ -7,9 +7,7 @@ from importlib.resources import files
 
 from redis.exceptions import NoScriptError
 
-from recsys_stream.store.connection import Store
-
-Word = bytes | str | int | float
+from recsys_stream.store.connection import Store, Word
 
 _SCRIPT = files(__package__).joinpath("commit.lua").read_bytes()
 _SHA = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
@@ -76,19 +74,17 @@ class Commit:
             for part in section:
                 words += (len(part), *part)
         try:
-            reply = self.store.redis.execute_command("EVALSHA", _SHA, *words)
+            reply = self.store.exchange(["EVALSHA", _SHA, *words])
         except NoScriptError:
-            reply = self.store.redis.execute_command("EVAL", _SCRIPT, *words)
+            reply = self.store.exchange(["EVAL", _SCRIPT, *words])
         if reply[0] == b"done":
             return Committed(reply[1], bool(reply[2]))
         raise self._guards[reply[1]][0] if reply[0] == b"guard" else ConflictError
 
     def send_unchecked(self) -> None:
         """Just run the writes: for a restore, when there is no journal and so no other writer."""
-        pipe = self.store.redis.pipeline()
-        for command in self._commands:
-            pipe.execute_command(*command)
-        pipe.execute()
+        if self._commands:
+            self.store.exchange(*self._commands)
 
 
 def interleave(firsts: Sequence[Word], seconds: Sequence[Word]) -> list[Word]:

@@ -1,15 +1,19 @@
 """Connecting to Redis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import hiredis
 import redis
 import redis.asyncio
 from redis.backoff import NoBackoff
 
 from recsys_stream.errors import InputError
 from recsys_stream.store.keys import DEFAULT_NAMESPACE, Keys
+
+Word = bytes | str | int | float
 
 SENTINEL_SCHEME = "redis+sentinel"
 READ_TIMEOUT = 2.0
@@ -34,6 +38,23 @@ class Store:
         """The same, with a client whose calls are awaited."""
         return cls(_client(redis.asyncio, url, timeout), Keys(namespace))
 
+    def exchange(self, *commands: Sequence[Word]) -> Any:
+        """Send commands in one write, and return the last one's raw reply. Blocking clients only.
+
+        This is for the hot path. redis-py checks each word in Python, which for a batch costs more than Redis does.
+        """
+        pack: Any = hiredis.pack_command  # Its stub allows only commands of one word.
+        pool, packed = self.redis.connection_pool, b"".join([pack(tuple(command)) for command in commands])
+        connection = pool.get_connection()
+        try:
+            connection.send_packed_command([packed])
+            return [connection.read_response() for _ in commands][-1]
+        except BaseException:
+            connection.disconnect()  # Replies may be left unread.
+            raise
+        finally:
+            pool.release(connection)
+
     def clock(self) -> float:
         """Redis's time, which all hosts share."""
         return seconds(self.redis.time())
@@ -42,9 +63,9 @@ class Store:
         return {name.decode(): int(count) for name, count in self.redis.hgetall(self.keys.counts).items()}
 
 
-def seconds(reply: tuple[int, int]) -> float:
+def seconds(reply: Sequence[int | bytes]) -> float:
     """The reply to TIME."""
-    return reply[0] + reply[1] / 1e6
+    return int(reply[0]) + int(reply[1]) / 1e6
 
 
 def is_passing(error: BaseException) -> bool:

@@ -17,8 +17,9 @@ from recsys_stream.kernels.render import render_lists
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.ranking import Lists
 from recsys_stream.params.variants import Split
-from recsys_stream.store.commit import Commit, Word
+from recsys_stream.store.commit import Commit
 from recsys_stream.store.config import FORMAT
+from recsys_stream.store.connection import Word
 
 _TAIL = np.frombuffer(bytearray(b"]}"), np.uint8)
 
@@ -35,7 +36,7 @@ class ListWriter:
         for item in items.ids[len(self._starts) - 1 :]:
             self._text += b'"%s"' % msgspec.json.encode(item)[1:-1].replace(b'\\"', b"\\u0022")
             self._starts.append(len(self._text))
-        empty = {"format": FORMAT, "model": model, "variant": variant, "source": source, "items": []}
+        empty: dict[str, object] = {"format": FORMAT, "model": model, "variant": variant, "source": source, "items": []}
         head = np.frombuffer(bytearray(msgspec.json.encode(empty)[: -len(_TAIL)]), np.uint8)
         text, starts = np.frombuffer(self._text, np.uint8), np.frombuffer(self._starts, np.int64)
         out, cuts = render_lists(head, _TAIL, lists.items, lists.scores, lists.lengths, text, starts)

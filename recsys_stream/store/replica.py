@@ -20,7 +20,7 @@ from recsys_stream.schema.item import Item
 from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import MissingStateError, decode_config
-from recsys_stream.store.connection import Store, seconds
+from recsys_stream.store.connection import Store, Word, seconds
 from recsys_stream.store.users import Users
 
 _PAGE = 2000
@@ -32,6 +32,10 @@ Entry = tuple[bytes, dict[bytes, bytes]]
 class Replica:
     """Not safe to share between threads without a lock."""
 
+    position: bytes
+    """The last journal entry that has been applied."""
+    statistics: Statistics
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._stored_config = store.redis.get(store.keys.config)
@@ -42,12 +46,10 @@ class Replica:
         """Catch up, and read these users as of the same instant."""
         keys = self.store.keys
         history_keys, markers = [keys.history + user for user in ids], [keys.marker(user) for user in ids]
+        commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["HGET", keys.counts, "erasures"]]
+        commands += [["TIME"], ["MGET", *history_keys], ["HMGET", keys.erased, *markers]] if ids else [["TIME"]]
         for _ in range(_ATTEMPTS):
-            pipe = self.store.redis.pipeline()
-            pipe.get(keys.config).get(keys.position).hget(keys.counts, "erasures").time()
-            if ids:
-                pipe.mget(history_keys).hmget(keys.erased, markers)
-            config, position, erasures, clock, *users = pipe.execute()
+            config, position, erasures, clock, *users = self.store.exchange(["MULTI"], *commands, ["EXEC"])
             if config != self._stored_config:
                 self.config, self._stored_config = decode_config(config), config
             if self._catch_up(position):
