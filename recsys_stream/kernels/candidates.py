@@ -15,7 +15,9 @@ _N_SIGNALS = len(s.SIGNALS)
 
 # A ring entry's strength, by its low bits. A far step also stands for the skipped steps around it.
 _BY_PLACE = np.append(0, NEAR_STEPS**-0.25).astype(np.float32)
-_LEAST_SHARE = 0.01
+
+# A liked row with less than this share of the latest brings only its strongest neighbours in the table.
+_LEAST_SHARE, _FEW_NEIGHBOURS = 0.01, 32
 
 
 @kernel
@@ -59,7 +61,9 @@ def _gather_follows(
     for row in range(len(items)):
         item, latest, recent = items[row], shares[LATEST, row], shares[RECENT, row]
         if recent != 0 and item + 1 < len(starts):
-            for n in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
+            faded = recent > 0 and latest <= _LEAST_SHARE
+            end = min(starts[item + 1], starts[item] + _FEW_NEIGHBOURS) if faded else starts[item + 1]
+            for n in range(np.uint64(starts[item]), np.uint64(end)):
                 other, strength = np.uint32(neighbours[n]), strengths[n]
                 near[0, other] += latest * strength
                 near[1, other] += recent * strength

@@ -28,7 +28,7 @@ class Profiles(NamedTuple):
 
     queries: Floats  # the product with an item's factors picks candidates
     directions: Floats  # unit vectors: LATEST, LASTING, FOLDED and DISLIKED
-    scales: Floats  # (the fold-in's length, its mean score) ÷ the deviation of scores, and the disliked share
+    scales: Floats  # (1, the mean) ÷ the deviation of FOLDED's scores, and the disliked part of the remembered rows
     shares: Floats  # of each remembered row, oldest first, among the LATEST and among the RECENT
     contexts: Floats
 
@@ -46,12 +46,11 @@ def build_profiles(
     factors: Factors,
     rows: tuple[Longs, Ints, Floats, Longs],
     vectors: Floats,
-    moments: tuple[Floats, Floats],
-    spread: float,
+    moments: tuple[Floats, Floats, float],
     now: int,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """`moments` are each user's mean and deviation of taste scores, and `spread` that deviation for a unit vector."""
-    (starts, items, weights, times), (n_users, rank) = rows, vectors.shape
+    """`moments` are the item factors' mean and covariance, and the usual deviation of a unit vector's scores."""
+    (starts, items, weights, times), (mean, covariance, spread), (n_users, rank) = rows, moments, vectors.shape
     queries, directions = np.empty((n_users, rank), np.float32), np.zeros((n_users, 4, rank), np.float32)
     scales, shares = np.empty((n_users, 3), np.float32), np.zeros((n_users, 2, MEMORY), np.float32)
     contexts, depths = np.zeros((n_users, CONTEXT), np.float32), depths_of(starts, times)
@@ -62,11 +61,11 @@ def build_profiles(
         _add_directions(factors, items[first:end], weights[first:end], shares[user, LATEST], directions[user])
         for k in range(rank):
             directions[user, FOLDED, k] = vectors[user, k]
-        length, inverse = _normalise(directions[user]), 1 / moments[1][user] if moments[1][user] > 0 else 0.0
-        scales[user, 0], scales[user, 1], scales[user, 2] = length * inverse, moments[0][user] * inverse, disliked
-        away = _AVOIDANCE * disliked**2 / spread
+        _normalise(directions[user])
+        gain, away = _inverse_deviation(directions[user, FOLDED], covariance), _AVOIDANCE * disliked**2 / spread
+        scales[user, 0], scales[user, 1], scales[user, 2] = gain, gain * dot(directions[user, FOLDED], mean), disliked
         for k in range(rank):
-            queries[user, k] = vectors[user, k] * inverse - away * directions[user, DISLIKED, k]
+            queries[user, k] = gain * directions[user, FOLDED, k] - away * directions[user, DISLIKED, k]
         _describe_visit(weights[first:end], times[first:end], now, contexts[user])
     return queries, directions, scales, shares, contexts
 
@@ -103,14 +102,20 @@ def _add_directions(factors: Factors, items: Ints, weights: Floats, latest: Floa
 
 
 @inline
-def _normalise(directions: Floats) -> float:
-    """Make unit vectors. Returns the length that the fold-in had."""
-    length = np.sqrt(dot(directions[FOLDED], directions[FOLDED]))
+def _inverse_deviation(vector: Floats, covariance: Floats) -> float:
+    """Of the vector's scores over all items. It is 0 if they do not differ."""
+    variance = 0.0
+    for k in range(len(vector)):
+        variance += vector[k] * dot(covariance[k], vector)
+    return float(1 / np.sqrt(variance)) if variance > 1e-30 else 0.0
+
+
+@inline
+def _normalise(directions: Floats) -> None:
     for n in range(len(directions)):
         inverse = np.float32(1) / np.sqrt(dot(directions[n], directions[n]) + np.float32(1e-30))
         for k in range(directions.shape[1]):
             directions[n, k] *= inverse
-    return length
 
 
 @inline

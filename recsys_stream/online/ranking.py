@@ -15,8 +15,8 @@ from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.scale import Scale
 
-# Users are scored in blocks, so that memory is never users × items and a block's scores stay in the cache.
-_BLOCK_USERS, _BLOCK_SCORES = 16, 1 << 24
+# Users are scored in blocks, so that memory is never users × items.
+_BLOCK_USERS, _BLOCK_SCORES = 64, 1 << 24
 _ALL_ALLOWED = np.zeros(0, bool)
 
 

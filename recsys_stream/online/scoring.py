@@ -51,7 +51,8 @@ class Scorer:
         self.rank_by = model.params.rank_by if model.n_items else "blend"
         self.placement = Placement(model)
         covariance, head, follows = model.taste.item_covariance, model.rating, model.follows
-        self._spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
+        spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
+        self._moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
         constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
         self._ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
         self._follows = follows.starts, follows.items, follows.strengths
@@ -94,8 +95,8 @@ class Scorer:
         self._refresh()
         (data, weights, seen, taste, rating), model, n_items = users, self.model, len(self.items)
         trends, factors = self.statistics.trends, self.placement.factors
-        rows, moments = (data.starts, data.items, weights, data.times), model.taste.standardise(taste)
-        profiles = Profiles(*build_profiles(factors, rows, taste, moments, self._spread, trends.clock[TIME]))
+        rows = data.starts, data.items, weights, data.times
+        profiles = Profiles(*build_profiles(factors, rows, taste, self._moments, trends.clock[TIME]))
         scores, width = self.placement.scores(profiles.queries, n_items), min(model.params.ranking.candidates, n_items)
         items = np.empty((data.n_users, width), np.int32) if given is None else given
         counts, signals = pick_candidates(

@@ -24,6 +24,7 @@ from recsys_stream.schema.progress import Progress, silent
 
 _TAIL_SHARE, _LONGEST_TAIL = 0.25, 500_000
 _FEWEST_MOMENTS, _FEWEST_USERS, _MOST_MOMENTS = 500, 20, 5_000
+_NEWCOMERS_APART = 20
 
 # Each moment scores the whole catalogue, so a large one gets fewer.
 _MOST_SCORES = 500_000_000
@@ -77,10 +78,20 @@ def _learn_blend(
     model = fit_heads(before)
     scorer = Scorer(model, Statistics.of(before, items, model.params, len(data)), items)
     changes, rng = changes_between(before, data, model.params), np.random.default_rng(model.params.seed)
-    examples = collect_examples(scorer, data, gains, changes, _thin(moments, len(items)), rng, progress)
+    examples = collect_examples(
+        scorer, data, gains, changes, _with_newcomers(_thin(moments, len(items))), rng, progress
+    )
     if not len(examples.chosen):
         return Blend.fixed(), 0
     return fit_blend(examples, min(n_users, len(examples.chosen)), rng), len(examples.chosen)
+
+
+def _with_newcomers(moments: Moments) -> Moments:
+    """Where hardly anybody is new, cut some histories to no row or one, so that newcomers' weights are no guess."""
+    if np.count_nonzero(moments.cuts == moments.firsts) >= _FEWEST_USERS:
+        return moments
+    kept = np.arange(len(moments.cuts)) % _NEWCOMERS_APART
+    return moments._replace(firsts=np.where(kept < 2, np.maximum(moments.firsts, moments.cuts - kept), moments.firsts))
 
 
 def _thin(moments: Moments, n_items: int) -> Moments:
