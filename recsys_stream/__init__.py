@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from recsys_stream.datasets.options import FileOptions
+    from recsys_stream.methods import Method
     from recsys_stream.params import Params
     from recsys_stream.recommender import Recommender
 
-__all__ = ["FileOptions", "Params", "Recommender"]
+__all__ = ["FileOptions", "Method", "Params", "Recommender"]
 
-_MODULES = {"FileOptions": "datasets.options", "Params": "params", "Recommender": "recommender"}
+_MODULES = {"FileOptions": "datasets.options", "Method": "methods", "Params": "params", "Recommender": "recommender"}
 
 
 def __getattr__(name: str) -> object:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from recsys_stream.processor.lists import Lister
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
+from recsys_stream.store.config import update_config
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.users import write_lists
 
@@ -32,6 +33,7 @@ class Upkeep:
         self._replica, self._lineup, self._lister = replica, lineup, lister
         self._trending = {True: _Pace(_CATEGORY_SECONDS), False: _Pace(_TRENDING_SECONDS)}
         self._position, self._changed_at = b"", 0.0
+        self._standing_in = False
         self.share = (0, 1)
         """This worker's place among the live ones, and their number."""
 
@@ -39,6 +41,10 @@ class Upkeep:
         """Do one short piece of work, with at most this many lists. True if more is waiting."""
         now = self._replica.read().read_at
         self._lineup.follow()
+        if self._standing_in and not self._lineup.problem:
+            # The live model has loaded at last, and the lists made meanwhile are another's.
+            update_config(self._replica.store, lambda _: {}, refresh=True)
+        self._standing_in = bool(self._lineup.problem)
         if self._position != self._replica.position:
             self._position, self._changed_at = self._replica.position, now
         if not self._lineup.settled:
