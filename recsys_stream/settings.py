@@ -43,6 +43,23 @@ class ApiKeys:
 
 
 @dataclass(frozen=True)
+class BucketPath:
+    """A place in a bucket, and the folder on this machine through which its files pass."""
+
+    url: str
+    local: Path
+
+    def __truediv__(self, name: str) -> "BucketPath":
+        return BucketPath(f"{self.url}/{name}", self.local / name)
+
+    def __str__(self) -> str:
+        return self.url
+
+
+Location = Path | BucketPath
+
+
+@dataclass(frozen=True)
 class System:
     """All that a part needs in order to join a system. Without `kafka`, the log is a Redis Stream."""
 
@@ -50,18 +67,38 @@ class System:
     redis: str = field(repr=False)
     namespace: str = "recsys"
     kafka: KafkaAccess | None = None
+    model_store: str = ""
+    """A folder or an s3:// URL, from `parse_model_store`. Empty, it is the data folder."""
 
     @property
-    def models_dir(self) -> Path:
-        return self.data_dir / "models" / self.namespace
+    def models_dir(self) -> Location:
+        return self._in_model_store("models")
 
     @property
-    def snapshots_dir(self) -> Path:
-        return self.data_dir / "snapshots" / self.namespace
+    def snapshots_dir(self) -> Location:
+        return self._in_model_store("snapshots")
 
     @property
-    def erasures_dir(self) -> Path:
-        return self.data_dir / "erasures" / self.namespace
+    def erasures_dir(self) -> Location:
+        return self._in_model_store("erasures")
+
+    def _in_model_store(self, kind: str) -> Location:
+        store = self.model_store
+        root = BucketPath(store, self.data_dir) if store.startswith("s3://") else Path(store or self.data_dir)
+        return root / kind / self.namespace
+
+
+def parse_model_store(text: str) -> str:
+    """The same place, written so that it holds from any working folder."""
+    if "://" not in text:
+        return text and str(Path(text).expanduser().absolute())
+    if not re.fullmatch(r"s3://[\w.-]+(/[^/?#@*\[]+)*/?", text):
+        # The URL may hold a secret, so it is not repeated.
+        raise InputError(
+            "the model store must be a folder or s3://BUCKET/PREFIX. "
+            "The endpoint and the keys go in AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return text.rstrip("/")
 
 
 def is_loopback(host: str) -> bool:

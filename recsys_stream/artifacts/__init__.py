@@ -1,1 +1,1 @@
-"""What is kept on disk: model folders and snapshots."""
+"""The model store, in a folder or a bucket: models, snapshots and erasure notes."""

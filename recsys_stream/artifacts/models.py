@@ -1,31 +1,26 @@
-"""The model store: one immutable folder for each model."""
+"""The models in the model store: one immutable folder for each."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 import msgspec
 import numpy as np
 
-from recsys_stream.artifacts.folder import (
-    MANIFEST,
-    Contents,
-    folders_in,
-    read_document,
-    read_folder,
-    remove_others,
-    write_document,
-    write_folder,
-)
+from recsys_stream.artifacts.errand import Errand
+from recsys_stream.artifacts.folder import Contents, read_document, read_folder, write_document, write_folder
+from recsys_stream.artifacts.shelf import MANIFEST, shelf_at
 from recsys_stream.errors import StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.schema.arrays import Records
+from recsys_stream.settings import Location
 
 FORMAT = 1
 _LIVE = "live.json"
+_FIRST_LISTING_SECONDS = 5.0
 KEPT_PER_VARIANT = 3
 KEPT_SECONDS = 7 * 86400
 """A model that is not live goes after this long, and with it what it learned from users who were since erased."""
@@ -52,16 +47,16 @@ def new_name(created: float) -> str:
 
 
 class ModelStore:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Location) -> None:
+        self.root, self._shelf = root, shelf_at(root)
 
     def save(self, model: Model, info: ModelInfo) -> None:
         arrays: dict[str, Records] = {}
         manifest = {"info": info, "model": _split(model, "model", arrays)}
-        write_folder(self.root / info.name, FORMAT, Contents(manifest, arrays, {}))
+        write_folder(self.root, info.name, FORMAT, Contents(manifest, arrays, {}))
 
     def load(self, name: str) -> Model:
-        contents = read_folder(self.root / name, FORMAT)
+        contents = read_folder(self.root, name, FORMAT)
         try:
             model: Model = _join(Model, contents.manifest["model"], "model", contents.arrays)
         except (KeyError, TypeError, ValueError) as error:
@@ -69,27 +64,37 @@ class ModelStore:
         return model
 
     def info(self, name: str) -> ModelInfo:
-        return msgspec.convert(read_document(self.root / name / MANIFEST, FORMAT)["info"], ModelInfo)
+        return msgspec.convert(read_document(self.root, f"{name}/{MANIFEST}", FORMAT)["info"], ModelInfo)
 
     def infos(self, variant: str | None = None) -> list[ModelInfo]:
         """Newest first, leaving out folders with no readable manifest."""
         infos = []
-        for path in folders_in(self.root):
+        for name in self._shelf.folders():
             with suppress(StorageError):
-                infos.append(self.info(path.name))
+                infos.append(self.info(name))
         return [info for info in infos if variant in (None, info.variant)]
 
     def note_live(self, live: Mapping[str, str]) -> None:
         """Copy the pointers from Redis, for a restore: a snapshot is older than the models trained from it."""
-        write_document(self.root / _LIVE, FORMAT, {"models": live})
+        write_document(self.root, _LIVE, FORMAT, {"models": live})
 
     def noted_live(self) -> dict[str, str]:
-        return dict(read_document(self.root / _LIVE, FORMAT)["models"]) if (self.root / _LIVE).exists() else {}
+        return dict(read_document(self.root, _LIVE, FORMAT)["models"]) if _LIVE in self._shelf.files() else {}
 
     def prune(self, live: Mapping[str, str], now: float) -> None:
         """Keep the live models, and the newest few of each variant that has one."""
         newest = [info for variant in live for info in self.infos(variant)[:KEPT_PER_VARIANT]]
-        remove_others(self.root, {*live.values(), *(i.name for i in newest if now - i.created < KEPT_SECONDS)})
+        self._shelf.keep_only({*live.values(), *(i.name for i in newest if now - i.created < KEPT_SECONDS)})
+
+
+def recent_infos(root: Location) -> list[ModelInfo]:
+    """For a status that is polled: a bucket's may be a few seconds old, and are still there while it is away."""
+    return _listing(root).latest(_FIRST_LISTING_SECONDS)
+
+
+@functools.cache
+def _listing(root: Location) -> Errand[list[ModelInfo]]:
+    return Errand(root, ModelStore(root).infos, [])
 
 
 def arrays_of(model: Model) -> dict[str, Records]:

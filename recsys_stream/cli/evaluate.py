@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +13,7 @@ from recsys_stream.cli.file_options import with_event_file_options
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError
+from recsys_stream.extras import require
 from recsys_stream.params import Params
 from recsys_stream.params.methods import METHODS
 from recsys_stream.schema.limits import MAX_K
@@ -59,7 +59,7 @@ def evaluate(
     from recsys_stream.evaluation import named, plan, tables
 
     if report:
-        _require("matplotlib", extra="report")
+        require("matplotlib", extra="report")
         _check_target(report, file)
     params, given = read_params(settings) if settings else Params(), Scale.parse(scale) if scale else None
     ages = [parse_duration(age) for text in list_age or () for age in text.split(",")]
@@ -101,7 +101,7 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search for better settings on a validation split, report a test split, and write them for `up --settings`."""
-    _require("optuna", extra="tune")
+    require("optuna", extra="tune")
     from recsys_stream.evaluation import named, plan, tuning
 
     params, given = read_params(settings) if settings else Params(), Scale.parse(scale) if scale else None
@@ -129,11 +129,6 @@ def _read(file: Path, options: FileOptions, scale: Scale | None, progress: Progr
 
     progress("Reading the file", 0, 0)
     return read_events(file, options, scale)
-
-
-def _require(module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise InputError(f"this needs {module}, which is not installed: run pip install 'recsys-stream[{extra}]'")
 
 
 def _check_target(target: Path, source: Path) -> None:

@@ -13,7 +13,15 @@ from platformdirs import user_data_path
 from recsys_stream.errors import InputError, ServiceError
 from recsys_stream.schema.limits import MAX_K
 from recsys_stream.schema.scale import Scale
-from recsys_stream.settings import LOCAL_KAFKA, ApiKeys, KafkaAccess, System, parse_duration, read_variants
+from recsys_stream.settings import (
+    LOCAL_KAFKA,
+    ApiKeys,
+    KafkaAccess,
+    System,
+    parse_duration,
+    parse_model_store,
+    read_variants,
+)
 
 if TYPE_CHECKING:
     from recsys_stream.store.connection import Store
@@ -51,7 +59,8 @@ def _shared(text: str) -> Any:
 
 
 def described_system(
-    data_dir: Annotated[Path | None, _where("Models, snapshots and the local servers' data.")] = None,
+    data_dir: Annotated[Path | None, _where("The local servers' data, and by default the model store.")] = None,
+    model_store: Annotated[str, _where("For models and snapshots: a folder, or s3://BUCKET/PREFIX.")] = "",
     redis: Annotated[str, _where("Your own Redis: redis://, rediss:// or redis+sentinel:// URL.")] = "",
     kafka: Annotated[str, _where("Kafka's HOST:PORT, or 'local' to start one. Unset, a Redis Stream is the log.")] = "",
     namespace: Annotated[str, _where("What topics and keys start with; recsys by default.")] = "recsys",
@@ -64,7 +73,8 @@ def described_system(
     kafka_ca_file: Annotated[Path | None, _where("Use TLS, and trust this certificate authority.")] = None,
 ) -> System:
     access = KafkaAccess(kafka, kafka_username, kafka_password, kafka_mechanism.upper(), kafka_tls, kafka_ca_file)
-    return System(data_dir or user_data_path("recsys-stream"), redis, namespace, access if kafka else None)
+    data_dir = data_dir or user_data_path("recsys-stream")
+    return System(data_dir, redis, namespace, access if kafka else None, parse_model_store(model_store))
 
 
 @functools.wraps(described_system)

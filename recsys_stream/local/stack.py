@@ -142,6 +142,7 @@ def environment(system: System) -> dict[str, str]:
     kafka = system.kafka or KafkaAccess("")
     values = {
         "DATA_DIR": system.data_dir,
+        "MODEL_STORE": system.model_store,
         "REDIS": system.redis,
         "NAMESPACE": system.namespace,
         "KAFKA": kafka.servers,

@@ -45,8 +45,8 @@ class Worker:
         replica = Replica(self.store)
         self._lineup = Lineup(replica, ModelStore(system.models_dir))
         lister = Lister(replica, self._lineup)
-        notes = None if system.kafka else ErasureNotes(system.erasures_dir)
-        self._handler = Handler(replica, self._lineup, lister, notes)
+        self._notes = None if system.kafka else ErasureNotes(system.erasures_dir)
+        self._handler = Handler(replica, self._lineup, lister, self._notes)
         self._upkeep = Upkeep(replica, self._lineup, lister)
         self._delay_counts, self._delay_sum = np.zeros(len(DELAY_BOUNDS) + 1, np.int64), 0.0
         self._handled_at = self._reported_at = 0.0
@@ -117,7 +117,9 @@ class Worker:
 
     def check(self, positions: Mapping[str, int]) -> None:
         """Notice a Redis that came back with older data, also on partitions where nothing arrives."""
-        if self._snapshots.newest_number() > read_config(self.store).snapshot:
+        if self._notes:
+            self._notes.pass_on()
+        if self._snapshots.newest_seen() > read_config(self.store).snapshot:
             raise MissingStateError("Redis holds older data than the newest snapshot; a restart restores it")
         if not positions.items() <= stored_offsets(self.store).items():
             raise OutOfStepError

@@ -103,7 +103,7 @@ def rebuild_now(system: System, force: bool, progress: Progress = silent) -> str
     """Restore Redis if it needs that, wait for the workers to apply the log, and say how things stand."""
     store = Store.connect(system.redis, system.namespace)
     if not SnapshotStore(system.snapshots_dir).newest_number():
-        raise StorageError(f"there is no snapshot in {system.snapshots_dir}: is that the system's --data-dir?")
+        raise StorageError(f"there is no snapshot in {system.snapshots_dir}: is that the system's model store?")
     prepare(system, store, progress)
     if force:
         with retrain_lock(store, progress):

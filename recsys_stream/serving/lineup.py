@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from recsys_stream.artifacts.models import ModelStore
-from recsys_stream.errors import StorageError
+from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.params import Params
@@ -68,7 +68,7 @@ class Lineup:
         retry = loaded.problem is not None and time.monotonic() - loaded.at > _RETRY_SECONDS
         if self._loading is None and (retry or not self.settled):
             self._loading = self._loader.submit(self._load, loaded, replica.config.variants, replica.config.models)
-        if self._loading is not None and (wait or self._loading.done()):
+        if self._loading is not None and ((wait and not self.settled) or self._loading.done()):
             loading, self._loading = self._loading, None
             self._adopt(loading.result())
         elif self._statistics is not replica.statistics:
@@ -102,7 +102,7 @@ class Lineup:
                     Model.untrained(variant.params) if name is None else at_hand.get(name) or self._models.load(name)
                 )
                 models[variant.name] = name, model
-            except StorageError as error:
+            except (StorageError, ServiceError) as error:
                 models[variant.name] = self._last_good(variant, before, str(name))
                 problem = f"{error}; serving {models[variant.name][0] or 'popularity'} instead"
         if problem and problem != before.problem:
@@ -112,8 +112,9 @@ class Lineup:
     def _last_good(self, variant: Variant, before: _Loaded, broken: str) -> tuple[str | None, Model]:
         if variant.name in before.models:
             return before.models[variant.name]
-        for info in self._models.infos(variant.name):
-            if info.name < broken:
-                with suppress(StorageError):
-                    return info.name, self._models.load(info.name)
+        with suppress(ServiceError):
+            for info in self._models.infos(variant.name):
+                if info.name < broken:
+                    with suppress(StorageError):
+                        return info.name, self._models.load(info.name)
         return None, Model.untrained(variant.params)

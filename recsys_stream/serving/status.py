@@ -5,7 +5,7 @@ from typing import get_args, get_type_hints
 
 import msgspec
 
-from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.artifacts.models import recent_infos
 from recsys_stream.schema.scale import Scale
 from recsys_stream.serving.health import WorkerStatus, read_workers
 from recsys_stream.settings import System
@@ -128,7 +128,7 @@ def _models(system: System, config: Config) -> list[ModelStatus]:
     live = set(config.models.values())
     return [
         ModelStatus(m.name, m.variant, m.name in live, m.created, m.users, m.items, m.interactions, m.metrics)
-        for m in ModelStore(system.models_dir).infos()
+        for m in recent_infos(system.models_dir)
     ]
 
 
