@@ -51,7 +51,7 @@ def span(seconds: float) -> str:
     ('15 ms', '45 s', '2 h')
     """
     for unit, size in _UNITS:
-        if seconds >= 2 * size:
+        if seconds >= 2 * size or seconds == size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 

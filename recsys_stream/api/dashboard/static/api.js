@@ -7,7 +7,11 @@ const PATIENCE_MS = 40_000;
 /** `query` is an object, or pairs where a name repeats. */
 export async function call(path, query = {}, body = undefined) {
   const url = new URL(`${path}?${new URLSearchParams(query)}`, BASE);
-  const sending = body && { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  const sending = body && {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json" },
+  };
   const response = await fetch(url, { ...sending, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
     throw new Error("the API does not answer");
   });
@@ -17,4 +21,8 @@ export async function call(path, query = {}, body = undefined) {
 }
 
 /** An empty batch stores nothing, and is refused exactly when a real one would be. */
-export const mayWrite = () => call("v1/events", {}, []).then(() => true, (error) => error.status !== 403);
+export const mayWrite = () =>
+  call("v1/events", {}, []).then(
+    () => true,
+    (error) => error.status !== 403,
+  );

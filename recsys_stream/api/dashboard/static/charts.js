@@ -9,7 +9,10 @@ const CHARTS = {
   delay: {
     format: span,
     least: 0.01,
-    lines: [["median", (sample) => sample.delay.median], ["99th percentile", (sample) => sample.delay.p99]],
+    lines: [
+      ["median", (sample) => sample.delay.median],
+      ["99th percentile", (sample) => sample.delay.p99],
+    ],
   },
 };
 const SHORTEST_SPAN = 60;
@@ -47,20 +50,28 @@ function draw(id) {
   const pointed = pointers[id] === undefined ? undefined : visible.find((sample) => x(sample) >= 100 * pointers[id]);
   const part = (name) => byId(id).querySelector(name);
 
-  show(part(".readings"), lines.map(([name, value], n) => reading(name, value(pointed ?? samples.at(-1) ?? EMPTY), format, n)));
-  show(part(".y-axis"), [axis(top), axis(top / 2), "0"].map((text) => html("span", text)));
+  // A quiet moment has no delay, so the last one that was measured stands.
+  const shown = pointed ?? samples.findLast((sample) => id !== "delay" || sample.delay.median !== null);
+  show(
+    part(".readings"),
+    lines.map(([name, value], n) => reading(name, shown ? value(shown) : null, format, n)),
+  );
+  show(
+    part(".y-axis"),
+    [axis(top), axis(top / 2), "0"].map((text) => html("span", text)),
+  );
   show(part(".x-axis"), html("span", `${width / 60} min ago`), html("span", pointed ? clock(pointed.at) : "now"));
   const drawing = svg(
     "svg",
     { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
     svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
-    lines.map(([, value], n) => line(stretches(visible, value), x, (sample) => 100 - (100 * value(sample)) / top, n)).reverse(),
+    lines
+      .map(([, value], n) => line(stretches(visible, value), x, (sample) => 100 - (100 * value(sample)) / top, n))
+      .reverse(),
     pointed && svg("path", { class: "pointer", d: `M${x(pointed)} 0V100` }),
   );
   show(part(".plot"), drawing);
 }
-
-const EMPTY = { events_per_second: null, lag: null, delay: { median: null, p99: null } };
 
 const reading = (name, value, format, n) =>
   html(`p.series-${n}`, html("strong", value === null ? "–" : format(value)), html("span", name));
@@ -83,8 +94,16 @@ function line(runs, x, y, n) {
     "g",
     { class: `series-${n}` },
     n === 0 && paths("area", runs, area),
-    paths("line", runs.filter((run) => run.length > 1), (run) => `M${through(run)}`),
-    paths("dots", runs.filter((run) => run.length === 1), (run) => `M${through(run)}h0`),
+    paths(
+      "line",
+      runs.filter((run) => run.length > 1),
+      (run) => `M${through(run)}`,
+    ),
+    paths(
+      "dots",
+      runs.filter((run) => run.length === 1),
+      (run) => `M${through(run)}h0`,
+    ),
   );
 }
 

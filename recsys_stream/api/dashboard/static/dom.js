@@ -30,8 +30,16 @@ export function show(target, ...children) {
 /** Each column is its heading, a function from a row to a cell's content, and optionally the cells' class. */
 export function table(columns, rows) {
   const cell = (tag, kind, content) => html(kind ? `${tag}.${kind}` : tag, content);
-  const head = html("tr", columns.map(([heading, , kind]) => cell("th", kind, heading)));
-  const body = rows.map((row) => html("tr", columns.map(([, content, kind]) => cell("td", kind, content(row)))));
+  const head = html(
+    "tr",
+    columns.map(([heading, , kind]) => cell("th", kind, heading)),
+  );
+  const body = rows.map((row) =>
+    html(
+      "tr",
+      columns.map(([, content, kind]) => cell("td", kind, content(row))),
+    ),
+  );
   return html("div.scrolls", html("table", html("thead", head), html("tbody", body)));
 }
 

@@ -8,7 +8,10 @@ const TONES = { better: "good", worse: "critical" };
 export function showExperiment({ confidence, variants }) {
   if (!variants.length) {
     const [option, name] = [html("code", "--settings"), html("code", "[variants.NAME]")];
-    return show(byId("experiment"), note("None runs. To start one, give ", option, " a file with two or more ", name, " tables."));
+    return show(
+      byId("experiment"),
+      note("None runs. To start one, give ", option, " a file with two or more ", name, " tables."),
+    );
   }
   const reach = Math.max(...variants.flatMap(({ difference }) => [difference?.high ?? 0, -(difference?.low ?? 0)]));
   const columns = [
@@ -22,7 +25,11 @@ export function showExperiment({ confidence, variants }) {
     ["Events", (result) => count(result.events), "number"],
   ];
   const meaning = "Take-up is the share of events whose item was in the top 10 of the user's list.";
-  show(byId("experiment"), table(columns, variants), note(`${meaning} Intervals are ${100 * confidence}%, over users.`));
+  show(
+    byId("experiment"),
+    table(columns, variants),
+    note(`${meaning} Intervals are ${100 * confidence}%, over users.`),
+  );
 }
 
 function interval(estimate, format) {

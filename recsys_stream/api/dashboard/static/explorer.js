@@ -48,9 +48,9 @@ async function attempt(action) {
 }
 
 async function suggest() {
-  const { turn } = state;
+  const typed = byId("user").value;
   const { user } = await call("dashboard/some-user");
-  if (turn !== state.turn) return;
+  if (typed !== byId("user").value) return;
   if (user === null) say("There are no users yet. Send events to POST /v1/events, or run recsys-stream import FILE.");
   else await open(user);
 }
@@ -58,7 +58,8 @@ async function suggest() {
 async function open(user) {
   byId("user").value = user;
   history.replaceState(null, "", `#${new URLSearchParams({ user })}`);
-  if (await load(user)) say(state.writable ? "Rate an item and watch the list change. It is sent as a real event." : "");
+  if (await load(user))
+    say(state.writable ? "Rate an item and watch the list change. It is sent as a real event." : "");
 }
 
 /** False if a later look-up has overtaken this one. */
@@ -71,7 +72,7 @@ async function load(user) {
   ]);
   const near = new Set([...events, ...list.items].map((entry) => entry.item));
   const others = trending.items.filter(({ item }) => !near.has(item)).slice(0, OTHERS_SHOWN);
-  const causes = list.items.flatMap((entry) => entry.because ?? []);
+  const causes = list.items.flatMap((entry) => entry.because);
   const catalogue = await describe([...events.slice(-HISTORY_SHOWN), ...list.items, ...others, ...causes]);
   if (turn !== state.turn) return false;
   const before = state.view?.user === user ? state.view.list.items.map((entry) => entry.item) : null;
@@ -99,7 +100,7 @@ function draw() {
 }
 
 function send(event, description) {
-  const { view: { user }, turn } = state;
+  const [user, turn] = [state.view.user, state.turn];
   return attempt(async () => {
     const began = performance.now();
     const { reason } = await call("v1/events", { wait: true }, { user, ...event });

@@ -1,5 +1,7 @@
 // Numbers and times for people.
 
+const UNITS = { d: 86400, h: 3600, min: 60 };
+
 const format = (options) => new Intl.NumberFormat("en", options).format;
 
 export const count = format({});
@@ -8,12 +10,11 @@ export const figure = format({ minimumSignificantDigits: 3, maximumSignificantDi
 export const signed = format({ signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const percent = format({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 
-const tenths = format({ signDisplay: "exceptZero", minimumFractionDigits: 1, maximumFractionDigits: 1 });
-export const points = (share) => tenths(100 * share);
+export const points = (share) => signed(100 * share);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function span(seconds) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 2 * size) ?? [];
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => seconds >= 2 * size || seconds === size) ?? [];
   if (unit) return `${Math.round(seconds / size)} ${unit}`;
   return seconds >= 1 ? `${compact(seconds)} s` : `${compact(seconds * 1000)} ms`;
 }

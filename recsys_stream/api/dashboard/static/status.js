@@ -18,7 +18,10 @@ export function showStatus(status) {
 export function showAlerts(alerts) {
   const [gravest] = alerts;
   show(byId("health"), gravest ? badge(counted(alerts.length, "alert"), gravest.severity) : badge("Healthy", "good"));
-  show(byId("alerts"), alerts.map((alert) => html(`p.notice.${alert.severity}`, alert.message)));
+  show(
+    byId("alerts"),
+    alerts.map((alert) => html(`p.notice.${alert.severity}`, alert.message)),
+  );
 }
 
 function models({ at, models }) {
@@ -29,7 +32,7 @@ function models({ at, models }) {
     ["Version", (model) => [html("code", model.name), model.live && badge("live", "good")]],
     models.some((model) => model.variant !== "default") && ["Variant", (model) => model.variant],
     ["Trained", (model) => ago(at - model.created)],
-    ["Events", (model) => count(model.interactions), "number"],
+    ["Interactions", (model) => count(model.interactions), "number"],
     ...metrics.map((name) => [name, quality(name), "number"]),
   ];
   return table(columns.filter(Boolean), models);
@@ -57,7 +60,9 @@ function workers({ workers }) {
 
 function lists({ refreshing, oldest_age, max_age }) {
   if (refreshing) return `Refreshing ${counted(refreshing, "list")}.`;
-  return oldest_age ? `The oldest list is ${span(Math.ceil(oldest_age))} old; the limit is ${span(max_age)}.` : "All lists are current.";
+  return oldest_age
+    ? `The oldest list is ${span(Math.ceil(oldest_age))} old; the limit is ${span(max_age)}.`
+    : "All lists are current.";
 }
 
 function deadLetters({ at, dead_letters: { total, newest } }) {

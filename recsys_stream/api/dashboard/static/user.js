@@ -1,12 +1,15 @@
 // One user's list and history. `view.send` is null where the key may only read.
 
 import { badge, html, note } from "./dom.js";
-import { count, signed } from "./format.js";
+import { counted, signed } from "./format.js";
 
 export const HISTORY_SHOWN = 100;
 const CAUSES_IN_BRIEF = 2;
 const CAUSES_IN_FULL = 6;
-const SOURCES = { trending: "trending, as this user has no history", popularity: "by popularity, until there is a model" };
+const SOURCES = {
+  trending: "trending, as this user has no history",
+  popularity: "by popularity, until there is a model",
+};
 
 export function listPane(view) {
   const { items, source, model, variant, reason } = view.list;
@@ -15,27 +18,34 @@ export function listPane(view) {
     html(
       "li",
       html("span.place", String(place + 1)),
-      html("div.about", title(view, entry.item, movement(view.before, entry.item, place)), explanation(view, entry)),
+      title(view, entry.item, movement(view.before, entry.item, place)),
       rater(view, entry.item),
+      explanation(view, entry),
     ),
   );
-  return [heading("List", origin.filter(Boolean).join(" · ")), html("ol.rows", rows), ...(reason ? [note(`The list is short: ${reason}.`)] : [])];
+  const why = reason ? [note(`The list is short: ${reason}.`)] : [];
+  return [heading("List", origin.filter(Boolean).join(" · ")), html("ol.rows", rows), ...why];
 }
 
 export function historyPane(view) {
   const { events } = view;
-  const rows = events.slice(-HISTORY_SHOWN).reverse().map(({ item, rating, types }) => {
-    const facts = types.map((type) => badge(type === "rating" ? `★ ${rating}` : type));
-    const withdraw = sender(view, "×", `Withdraw ${name(view, item)}`, { item, type: "retract" }, `Withdrew ${name(view, item)}`);
-    return html("li", html("div.about", title(view, item)), html("span.facts", facts, withdraw));
-  });
-  const size = events.length > HISTORY_SHOWN ? `newest ${HISTORY_SHOWN} of ${count(events.length)}` : "newest first";
-  return [heading("History", events.length ? size : ""), events.length ? html("ul.rows.history", rows) : note("No events yet.")];
+  const rows = events
+    .slice(-HISTORY_SHOWN)
+    .reverse()
+    .map(({ item, rating, types }) => {
+      const facts = types.map((type) => badge(type === "rating" ? `★ ${rating}` : type));
+      const label = name(view, item);
+      const withdraw = sender(view, "×", `Retract ${label}`, { item, type: "retract" }, `Retracted “${label}”`);
+      return html("li", title(view, item), html("span.facts", facts, withdraw));
+    });
+  if (!events.length) return [heading("History"), note("No events yet.")];
+  const order = events.length > HISTORY_SHOWN ? `the newest ${HISTORY_SHOWN} shown` : "newest first";
+  return [heading("History", `${counted(events.length, "item")}, ${order}`), html("ul.rows.history", rows)];
 }
 
 export function othersPane(view) {
   if (!view.others.length || !view.send) return [];
-  const rows = view.others.map(({ item }) => html("li", html("div.about", title(view, item)), rater(view, item)));
+  const rows = view.others.map(({ item }) => html("li", title(view, item), rater(view, item)));
   return [heading("Something different", "trending, and not in this list"), html("ul.rows", rows)];
 }
 
@@ -44,7 +54,12 @@ const name = (view, item) => view.catalogue.get(item)?.title || item;
 
 function title(view, item, ...badges) {
   const categories = view.catalogue.get(item)?.categories?.slice(0, 3).join(", ");
-  return html("p.title", html("bdi", { title: item }, name(view, item)), categories && html("bdi.muted", categories), badges);
+  return html(
+    "p.title",
+    html("bdi", { title: item }, name(view, item)),
+    categories && html("bdi.muted", categories),
+    badges,
+  );
 }
 
 function movement(before, item, place) {
@@ -54,7 +69,7 @@ function movement(before, item, place) {
 }
 
 /** A line that names the strongest reasons, and opens to show all the parts of the score. */
-function explanation(view, { score, because = [], parts = {} }) {
+function explanation(view, { score, because, parts }) {
   const strongest = because.filter((cause) => cause.contribution > 0).slice(0, CAUSES_IN_BRIEF);
   const names = strongest.flatMap((cause, n) => [n > 0 && " and ", html("bdi", name(view, cause.item))]);
   const bySize = because.toSorted((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
@@ -68,7 +83,13 @@ function explanation(view, { score, because = [], parts = {} }) {
   return html(
     "details",
     html("summary", names.length ? ["Because of ", names] : "How it scores"),
-    html("div.terms", terms.map(([label, value]) => term(label, value, reach)), html("strong", "Score"), html("span"), html("strong", signed(score))),
+    html(
+      "div.terms",
+      terms.map(([label, value]) => term(label, value, reach)),
+      html("strong", "Score"),
+      html("span"),
+      html("strong", signed(score)),
+    ),
   );
 }
 
@@ -82,17 +103,20 @@ function term(label, value, reach) {
 function rater(view, item) {
   const label = name(view, item);
   if (!view.scale) {
-    const choice = (text, type) => sender(view, text, `${text} ${label}`, { item, type }, `${text}d ${label}`);
+    const choice = (text, type) => sender(view, text, `${text} ${label}`, { item, type }, `${text}d “${label}”`);
     return html("span.choices", choice("Like", "like"), choice("Dislike", "dislike"));
   }
   const { low, high } = view.scale;
   const first = low === 0 || high / 5 === 2 * low ? high / 5 : low;
   const ratings = [0, 1, 2, 3].map((n) => Number((first + (n * (high - first)) / 4).toPrecision(6)));
-  const star = (rating) => sender(view, "★", `Rate ${label} ${rating}`, { item, rating }, `Rated ${label} ${rating}`);
+  const star = (rating) =>
+    sender(view, "★", `Give ${label} a ${rating}`, { item, rating }, `Gave “${label}” a ${rating}`);
   return html("span.stars", [...ratings, high].map(star));
 }
 
 function sender({ send }, text, label, event, description) {
   const title = send ? label : "This key may only read";
-  return html("button", { ariaLabel: label, title, disabled: !send, onclick: () => send(event, description) }, text);
+  // By the second click of a double click, another item has moved under the pointer.
+  const onclick = (click) => click.detail < 2 && send(event, description);
+  return html("button", { ariaLabel: label, title, disabled: !send, onclick }, text);
 }

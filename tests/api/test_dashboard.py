@@ -1,0 +1,177 @@
+"""The dashboard in a real Chromium, behind API keys."""
+
+import re
+import shutil
+import threading
+import uuid
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import httpx
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+
+from recsys_stream.api.app import create_app
+from recsys_stream.api.server import listen
+from recsys_stream.broker.log import ITEMS
+from recsys_stream.datasets.synthetic import power_law_events
+from recsys_stream.params.variants import Variant
+from recsys_stream.processor.embedded import run_embedded
+from recsys_stream.settings import ApiKeys, System
+from tests.harness import Rig, eventually, ids, messages
+
+KEYS = ApiKeys("write-key", "read-key")
+ODD_USER, ODD_ITEM = " a b/{c}:*?&#%2F+🙂 ", "<i> x/../{y} & 🙂"
+ODD_TITLE = '<script>document.title="run"</script><img src=x>' + "long" * 40
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The Chromium on PATH, or else Playwright's own."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def serving(rig):
+    """The API on a real port, with the rig's worker running."""
+    listener, stop = listen("127.0.0.1", 0), threading.Event()
+    server = uvicorn.Server(uvicorn.Config(create_app(rig.system, KEYS), log_config=None, timeout_graceful_shutdown=1))
+    threads = [
+        threading.Thread(target=server.run, args=([listener],)),
+        threading.Thread(target=run_embedded, args=(rig.worker, stop)),
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        eventually(lambda: server.started)
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+    finally:
+        server.should_exit = True
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def site(redis_url, tmp_path_factory):
+    rig = Rig(System(tmp_path_factory.mktemp("site"), redis_url, f"test{uuid.uuid4().hex[:12]}"))
+    rig.configure(variants=(Variant("first"), Variant("second")))
+    rig.settle()
+    events = power_law_events(3000, 120, 100, seed=0)
+    rig.feed([{"item": item, "title": f"Title of {item}"} for item in events.item_ids], topic=ITEMS)
+    rig.feed([{"item": ODD_ITEM, "title": ODD_TITLE, "categories": ["<b>bold</b>"]}], topic=ITEMS)
+    fans = [{"user": user, "item": ODD_ITEM, "rating": 5, "timestamp": 1} for user in [ODD_USER, *events.user_ids[:30]]]
+    rig.feed([*messages(events), *fans, b"<script>not JSON</script>"])
+    rig.retrain()
+    with serving(rig) as rig.url:
+        yield rig
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens pages, and fails the test on a script error, a breach of the policy or a request to another site."""
+    contexts, problems = [], []
+
+    def open_page(url, user=None, key=KEYS.write, **options):
+        contexts.append(browser.new_context(http_credentials={"username": "", "password": key}, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: line.text.startswith("Failed to load") or problems.append(line.text))
+        page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
+        page.goto(url + (f"#{urlencode({'user': user})}" if user else ""))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert problems == []
+
+
+def listed(page):
+    return [title.get_attribute("title") for title in page.locator("#list .title > bdi:first-child").all()]
+
+
+def test_the_page_shows_the_system_and_suggests_a_user(site, visit):
+    page = visit(site.url)
+    expect(page.locator("#health")).to_have_text("Healthy")
+    expect(page.locator("#list li")).to_have_count(10)
+    assert listed(page) == ids(site.read(page.input_value("#user")))
+    expect(page.locator("#list")).to_contain_text("Title of")
+    expect(page.locator("#models .badge")).to_have_text(["live", "live"])
+    expect(page.locator("#models")).to_contain_text("ndcg")
+    expect(page.locator("#workers")).to_contain_text(site.worker.name)
+    expect(page.locator("#experiment tbody tr")).to_contain_text(["first", "second"])
+    expect(page.locator("#dead-letters")).to_contain_text("JSON is malformed")
+
+
+def test_a_rating_changes_the_list_and_reaches_the_charts(site, visit):
+    page = visit(site.url, "a newcomer")
+    expect(page.locator("#list h3")).to_contain_text("trending")
+    first = listed(page)[0]
+    page.locator("#list li").first.locator(".stars button").last.dblclick(delay=300)
+    expect(page.locator("#outcome")).to_contain_text("The new list was stored")
+    assert first not in listed(page)
+    assert listed(page) == ids(site.read("a newcomer"))
+    expect(page.locator("#history li")).to_contain_text(["★ 5"])
+    expect(page.locator("#history li")).to_have_count(1)
+    expect(page.locator("#list .badge", has_text="new").first).to_be_visible()
+    explained = page.locator("#list details", has_text="Because of").first
+    explained.locator("summary").click()
+    *terms, score = map(float, explained.locator(".terms > :nth-child(3n)").all_inner_texts())
+    assert sum(terms) == pytest.approx(score, abs=0.08)
+    expect(
+        page.locator("#delay .series-0 .dots, #delay .series-0 .line").and_(page.locator("[d^=M]"))
+    ).not_to_have_count(0)
+    expect(page.locator("#throughput .line")).to_have_attribute("d", re.compile(r" \d\d?\.\d\d(L|$)"))
+    page.locator("#history button").click()
+    expect(page.locator("#history")).to_contain_text("No events yet")
+
+
+def test_users_text_stays_text_and_fits_a_phone(site, visit):
+    page = visit(site.url, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    expect(page.locator("#list li")).to_have_count(10)
+    page.fill("#user", ODD_USER)
+    page.keyboard.press("Enter")
+    for _ in ("typed", "from the link"):
+        expect(page.locator("#history .title > bdi")).to_have_text([ODD_TITLE, "<b>bold</b>"])
+        page.reload()
+    expect(page.locator("#user")).to_have_value(ODD_USER)
+    expect(page.locator("#dead-letters")).to_contain_text("<script>not JSON</script>")
+    page.locator("#list summary").first.click()
+    assert page.locator("main :is(script, img, b, i)").count() == 0
+    assert page.title() == "recsys-stream"
+    assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+
+
+def test_a_read_key_is_told_that_it_cannot_rate(site, visit):
+    page = visit(site.url, key=KEYS.read)
+    expect(page.locator("#list li")).to_have_count(10)
+    expect(page.get_by_text("This key may only read")).to_be_visible()
+    assert page.locator(".panes button").count() == page.locator(".panes button:disabled").count() > 0
+
+
+def test_the_policy_allows_no_frame_and_no_inline_code(site):
+    with httpx.Client(auth=("", KEYS.read), trust_env=False) as client:
+        policy = client.get(site.url).headers["Content-Security-Policy"]
+        assert client.get(site.url + "dashboard/__init__.py").status_code == 404
+    assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
+    assert "unsafe" not in policy
+
+
+def test_an_empty_system_says_what_to_do_and_a_lost_one_says_so(rig, visit):
+    with serving(rig) as url:
+        page = visit(url)
+        for text in ("There are no users yet", "No model yet", "None runs"):
+            expect(page.get_by_text(text)).to_be_visible()
+        httpx.post(f"{url}v1/events?wait=true", json={"user": "u", "item": "i"}, auth=("", KEYS.write), trust_env=False)
+        page.fill("#user", "v")
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Like i", exact=True).click()
+        expect(page.locator("#history li")).to_contain_text("like")
+    expect(page.locator("#alerts")).to_contain_text("out of date: the API does not answer")
