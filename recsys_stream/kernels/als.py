@@ -5,13 +5,13 @@ weight, and p is 1 if w > 0, else 0.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.sparse import csr_array
 from threadpoolctl import ThreadpoolController
 
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks, ByItem
 from recsys_stream.kernels.jit import across_cores
 from recsys_stream.kernels.ridge import Rows, improve
 from recsys_stream.kernels.simd import aligned_zeros
@@ -37,9 +37,9 @@ class Whitened:
     inverse: Floats
 
 
-def whiten(factors: Floats, regularisation: float) -> Whitened:
+def whiten(factors: Floats, regularisation: float, blocks: Blocks = ONE_BLOCK) -> Whitened:
     rank = factors.shape[1]
-    lower = root(gram(factors) + regularisation * np.eye(rank))
+    lower = root(blocks.sum(gram(factors)) + regularisation * np.eye(rank))
     inverse = np.linalg.inv(lower).astype(np.float32)
     whitened = aligned_zeros(len(factors), rank)
     np.matmul(factors, inverse.T, out=whitened[:, :rank])
@@ -54,11 +54,13 @@ def half_sweep(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, strid
     return moving[:, :rank] @ fixed.inverse
 
 
-def sweeps(by_user: Rows, n_items: int, params: TasteParams, seed: int) -> Iterator[tuple[Floats, Floats]]:
-    """The user and item factors after each sweep. The same two arrays are updated in place."""
-    by_item = transpose(by_user, n_items)
+def sweeps(
+    by_user: Rows, n_items: int, params: TasteParams, seed: int, blocks: Blocks = ONE_BLOCK
+) -> Iterator[tuple[Floats, Floats]]:
+    """This block's user factors and all item factors after each sweep. The same two arrays are updated in place."""
+    by_item, rng = ByItem.of(by_user, n_items, blocks), np.random.default_rng(seed)
     # Only users start at random, so that the result does not depend on how items are numbered.
-    users = np.random.default_rng(seed).random((len(by_user.starts) - 1, params.factors), np.float32)
+    users = blocks.draw(len(by_user.starts) - 1, lambda rows: rng.random((rows, params.factors), np.float32))
     users -= 0.5
     items = np.zeros((n_items, params.factors), np.float32)
     for sweep in range(params.sweeps):
@@ -66,29 +68,21 @@ def sweeps(by_user: Rows, n_items: int, params: TasteParams, seed: int) -> Itera
         # BLAS threads would spin while ours work.
         with _blas().limit(limits=1):
             if sweep in _BALANCED_SWEEPS:
-                balance(users, items)
-            _update(by_item, items, whiten(users, params.regularisation), params.alpha, stride)
+                balance(users, items, blocks)
+            _update_items(by_item, items, whiten(users, params.regularisation, blocks), params.alpha, stride)
             _update(by_user, users, whiten(items, params.regularisation), params.alpha, stride)
         yield users, items
 
 
-def balance(users: Floats, items: Floats) -> None:
+def balance(users: Floats, items: Floats, blocks: Blocks = ONE_BLOCK) -> None:
     """Among all factors with the same scores, change in place to those of least ‖X‖² + ‖Q‖².
 
     ALS gets there by itself, but only over many sweeps when λ is small.
     """
-    user_root, item_root = root(gram(users)), root(gram(items))
-    left, values, right = np.linalg.svd(user_root.T @ item_root)
+    user_root, item_root = root(blocks.sum(gram(users))), root(gram(items))
+    left, values, right = map(blocks.first, np.linalg.svd(user_root.T @ item_root))
     users[:] = users @ (item_root @ right.T / np.sqrt(values)).astype(np.float32)
     items[:] = items @ (user_root @ left / np.sqrt(values)).astype(np.float32)
-
-
-def transpose(rows: Rows, n_columns: int) -> Rows:
-    """Every column must be below `n_columns`."""
-    # SciPy widens the columns to the type of the starts.
-    starts = rows.starts.astype(np.int32) if rows.starts[-1] < 2**31 else rows.starts
-    matrix = csr_array((rows.weights, rows.columns, starts), (len(starts) - 1, n_columns)).tocsc()
-    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
 
 
 def gram(factors: Floats) -> Doubles:
@@ -108,6 +102,11 @@ def root(matrix: Doubles) -> Doubles:
     except np.linalg.LinAlgError:
         # Where the data has a lower rank than the model, rounding can leave eigenvalues well below zero.
         return root(matrix - 2 * np.linalg.eigvalsh(matrix)[0] * np.eye(len(matrix)))
+
+
+def _update_items(by_item: ByItem, items: Floats, users: Whitened, alpha: float, stride: float) -> None:
+    _update(by_item.rows, items[by_item.items], replace(users, factors=by_item.users(users.factors)), alpha, stride)
+    by_item.share(items)
 
 
 def _update(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float) -> None:

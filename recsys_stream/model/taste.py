@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys_stream.kernels import als, panels, ridge
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.simd import aligned
 from recsys_stream.params.taste import TasteParams
@@ -40,7 +41,7 @@ class TasteHead:
         return TasteHead.of(factors, factors, TasteParams(factors=rank))
 
     @staticmethod
-    def of(users: Floats, items: Floats, params: TasteParams) -> "TasteHead":
+    def of(users: Floats, items: Floats, params: TasteParams, blocks: Blocks = ONE_BLOCK) -> "TasteHead":
         """The head for the two sides' factors as ALS leaves them."""
         rank, count = items.shape[1], max(len(items), 1)
         whitened = als.whiten(items, params.regularisation)
@@ -48,7 +49,7 @@ class TasteHead:
         mean = factors.sum(axis=0, dtype=np.float64) / count
         covariance = als.gram(factors - mean.astype(np.float32)) / count
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
-        user_root = als.root(als.gram(users) + params.regularisation * np.eye(rank))
+        user_root = als.root(blocks.sum(als.gram(users)) + params.regularisation * np.eye(rank))
         user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
         return TasteHead(float(params.alpha), factors, panels.to_panels(factors), mean, covariance, user_whitener)
 
@@ -83,13 +84,19 @@ class TasteHead:
 
 
 def fit_taste(
-    data: Interactions, weights: Floats, n_items: int, params: TasteParams, seed: int, progress: Progress = silent
+    data: Interactions,
+    weights: Floats,
+    n_items: int,
+    params: TasteParams,
+    seed: int,
+    progress: Progress = silent,
+    blocks: Blocks = ONE_BLOCK,
 ) -> TasteHead:
     used = (weights != 0) & (data.items >= 0) & (data.items < n_items)
     if not used.all():
         data, weights = data.where(used), weights[used]
     # Users without rows are dropped, so that they do not shift the others' random start.
     rows = Rows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
-    for done, factors in enumerate(als.sweeps(rows, n_items, params, seed), 1):  # noqa: B007
+    for done, factors in enumerate(als.sweeps(rows, n_items, params, seed, blocks), 1):  # noqa: B007
         progress("taste", done, params.sweeps)
-    return TasteHead.of(*factors, params)
+    return TasteHead.of(*factors, params, blocks)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_stream.kernels.als import transpose
+from recsys_stream.kernels.blocks import transpose
 from recsys_stream.kernels.jit import across_cores
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.similarity import COSINE, JACCARD, PEARSON, Comparison, Workspace, choose, compare

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.drift import decayed_sums, pulls
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.event import SECOND
@@ -42,12 +43,15 @@ class Timeline:
         sums = decayed_sums(self.starts, self.times, self.decays, weights, _SCALES, users, times)
         return np.asarray(sums * variances)
 
-    def fit(self, residuals: Floats, users: Ints, times: Longs, held_out: Floats) -> Variances:
+    def fit(
+        self, residuals: Floats, users: Ints, times: Longs, held_out: Floats, blocks: Blocks = ONE_BLOCK
+    ) -> Variances:
         """The variances at which held-out residuals ask for neither more nor less of any time scale."""
         variances = np.array(USUAL_VARIANCES)
-        inertia = (_INERTIA * float(np.mean(held_out**2)) + 1e-12) * np.eye(len(variances))
+        inertia = (_INERTIA * blocks.mean(held_out**2) + 1e-12) * np.eye(len(variances))
         for _ in range(_ROUNDS):
             parts = self.moods_at(residuals, tuple(variances), users, times)
-            wanted = np.linalg.solve(parts.T @ parts + inertia, parts.T @ (held_out - parts.sum(axis=1)))
+            unexplained = blocks.sum(parts.T @ (held_out - parts.sum(axis=1)))
+            wanted = np.linalg.solve(blocks.sum(parts.T @ parts) + inertia, unexplained)
             variances *= (1 + wanted).clip(0.25, 2)
         return tuple(variances.tolist())

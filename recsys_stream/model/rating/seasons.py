@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recsys_stream.kernels.blocks import Blocks
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 
 _PERIODS = 32
@@ -22,14 +23,16 @@ class Seasons:
     biases: Floats
 
     @classmethod
-    def of(cls, items: Ints, times: Longs, residuals: Floats, n_items: int) -> "Seasons":
+    def of(cls, items: Ints, times: Longs, residuals: Floats, n_items: int, blocks: Blocks) -> "Seasons":
         """The shrunk mean of each item's residuals in and around each period."""
-        ends = np.quantile(times[:: 1 + len(times) // _SAMPLE], np.arange(1, _PERIODS) / _PERIODS, method="lower")
+        sample = blocks.join(times[blocks.thinned(len(times), _SAMPLE)])
+        ends = np.quantile(sample, np.arange(1, _PERIODS) / _PERIODS, method="lower")
         cells, periods = np.searchsorted(ends, times), np.arange(_PERIODS)
         cells += items * np.int64(_PERIODS)
         nearness = (_NEXT_PERIOD ** np.abs(periods[:, None] - periods)).astype(np.float32)
         sums, counts = (
-            np.bincount(cells, weights, n_items * _PERIODS).astype(np.float32).reshape(n_items, _PERIODS) @ nearness
+            blocks.sum(np.bincount(cells, weights, n_items * _PERIODS).astype(np.float32)).reshape(n_items, -1)
+            @ nearness
             for weights in (residuals, None)
         )
         return cls(ends.astype(np.int64), sums / (counts + _SHRINKAGE))
@@ -38,8 +41,9 @@ class Seasons:
         known = (items >= 0) & (items < len(self.biases))
         return np.asarray(self.biases[items * known, np.searchsorted(self.ends, times)] * known)
 
-    def strength(self, items: Ints, times: Longs, held_out: Floats) -> float:
+    def strength(self, items: Ints, times: Longs, held_out: Floats, blocks: Blocks) -> float:
         """The multiple of these seasons that best explains held-out residuals."""
         seasons = self.at(items, times)
-        inertia = _INERTIA * float(np.mean(held_out**2)) + 1e-12
-        return float(np.clip(seasons @ held_out / (seasons @ seasons + inertia), 0, 2))
+        inertia = _INERTIA * blocks.mean(held_out**2) + 1e-12
+        explained, size = blocks.sum(np.array([seasons @ held_out, seasons @ seasons]))
+        return float(np.clip(explained / (size + inertia), 0, 2))

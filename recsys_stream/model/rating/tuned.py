@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys_stream.kernels.blocks import Blocks
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.model.rating.drift import USUAL_VARIANCES, Timeline, Variances
 from recsys_stream.model.rating.head import RatingHead
@@ -41,12 +42,13 @@ def fit_tuned(
     progress: Progress,
     item_features: Floats | None,
     user_features: Floats | None,
+    blocks: Blocks,
 ) -> tuple[RatingHead, list[float]]:
     """`blank` with its factors learned, and the held-out mean squared error after each sweep."""
     unit, n_items = np.float32(blank.spread or 1), len(blank.counts)
     data = replace(data, ratings=(data.ratings - np.float32(blank.mean)) / unit)
-    places = who_rated_what(_rows(data), n_items, seed)
-    whole = Matrix.of(_rows(data), n_items)
+    places = who_rated_what(_rows(data), n_items, seed, blocks)
+    whole = Matrix.of(_rows(data), n_items, blocks)
     posterior = Posterior(whole, places, params.factors, item_features, user_features, seed)
     errors, drift, strength = _sweep_until_worse(posterior, data, params, seed, progress)
     for _ in range(min(params.sweeps, _LAST_SWEEPS if errors else _FIRST_SWEEPS + _LAST_SWEEPS)):
@@ -55,7 +57,7 @@ def fit_tuned(
     head = replace(_head(posterior, blank, places, unit), drift=drift)
     if strength:
         residuals = posterior.errors(whole.by_user) * np.float32(strength * unit)
-        head = replace(head, seasons=Seasons.of(data.items, data.times, residuals, n_items))
+        head = replace(head, seasons=Seasons.of(data.items, data.times, residuals, n_items, blocks))
     return head, [error * float(unit) ** 2 for error in errors]
 
 
@@ -66,32 +68,36 @@ def _rows(data: Interactions) -> Rows:
 def _sweep_until_worse(
     posterior: Posterior, data: Interactions, params: RatingParams, seed: int, progress: Progress
 ) -> _Validation:
-    share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(data))
-    if share * len(data) < _FEWEST_HELD_OUT or params.sweeps <= _LAST_SWEEPS:
+    blocks, rng = posterior.blocks, np.random.default_rng(seed)
+    total = blocks.sum(len(data))
+    share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / total)
+    if share * total < _FEWEST_HELD_OUT or params.sweeps <= _LAST_SWEEPS:
         return _Validation()
-    hidden = np.random.default_rng(seed).random(len(data), np.float32) < share
+    hidden = blocks.draw(len(data), lambda rows: rng.random(rows, np.float32)) < share
     kept, held_out = data.where(~hidden), data.where(hidden)
-    matrix = Matrix.of(_rows(kept), len(posterior.items.vectors))
+    matrix = Matrix.of(_rows(kept), len(posterior.items.vectors), blocks)
     errors: list[float] = []
     for sweep in range(params.sweeps - _LAST_SWEEPS):
         progress(STEP, sweep, params.sweeps)
         posterior.sweep(matrix)
-        errors.append(float(np.mean(posterior.errors(_rows(held_out)) ** 2)))
+        errors.append(blocks.mean(posterior.errors(_rows(held_out)) ** 2))
         if len(errors) >= _FIRST_SWEEPS and errors[-1] > errors[-2] * (1 - params.tolerance):
             break
     return _Validation(tuple(errors), _fit_drift(posterior, kept, held_out), _fit_seasons(posterior, kept, held_out))
 
 
 def _fit_drift(posterior: Posterior, kept: Interactions, held_out: Interactions) -> Variances:
-    n_users = min(int(np.searchsorted(kept.starts, _DRIFT_RATINGS)), kept.n_users)
+    wanted = _DRIFT_RATINGS - posterior.blocks.before(len(kept))
+    n_users = min(int(np.searchsorted(kept.starts, wanted)), kept.n_users)
     kept, held_out = kept.between(0, n_users), held_out.between(0, n_users)
     seen, unseen = posterior.errors(_rows(kept)), posterior.errors(_rows(held_out))
-    return Timeline.of(kept.starts, kept.times).fit(seen, held_out.users(), held_out.times, unseen)
+    return Timeline.of(kept.starts, kept.times).fit(seen, held_out.users(), held_out.times, unseen, posterior.blocks)
 
 
 def _fit_seasons(posterior: Posterior, kept: Interactions, held_out: Interactions) -> float:
-    seasons = Seasons.of(kept.items, kept.times, posterior.errors(_rows(kept)), len(posterior.items.vectors))
-    return seasons.strength(held_out.items, held_out.times, posterior.errors(_rows(held_out)))
+    n_items, blocks = len(posterior.items.vectors), posterior.blocks
+    seasons = Seasons.of(kept.items, kept.times, posterior.errors(_rows(kept)), n_items, blocks)
+    return seasons.strength(held_out.items, held_out.times, posterior.errors(_rows(held_out)), blocks)
 
 
 def _head(posterior: Posterior, blank: RatingHead, places: Floats, unit: np.float32) -> RatingHead:

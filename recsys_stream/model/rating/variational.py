@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_stream.kernels.als import transpose
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks, ByItem
 from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.model.rating.priors import WHO_RANK, Regression, describe, feature_scales
@@ -25,17 +25,16 @@ _COVARIANCE_ROWS, _NOISE_RATINGS = 20, 20
 
 @dataclass(frozen=True)
 class Matrix:
-    """The same ratings, by user and by item."""
+    """The ratings of this block's users, and those of its items. `total` counts all blocks' ratings."""
 
     by_user: Rows
-    by_item: Rows
+    by_item: ByItem
+    total: int
 
     @classmethod
-    def of(cls, by_user: Rows, n_items: int) -> "Matrix":
-        return cls(by_user, transpose(by_user, n_items))
-
-    def __len__(self) -> int:
-        return len(self.by_user.columns)
+    def of(cls, by_user: Rows, n_items: int, blocks: Blocks) -> "Matrix":
+        by_item = ByItem.of(by_user, n_items, blocks)
+        return cls(by_user, by_item, int(by_item.counts.sum()))
 
 
 @dataclass
@@ -50,19 +49,22 @@ class Side:
     variances: Floats
 
     @classmethod
-    def start(cls, features: Floats, counts: Longs, extra: Floats | None, rank: int, size: int) -> "Side":
-        regression = Regression.of(features, counts, feature_scales(extra))
+    def start(
+        cls, features: Floats, counts: Longs, extra: Floats | None, rank: int, size: int, blocks: Blocks
+    ) -> "Side":
+        regression = Regression.of(features, counts, feature_scales(extra, blocks), blocks)
         weights = np.zeros((features.shape[1], size), np.float32)
         return cls(features, regression, weights, _first_covariance(size), *(table(len(counts), rank) for _ in "ab"))
 
     def penalty(self, noise: float) -> Floats:
         return np.asarray(noise * np.linalg.inv(self.covariance), np.float32)
 
-    def update(self, rows: Rows, fixed: Fixed, noise: float) -> Floats:
-        """Solve every row, and return their costs."""
-        np.matmul(self.features, self.weights, out=self.vectors[:, : len(self.covariance)])
-        costs = solve(rows, fixed, self.penalty(noise), self.vectors, self.variances)
-        self.variances *= np.float32(noise)
+    def update(self, rows: Rows, fixed: Fixed, noise: float, own: slice = slice(None)) -> Floats:
+        """Solve the `own` rows, and return their costs."""
+        vectors, variances = self.vectors[own], self.variances[own]
+        np.matmul(self.features[own], self.weights, out=vectors[:, : len(self.covariance)])
+        costs = solve(rows, fixed, self.penalty(noise), vectors, variances)
+        variances *= np.float32(noise)
         return costs
 
     def learn_prior(self, precisions: Floats) -> None:
@@ -70,7 +72,8 @@ class Side:
         self.weights = self.regression.fit(self.vectors[:, :size])
         errors = self.vectors[rows, :size] - self.regression.features @ self.weights
         scatter = errors.T * (trust * precisions[rows]) @ errors + np.diag(trust @ self.variances[rows, :size])
-        self.covariance = (scatter + _COVARIANCE_ROWS * _first_covariance(size)) / (trust.sum() + _COVARIANCE_ROWS)
+        scatter, trusted = self.regression.blocks.sum(scatter), self.regression.blocks.sum(trust.sum())
+        self.covariance = (scatter + _COVARIANCE_ROWS * _first_covariance(size)) / (trusted + _COVARIANCE_ROWS)
 
 
 def _first_covariance(size: int) -> Doubles:
@@ -78,16 +81,17 @@ def _first_covariance(size: int) -> Doubles:
 
 
 class Posterior:
-    """Everything that the sweeps estimate."""
+    """Everything that the sweeps estimate, for this block's users and all items."""
 
     def __init__(
         self, matrix: Matrix, places: Floats, rank: int, item_extra: Floats | None, user_extra: Floats | None, seed: int
     ) -> None:
-        per_user, per_item = np.diff(matrix.by_user.starts), np.diff(matrix.by_item.starts)
+        self.blocks, per_user, per_item = matrix.by_item.blocks, np.diff(matrix.by_user.starts), matrix.by_item.counts
         itself = Rows(np.arange(len(places) + 1), np.arange(len(places), dtype=np.int32), places[:0, 0])
         user_features = describe(matrix.by_user, places, per_user, user_extra)
-        self.users = Side.start(user_features, per_user, user_extra, rank, rank + 1)
-        self.items = Side.start(describe(itself, places, per_item, item_extra), per_item, item_extra, rank, rank)
+        item_features = describe(itself, places, per_item, item_extra)
+        self.users = Side.start(user_features, per_user, user_extra, rank, rank + 1, self.blocks)
+        self.items = Side.start(item_features, per_item, item_extra, rank, rank, ONE_BLOCK)
         self.rank, self.noise = rank, _FIRST_NOISE
         self._ones = np.ones(len(per_item), np.float32)
         self._start_items(matrix.by_user, per_item, seed)
@@ -98,7 +102,7 @@ class Posterior:
         mix[:, WHO_RANK:] = np.random.default_rng(seed).normal(0, WHO_RANK**-0.5, mix[:, WHO_RANK:].shape)
         vectors, shrunk = self.items.vectors, counts + 1 / _BIAS_VARIANCE
         vectors[:, : self.rank - 1] = _FIRST_FACTORS * self.items.features[:, :WHO_RANK] @ mix
-        vectors[:, self.rank - 1] = np.bincount(rows.columns, rows.weights, len(counts)) / shrunk
+        vectors[:, self.rank - 1] = self.blocks.sum(np.bincount(rows.columns, rows.weights, len(counts))) / shrunk
         vectors[:, self.rank] = 1
 
     def fixed_items(self) -> Fixed:
@@ -114,16 +118,19 @@ class Posterior:
     def _update_users(self, matrix: Matrix) -> Floats:
         """Returns each user's precision: erratic raters count for less in what is learned about items."""
         costs = self.users.update(matrix.by_user, self.fixed_items(), self.noise)
-        counts, usual = np.diff(matrix.by_user.starts), max(costs.sum() / len(matrix), _LEAST_NOISE)
+        counts, usual = np.diff(matrix.by_user.starts), max(self.blocks.sum(costs.sum()) / matrix.total, _LEAST_NOISE)
         precisions = np.asarray((_NOISE_RATINGS + counts) / (_NOISE_RATINGS + costs / usual), np.float32)
         self.users.learn_prior(precisions)
         return precisions
 
     def _update_items(self, matrix: Matrix, precisions: Floats) -> None:
-        vectors = self.users.vectors
+        vectors, by_item = self.users.vectors, matrix.by_item
         vectors[:, self.rank - 1] += 1
-        fixed = Fixed(vectors, self.users.variances, vectors[:, self.rank].copy(), precisions)
-        costs = self.items.update(matrix.by_item, fixed, self.noise)
+        design, doubts, precisions = map(by_item.users, (vectors, self.users.variances, precisions))
+        fixed = Fixed(design, doubts, design[:, self.rank].copy(), precisions)
+        costs = self.items.update(by_item.rows, fixed, self.noise, by_item.items)
+        by_item.share(self.items.vectors)
+        by_item.share(self.items.variances)
         vectors[:, self.rank - 1] -= 1
         self.items.learn_prior(self._ones)
-        self.noise = max(float(costs.sum()) / len(matrix), _LEAST_NOISE)
+        self.noise = max(self.blocks.sum(float(costs.sum())) / matrix.total, _LEAST_NOISE)
