@@ -1,14 +1,18 @@
 """Taking a snapshot of Redis while workers write to it, and putting one back."""
 
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
-from recsys_stream.errors import ServiceError
-from recsys_stream.online.history import Histories
+from recsys_stream.errors import ServiceError, StorageError
+from recsys_stream.online.history import ENTRY, NEVER_ERASED, Histories
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.online.statistics import Statistics
+from recsys_stream.schema.arrays import Records
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
@@ -24,10 +28,11 @@ _LEASE_SECONDS = 120
 Part = TypeVar("Part")
 
 
-def take_snapshot(store: Store, progress: Progress = silent) -> tuple[Snapshot, bytes]:
+def take_snapshot(store: Store, progress: Progress = silent, spill: Path | None = None) -> tuple[Snapshot, bytes]:
     """The state as of one instant, and the journal's position then. The caller holds the retrain lock.
 
-    While the `before` hash exists, each commit first saves there the histories that it replaces.
+    While the `before` hash exists, each commit first saves there the histories that it replaces. With a `spill`
+    folder, the histories pass through memory one page at a time, and the snapshot maps them from a file there.
     """
     keys = store.keys
     update_config(store, lambda config: {"snapshot": config.snapshot + 1})
@@ -35,7 +40,7 @@ def take_snapshot(store: Store, progress: Progress = silent) -> tuple[Snapshot, 
     pipe.get(keys.position).get(keys.config).hgetall(keys.offsets).hgetall(keys.counts).llen(keys.item_ids).time()
     position, config, offsets, counts, n_items, clock = pipe.execute()[3:]
     try:
-        stored = _scan_histories(store, progress)
+        user_ids, histories = _read_histories(store, progress, spill)
         item_ids = read_item_ids(store)
         catalogue = read_catalogue(store, item_ids[:n_items])
         erased = {marker.hex(): int(time) for marker, time in store.redis.hscan_iter(keys.erased, count=_PAGE)}
@@ -43,7 +48,6 @@ def take_snapshot(store: Store, progress: Progress = silent) -> tuple[Snapshot, 
             raise ServiceError("Redis lost data or stalled while the snapshot was read; try again")
     finally:
         store.redis.unlink(keys.before)
-    user_ids = sorted(user for user, value in stored.items() if value)
     snapshot = Snapshot(
         number=decode_config(config).snapshot,
         taken_at=seconds(clock),
@@ -51,7 +55,7 @@ def take_snapshot(store: Store, progress: Progress = silent) -> tuple[Snapshot, 
         config=config.decode(),
         counts={name.decode(): int(count) for name, count in counts.items()},
         user_ids=user_ids,
-        histories=Histories.unpack([memoryview(stored[user])[HEADER_BYTES:] for user in user_ids]),
+        histories=histories,
         item_ids=item_ids[:n_items],
         catalogue=catalogue,
         erased=erased,
@@ -107,19 +111,60 @@ def clear_state(store: Store) -> None:
             store.redis.unlink(*page)
 
 
-def _scan_histories(store: Store, progress: Progress) -> dict[str, bytes]:
-    keys, stored, cursor = store.keys, dict[str, bytes](), None
+def _read_histories(store: Store, progress: Progress, spill: Path | None) -> tuple[list[str], Histories]:
+    users, lengths = _scan_users(store, progress), dict[str, int]()
+
+    def pages() -> Iterator[bytes]:
+        for number, page in enumerate(_pages(users)):
+            progress("Reading histories", number * _PAGE, len(users))
+            packed = _read_page(store, page)
+            lengths.update((user, len(entries) // ENTRY.itemsize) for user, entries in packed.items())
+            yield b"".join(packed.values())
+        progress("Reading histories", len(users), len(users))
+
+    entries = _in_memory(pages()) if spill is None else _on_disk(pages(), spill)
+    return list(lengths), Histories(np.cumsum([0, *lengths.values()]), entries, np.full(len(lengths), NEVER_ERASED))
+
+
+def _scan_users(store: Store, progress: Progress) -> list[str]:
+    """Everybody who had a history when the snapshot began, and some who came later, by id."""
+    keys, users, cursor = store.keys, set[bytes](), None
     total = store.redis.zcard(keys.users)
     while cursor != 0:
-        progress("Reading histories", min(len(stored), total), total)
-        cursor, members = store.redis.zscan(keys.users, cursor or 0, count=_PAGE)
-        if users := [user.decode() for user, _ in members]:
-            pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
-            stored.update(zip(users, pipe.mget([keys.history + user for user in users]).execute()[1], strict=True))
-    for key, value in store.redis.hscan_iter(keys.before, count=_PAGE):
-        stored[key.decode().removeprefix(keys.history)] = value
-    progress("Reading histories", total, total)
-    return stored
+        progress("Listing users", min(len(users), total), total)
+        pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
+        cursor, members = pipe.zscan(keys.users, cursor or 0, count=_PAGE, score_cast_func=bytes).execute()[1]
+        users.update(user for user, _ in members)
+    changed = (key.removeprefix(keys.history.encode()) for key, _ in store.redis.hscan_iter(keys.before, count=_PAGE))
+    return sorted(user.decode() for user in users.union(changed) if user)
+
+
+def _read_page(store: Store, users: Sequence[str]) -> dict[str, memoryview]:
+    """The entries that these users had when the snapshot began. `before` is read last, so it misses no change."""
+    keys, names = store.keys, [store.keys.history + user for user in users]
+    pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
+    _, current, earlier = pipe.mget(names).hmget(keys.before, names).execute()
+    values = (now if then is None else then for now, then in zip(current, earlier, strict=True))
+    return {user: memoryview(value)[HEADER_BYTES:] for user, value in zip(users, values, strict=True) if value}
+
+
+def _in_memory(pages: Iterable[bytes]) -> Records:
+    whole = bytearray()
+    for page in pages:
+        whole += page
+    return np.frombuffer(whole, ENTRY)
+
+
+def _on_disk(pages: Iterable[bytes], folder: Path) -> Records:
+    """The file has no name, so it is gone once nothing maps it, however the process ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.writelines(pages)
+            file.flush()
+            return np.asarray(np.memmap(file, ENTRY, "r+")) if file.tell() else np.zeros(0, ENTRY)
+    except OSError as error:
+        raise StorageError(f"cannot write the histories to {folder}: {error.strerror}") from None
 
 
 def _pages(whole: Sequence[Part]) -> Iterator[Sequence[Part]]:
