@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from unittest.mock import patch
 
 from botocore.config import Config
@@ -17,6 +18,7 @@ from tests.harness import eventually
 # It has no --version, so one on PATH never counts, and all runs use the same build.
 WEED = Program("weed", (4, 9), r"version \S+ (\d+)\.(\d+)", "seaweedfs", ">=4.9,<5")
 BUCKET, KEY, SECRET = "models", "dummy-key-for-tests", "dummy-secret-for-tests"
+_PARTS = ("master", "volume", "filer", "s3")
 
 
 def aws_variables(endpoint):
@@ -36,11 +38,11 @@ def aws_variables(endpoint):
 
 @contextmanager
 def running_bucket(folder, host=LOOPBACK):
-    """Yields the server's process and a client. Both work under the AWS variables that are set meanwhile."""
+    """Yields the server's process and a client. Meanwhile the AWS variables lead to the server."""
     folder.mkdir(exist_ok=True)
     login = {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [login]}))
-    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    names = [f"{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]
     ports = set()
     while len(ports) < len(names):
         ports.add(claim_port(0, "SeaweedFS", ""))
@@ -68,7 +70,12 @@ def running_bucket(folder, host=LOOPBACK):
             with suppress(BotoCoreError, ClientError):
                 if not client.list_buckets()["Buckets"]:
                     client.create_bucket(Bucket=BUCKET)
-                return client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+                # The server takes its very first object at once, and the next only after a warm-up of 15 s.
+                return [client.put_object(Bucket=BUCKET, Key=key, Body=b"ready") for key in ("first", "next")]
 
         eventually(takes_objects, 120)
-        yield server, client
+        try:
+            yield server, client
+        finally:
+            for part in _PARTS:  # No option moves these.
+                Path(f"/tmp/seaweedfs-{part}-grpc-{options[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
