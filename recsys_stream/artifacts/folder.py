@@ -63,7 +63,7 @@ def read_folder(root: Location, name: str, newest_version: int) -> Contents:
         stem, _, kind = file.rpartition(".")
         try:
             with shelf_at(root).open(f"{name}/{file}") as stream:
-                if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:  # type: ignore[arg-type]
+                if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:  # type: ignore[call-overload]
                     raise StorageError(f"{root / name} is damaged: {file} is cut short or altered")
                 size = stream.tell()
                 stream.seek(0)
