@@ -109,9 +109,9 @@ def predictions(request: Request) -> Response:
     **described(replies.History("u1", [replies.HistoryEntry("i9", 4.5, 1767225600, ["rating"])]), queries.UserQuery),
 )
 def history(request: Request) -> Response:
-    """The user's whole current state: one entry an item, oldest first."""
+    """The user's whole current state: one entry an item, oldest first, and any attributes."""
     user = read_query(request, queries.UserQuery).user
-    return reply(replies.History(user, services(request).reader.history(user)))
+    return reply(services(request).reader.history(user))
 
 
 @router.get(

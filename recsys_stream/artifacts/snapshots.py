@@ -7,6 +7,7 @@ from recsys_stream.artifacts.errand import Errand
 from recsys_stream.artifacts.folder import Contents, read_folder, write_folder
 from recsys_stream.artifacts.shelf import shelf_at
 from recsys_stream.online.history import NEVER_ERASED, Histories
+from recsys_stream.online.profiles import Profiles
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.schema.item import Item
 from recsys_stream.settings import Location
@@ -26,6 +27,7 @@ class SnapshotStore:
         facts = {fact: getattr(snapshot, fact) for fact in _FACTS}
         arrays = {"starts": snapshot.histories.starts, "entries": snapshot.histories.entries}
         documents = {document: msgspec.json.encode(getattr(snapshot, document)) for document in _DOCUMENTS}
+        documents["profiles"] = msgspec.json.encode(snapshot.histories.profiles)
         self._shelf.keep_only(set(self._shelf.folders()))
         write_folder(self.root, name, FORMAT, Contents(facts, arrays, documents))
         self._shelf.keep_only({name})
@@ -40,9 +42,9 @@ class SnapshotStore:
 
     def load_newest(self) -> Snapshot:
         contents = read_folder(self.root, f"{self.newest_number():010d}", FORMAT)
-        starts = contents.arrays["starts"]
+        starts, profiles = contents.arrays["starts"], msgspec.json.decode(contents.documents["profiles"], type=Profiles)
         return Snapshot(
-            histories=Histories(starts, contents.arrays["entries"], np.full(len(starts) - 1, NEVER_ERASED)),
+            histories=Histories(starts, contents.arrays["entries"], np.full(len(starts) - 1, NEVER_ERASED), profiles),
             **{fact: contents.manifest[fact] for fact in _FACTS},
             **{name: msgspec.json.decode(contents.documents[name], type=kind) for name, kind in _DOCUMENTS.items()},
         )

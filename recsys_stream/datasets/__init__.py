@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from recsys_stream.datasets.movielens import MOVIELENS as MOVIELENS
     from recsys_stream.datasets.movielens import download_movielens as download_movielens
     from recsys_stream.datasets.synthetic import power_law_events as power_law_events
+    from recsys_stream.datasets.users import read_users as read_users
 
 _MODULES = {
     "Catalogue": "catalogue",
@@ -32,6 +33,7 @@ _MODULES = {
     "MOVIELENS": "movielens",
     "download_movielens": "movielens",
     "power_law_events": "synthetic",
+    "read_users": "users",
 }
 
 

@@ -123,6 +123,7 @@ def _faults(rows: _Rows, scale: Scale | None, arrived: int) -> dict[str, Mask]:
     in_scale = (rows.ratings >= allowed.low) & (rows.ratings <= allowed.high)
     cannot_be_rated = (rows.kinds > Kind.RATING) & (rows.kinds < Kind.RETRACT)
     return {
+        "profile": rows.kinds == Kind.PROFILE,
         "no item": (item_lengths == 0) & (rows.kinds != Kind.ERASE),
         "id too long": (user_lengths > MAX_ID_LENGTH) | (item_lengths > MAX_ID_LENGTH),
         "unknown type": rows.kinds == _UNKNOWN_KIND,
@@ -140,6 +141,8 @@ def _cause(table: Source, rows: _Rows, row: int, scale: Scale | None, arrived: i
     [(user, item, rating, time, kind, quantity)] = cells.fetchall()
     if user is None:
         return "the row has no user (--skip-anonymous leaves out just such rows)"
+    if rows.kinds[row] == Kind.PROFILE:
+        return "a file of events cannot hold profiles: import a file of users, or send them as events"
     if rows.rated[row] and np.isnan(rows.ratings[row]):
         hint = ": write it with a decimal point or no comma" if re.fullmatch(values.THOUSANDS, rating) else ""
         return f"rating {rating[:40]!r} is not a number{hint}"

@@ -1,17 +1,18 @@
-"""What the catalogue means for lists: which items may be shown."""
+"""What the catalogue means for lists: which items may be shown, and what they are like."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.schema.arrays import Mask
 from recsys_stream.schema.item import Item
 
 
 class Catalogue:
-    """Hidden items and categories, by item number."""
+    """Hidden items, categories and features, by item number."""
 
     def __init__(self, items: ItemIndex) -> None:
         self._items = items
@@ -21,12 +22,14 @@ class Catalogue:
         self.members: defaultdict[str, set[int]] = defaultdict(set)
         self.listed: set[int] = set()
         """Items that the catalogue describes, whether or not they have events."""
+        self.descriptions = Descriptions()
         self.revision = 0
 
-    def apply(self, updates: Iterable[Item]) -> None:
+    def apply(self, updates: Sequence[Item]) -> None:
         """Take in updates of items that have numbers."""
-        for update in updates:
-            number = self._items.numbers[update.item]
+        numbers = [self._items.numbers[update.item] for update in updates]
+        self.descriptions.apply(numbers, updates)
+        for number, update in zip(numbers, updates, strict=True):
             if any(field is not None for field in (update.title, update.categories, update.description)):
                 self.listed.add(number)
             if update.hidden is not None:

@@ -5,16 +5,18 @@ depends on which events happened, never on their order, batching or duplication.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
 
 from recsys_stream.kernels.history import merge_entries, standing
 from recsys_stream.online.items import ItemIndex
-from recsys_stream.schema.arrays import Longs, Records
+from recsys_stream.online.profiles import PROFILE, Profile, Profiles, later_than, merge_profiles
+from recsys_stream.schema.arrays import Longs, Mask, Records
+from recsys_stream.schema.attributes import NO_ATTRIBUTES
 from recsys_stream.schema.event import Kind
-from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.interactions import Interactions, picked
 from recsys_stream.schema.limits import MAX_HISTORY
 from recsys_stream.schema.table import EventTable
 
@@ -33,6 +35,7 @@ class Histories:
     starts: Longs
     entries: Records
     erased: Longs
+    profiles: Profiles = field(default_factory=dict)
 
     @classmethod
     def empty(cls, n_users: int) -> "Histories":
@@ -42,29 +45,46 @@ class Histories:
     def unpack(cls, packed: Sequence[bytes | memoryview], erased: Sequence[int] | None = None) -> "Histories":
         starts = np.array([0, *accumulate(map(len, packed))], np.int64) // ENTRY.itemsize
         floors = np.full(len(packed), NEVER_ERASED) if erased is None else np.array(erased, np.int64)
-        return cls(starts, np.frombuffer(bytearray().join(packed), ENTRY), floors)
+        whole = cls(starts, np.frombuffer(bytearray().join(packed), ENTRY), floors)
+        has_profiles = len(whole.entries) and PROFILE in whole.entries["kind"][starts[1:] - 1].tobytes()
+        return whole._with_profiles_apart() if has_profiles else whole
 
     def pack(self) -> list[bytes]:
-        """Each user's entries as bytes."""
+        """Each user's entries and profile as bytes."""
         whole, cuts = self.entries.tobytes(), (self.starts * ENTRY.itemsize).tolist()
-        return [whole[cuts[n] : cuts[n + 1]] for n in range(len(cuts) - 1)]
+        packed = [whole[cuts[n] : cuts[n + 1]] for n in range(len(cuts) - 1)]
+        for user, profile in self.profiles.items():
+            packed[user] += profile.pack(ENTRY.itemsize)
+        return packed
 
     def between(self, first: int, end: int) -> "Histories":
         """The users `first:end`, without copying their entries."""
-        starts = self.starts[first : end + 1]
-        return Histories(starts - starts[0], self.entries[starts[0] : starts[-1]], self.erased[first:end])
+        starts, profiles = self.starts[first : end + 1], picked(self.profiles, range(first, end))
+        return Histories(starts - starts[0], self.entries[starts[0] : starts[-1]], self.erased[first:end], profiles)
 
     def erased_until(self, erased: Longs) -> "Histories":
-        """Without each user's entries at or before that time."""
+        """Without each user's entries and profile at or before that time."""
         kept = self.entries["time"] > np.repeat(erased, np.diff(self.starts))
-        return Histories(np.concatenate([[0], np.cumsum(kept)])[self.starts], self.entries[kept], erased)
+        return Histories(self._starts_of(kept), self.entries[kept], erased, later_than(erased, self.profiles))
 
     def interactions(self, n_items: int) -> Interactions:
-        return Interactions(*standing(self.starts, self.entries, np.zeros(n_items, np.int32)))
+        attributes = {user: given for user, (_, given) in self.profiles.items() if given != NO_ATTRIBUTES}
+        return Interactions(*standing(self.starts, self.entries, np.zeros(n_items, np.int32)), attributes)
+
+    def _with_profiles_apart(self) -> "Histories":
+        kept = self.entries["kind"] != PROFILE
+        starts, blocks = self._starts_of(kept), self.entries[~kept].tobytes()
+        cuts = (self.starts - starts) * ENTRY.itemsize
+        owners = np.flatnonzero(np.diff(cuts)).tolist()
+        profiles = {user: Profile.unpack(blocks[cuts[user] : cuts[user + 1]], ENTRY.itemsize) for user in owners}
+        return Histories(starts, self.entries[kept], self.erased, profiles)
+
+    def _starts_of(self, kept: Mask) -> Longs:
+        return np.concatenate([[0], np.cumsum(kept)])[self.starts]
 
 
 def item_ids_of(events: EventTable) -> list[str]:
-    """The ids that need a number. An erase event's empty id is none."""
+    """The ids that need a number. The empty id of an erase or profile event is none."""
     return [item for item in events.item_ids if item]
 
 
@@ -73,14 +93,14 @@ def merge(histories: Histories, events: EventTable, items: ItemIndex, limit: int
     new = np.empty(len(events), ENTRY)
     new["time"], new["rating"], new["kind"] = events.times, events.ratings, events.kinds
     new["item"] = items.number(events.item_ids)[events.items]
-    users, erased = events.users, histories.erased
-    if (erases := events.kinds == _ERASE).any():
-        erased = erased.copy()
+    users, erased, profiles = events.users, histories.erased, histories.profiles
+    if (itemless := events.kinds >= _ERASE).any():
+        erased, erases = erased.copy(), events.kinds == _ERASE
         np.maximum.at(erased, users[erases], events.times[erases])
-        users, new = users[~erases], new[~erases]
+        users, new, profiles = users[~itemless], new[~itemless], later_than(erased, merge_profiles(profiles, events))
     seen = np.zeros(len(items), np.uint8)
     starts, entries = merge_entries(histories.starts, histories.entries, users, new, erased, items.order, limit, seen)
-    return Histories(starts, entries, erased)
+    return Histories(starts, entries, erased, profiles)
 
 
 def histories_of(events: EventTable) -> tuple[Histories, ItemIndex]:

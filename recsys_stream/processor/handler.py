@@ -16,7 +16,7 @@ from recsys_stream.store.config import update_config
 from recsys_stream.store.dead_letters import write_dead_letters
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.take_up import count_take_up
-from recsys_stream.store.users import Users, write_histories, write_lists
+from recsys_stream.store.users import Users, count_events, write_histories, write_lists
 
 _LONGEST_BACKOFF = 0.005
 
@@ -76,5 +76,5 @@ class Handler:
         if batch.updates:
             self._replica.describe(commit, batch.updates)
         write_dead_letters(commit, batch.dead_letters)
-        commit.count("events", len(batch.events))
+        count_events(commit, batch.events)
         return commit

@@ -13,7 +13,7 @@ from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.replica import Replica
-from recsys_stream.store.users import drop_lists, register, write_histories
+from recsys_stream.store.users import count_events, drop_lists, register, write_histories
 
 _USERS_PER_COMMIT, _EVENTS_PER_COMMIT = 1000, 100_000
 
@@ -54,5 +54,5 @@ def _merge(replica: Replica, events: EventTable) -> None:
     present = write_histories(commit, users, merge(users.histories, events, replica.items))
     register(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
     drop_lists(commit, [user for user, here in zip(users.ids, present, strict=True) if not here])
-    commit.count("events", len(events))
+    count_events(commit, events)
     commit.send(replica.position)

@@ -3,12 +3,13 @@
 import time
 from datetime import UTC, datetime
 from enum import IntEnum
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta
 
 from recsys_stream.errors import InputError
+from recsys_stream.schema.attributes import Attributes, check_attributes
 from recsys_stream.schema.limits import MAX_EVENT_BYTES, MAX_FUTURE_SECONDS, MAX_ID_LENGTH, MAX_RATING
 from recsys_stream.schema.scale import Scale
 
@@ -33,17 +34,18 @@ class Kind(IntEnum):
     DISLIKE = 6
     RETRACT = 7
     ERASE = 8
+    PROFILE = 9
 
 
 KINDS = {kind.name.lower(): int(kind) for kind in Kind}
-_RATING, _INTERACTION, _ERASE = KINDS["rating"], KINDS["interaction"], KINDS["erase"]
+_RATING, _INTERACTION, _ERASE, _PROFILE = (KINDS[name] for name in ("rating", "interaction", "erase", "profile"))
 
 
 class Message(msgspec.Struct, omit_defaults=True, gc=False):
     """Something that a user did, as apps send it. Unknown fields are ignored."""
 
     user: Annotated[Id, Meta(description="The user's id. An integer means its digits.")]
-    item: Annotated[Id | None, Meta(description="The item's id. Only an erase event has none.")] = None
+    item: Annotated[Id | None, Meta(description="The item's id. Erase and profile events have none.")] = None
     rating: Annotated[float | None, Meta(description="A number within the rating scale.")] = None
     timestamp: Annotated[
         float | str | None,
@@ -56,22 +58,32 @@ class Message(msgspec.Struct, omit_defaults=True, gc=False):
             extra_json_schema={"enum": [*KINDS, None]},
         ),
     ] = None
+    attributes: Annotated[
+        Any,
+        Meta(
+            description="Of a profile event: all that is known of the user. It replaces their earlier attributes.",
+            extra_json_schema=msgspec.json.schema(Attributes | None),
+        ),
+    ] = None
 
 
 class Event(NamedTuple):
-    """A checked event. `rating` is 0 unless `kind` is RATING, and `item` is empty for ERASE."""
+    """A checked event. `rating` is 0 unless `kind` is RATING, and `item` is empty for ERASE and PROFILE."""
 
     user: str
     item: str
     kind: int
     rating: float
     time: int
+    attributes: str = ""
+    """A PROFILE's, as JSON."""
 
     def message(self) -> Message:
         """The event as it travels, with its time filled in."""
         kind = Kind(self.kind)
         rating, name = (self.rating, None) if kind is Kind.RATING else (None, kind.name.lower())
-        return Message(self.user, self.item or None, rating, self.time / SECOND, name)
+        attributes = msgspec.json.decode(self.attributes) if self.attributes else None
+        return Message(self.user, self.item or None, rating, self.time / SECOND, name, attributes)
 
 
 _DECODER = msgspec.json.Decoder(Message)
@@ -104,12 +116,13 @@ def decode_record(record: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Dec
 
 def check_event(message: Message, arrived: int, scale: Scale | None) -> Event:
     kind = _kind(message)
-    if message.item is None and kind != _ERASE:
+    if message.item is None and kind < _ERASE:
         raise InputError("the event has no item")
-    item = "" if message.item is None or kind == _ERASE else check_id(message.item, "item")
+    item = "" if message.item is None or kind >= _ERASE else check_id(message.item, "item")
     rating = check_rating(message.rating, scale) if kind == _RATING else 0.0
     moment = arrived if message.timestamp is None else check_time(message.timestamp, arrived)
-    return Event(check_id(message.user, "user"), item, kind, rating, moment)
+    attributes = check_attributes(message.attributes) if kind == _PROFILE else ""
+    return Event(check_id(message.user, "user"), item, kind, rating, moment, attributes)
 
 
 def check_id(value: object, name: str) -> str:

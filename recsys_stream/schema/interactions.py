@@ -1,11 +1,15 @@
 """What histories currently say: the form in which every model sees users."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
 from recsys_stream.schema.event import Kind
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class Interactions:
     User u owns the rows `starts[u]:starts[u + 1]`, ordered by (time, item id), and may own none. `items` are item
     numbers. `kinds` has bit `1 << Kind.X` set for each type of event that stands; of a like and a dislike only the
     newer stands. `ratings` is 0 where the RATING bit is clear. `times` is that of the row's newest event.
+    `attributes` holds the JSON of those users who have some.
     """
 
     starts: Longs
@@ -22,6 +27,7 @@ class Interactions:
     kinds: Bytes
     ratings: Floats
     times: Longs
+    attributes: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def n_users(self) -> int:
@@ -40,11 +46,13 @@ class Interactions:
     def where(self, keep: Mask) -> "Interactions":
         """The same users, with only these rows."""
         starts = np.concatenate([[0], np.cumsum(keep)])[self.starts]
-        return Interactions(starts, self.items[keep], self.kinds[keep], self.ratings[keep], self.times[keep])
+        columns = self.items[keep], self.kinds[keep], self.ratings[keep], self.times[keep]
+        return Interactions(starts, *columns, self.attributes)
 
     def of(self, users: Longs) -> "Interactions":
         """Only these users, in this order."""
-        return self.spans(self.starts[users], self.starts[users + 1])
+        rows = self.spans(self.starts[users], self.starts[users + 1])
+        return replace(rows, attributes=picked(self.attributes, users.tolist())) if self.attributes else rows
 
     def spans(self, firsts: Longs, ends: Longs) -> "Interactions":
         """User n of the result owns the rows `firsts[n]:ends[n]`."""
@@ -56,6 +64,10 @@ class Interactions:
         """The users `first:end`, without copying their rows."""
         starts = self.starts[first : end + 1]
         rows = slice(starts[0], starts[-1])
-        return Interactions(
-            starts - starts[0], self.items[rows], self.kinds[rows], self.ratings[rows], self.times[rows]
-        )
+        columns = self.items[rows], self.kinds[rows], self.ratings[rows], self.times[rows]
+        return Interactions(starts - starts[0], *columns, picked(self.attributes, range(first, end)))
+
+
+def picked(by_user: Mapping[int, Value], users: Iterable[int]) -> dict[int, Value]:
+    """What some users have, by their position among `users`."""
+    return {n: by_user[user] for n, user in enumerate(users) if user in by_user} if by_user else {}

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
-from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
 from recsys_stream.schema.event import Event, Kind
 from recsys_stream.schema.scale import Scale
 
@@ -15,7 +16,7 @@ class EventTable:
     """Events in the order of their source. `users` and `items` are positions in `user_ids` and `item_ids`.
 
     `ratings` is 0 where the kind is not RATING. `times` are microseconds; rows of a file with no times carry their
-    row number.
+    row number. `attributes` is there only where some row is a PROFILE.
     """
 
     user_ids: list[str]
@@ -25,27 +26,33 @@ class EventTable:
     kinds: Bytes
     ratings: Floats
     times: Longs
+    attributes: Records | None = None
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "EventTable":
-        users, items, kinds, ratings, times = zip(*events, strict=True) if events else ((),) * 5
+        users, items, kinds, ratings, times, given = zip(*events, strict=True) if events else ((),) * 6
         (user_ids, user_codes), (item_ids, item_codes) = _factorise(users), _factorise(items)
         columns = np.array(kinds, np.uint8), np.array(ratings, np.float32), np.array(times, np.int64)
-        return cls(user_ids, item_ids, user_codes, item_codes, *columns)
+        return cls(
+            user_ids, item_ids, user_codes, item_codes, *columns, np.array(given, object) if any(given) else None
+        )
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __iter__(self) -> Iterator[Event]:
         users, items = (self.user_ids[n] for n in self.users), (self.item_ids[n] for n in self.items)
-        return map(Event, users, items, self.kinds.tolist(), map(shortest, self.ratings), self.times.tolist())
+        attributes = repeat("") if self.attributes is None else self.attributes
+        columns = self.kinds.tolist(), map(shortest, self.ratings), self.times.tolist(), attributes
+        return map(Event, users, items, *columns)
 
     def take(self, rows: Longs | Mask | slice) -> "EventTable":
         """These rows, with only the ids that they use, so that a part gives away nothing of the rest."""
         user_ids, users = _used(self.user_ids, self.users[rows])
         item_ids, items = _used(self.item_ids, self.items[rows])
         columns = self.kinds[rows], self.ratings[rows], self.times[rows]
-        return EventTable(user_ids, item_ids, users, items, *columns)
+        attributes = None if self.attributes is None else self.attributes[rows]
+        return EventTable(user_ids, item_ids, users, items, *columns, attributes)
 
     def by_time(self) -> "EventTable":
         return self.take(np.argsort(self.times, kind="stable"))

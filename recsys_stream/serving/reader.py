@@ -14,7 +14,6 @@ from recsys_stream.errors import ModelError
 from recsys_stream.kernels.render import DECIMALS
 from recsys_stream.model.nearest import Metric
 from recsys_stream.online.because import CAUSES, explained
-from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.online.questions import Questions, Wanted
 from recsys_stream.online.ranking import Lists, Ranker
 from recsys_stream.schema.event import SECOND, Event, Kind, now
@@ -22,7 +21,7 @@ from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.table import shortest
 from recsys_stream.serving.lineup import Lineup, Served
 from recsys_stream.serving.neighbours import Neighbours
-from recsys_stream.serving.replies import Cause, Entry, HistoryEntry, Listing, SimilarUser, SimilarUsers
+from recsys_stream.serving.replies import Cause, Entry, History, HistoryEntry, Listing, SimilarUser, SimilarUsers
 from recsys_stream.settings import System
 from recsys_stream.store.connection import READ_TIMEOUT, Store
 from recsys_stream.store.lists import ListWriter
@@ -116,12 +115,12 @@ class Reader:
             ranker, number = self.lineup.serving(user).ranker, self.replica.items.number([item])
             return float(ranker.predict(data, np.zeros(1, np.int32), number, None, self.replica.config.scale)[0])
 
-    def history(self, user: str) -> list[HistoryEntry]:
+    def history(self, user: str) -> History:
         """One entry an item, oldest first. `types` lists all that stand; `rating` is null where there is none."""
         with self.current([user]) as data:
             ids = [self.replica.items.ids[item] for item in data.items.tolist()]
         rows = zip(ids, data.ratings, data.kinds.tolist(), data.times.tolist(), strict=True)
-        return [
+        entries = [
             HistoryEntry(
                 item,
                 shortest(rating) if kinds >> Kind.RATING & 1 else None,
@@ -130,12 +129,14 @@ class Reader:
             )
             for item, rating, kinds, time in rows
         ]
+        return History(user, entries, msgspec.json.decode(data.attributes[0]) if data.attributes else UNSET)
 
     def erasure(self, user: str) -> Event:
         """An event that erases all of the user's history, even entries that a fast clock dated ahead."""
         with self._turn:
-            times = self.replica.read([user]).histories.entries["time"]
-        return Event(user, "", Kind.ERASE, 0.0, max(now(), int(times.max(initial=NEVER_ERASED))))
+            history = self.replica.read([user]).histories
+        times = [*history.entries["time"][-1:].tolist(), *(profile.time for profile in history.profiles.values())]
+        return Event(user, "", Kind.ERASE, 0.0, max([now(), *times]))
 
     @contextmanager
     def _asking(self, user: str | None) -> Iterator[tuple[Served, Questions, Interactions]]:
@@ -158,7 +159,7 @@ class Reader:
 
 
 def _source(served: Served, data: Interactions) -> str:
-    return served.source if len(data) else "trending"
+    return served.source if len(data) or data.attributes else "trending"
 
 
 def _listing(served: Served, source: str, entries: list[Entry]) -> Listing:

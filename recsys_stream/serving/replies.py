@@ -5,6 +5,8 @@ from typing import Annotated
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from recsys_stream.schema.attributes import Attributes
+
 Reason = Annotated[str, Meta(description="Only where the list is shorter than k, or was topped up: why.")]
 ModelName = Annotated[str | None, Meta(description="The model that answered; null until the first is trained.")]
 VariantName = Annotated[str, Meta(description="The arm of the experiment; `default` where none runs.")]
@@ -80,6 +82,7 @@ class History(msgspec.Struct):
 
     user: str
     events: list[HistoryEntry]
+    attributes: Annotated[Attributes, Meta(description="Those of the latest profile event.")] | UnsetType = UNSET
 
 
 class CatalogueEntry(msgspec.Struct):

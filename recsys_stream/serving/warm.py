@@ -5,6 +5,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from recsys_stream.datasets.synthetic import power_law_events
+from recsys_stream.model.features import of_texts
 from recsys_stream.online.history import Histories, histories_of
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
@@ -21,6 +22,7 @@ def warm_up() -> None:
         histories, items = histories_of(events.take(slice(500)))
         model = train(histories.interactions(len(items)), items, params)
         items.extend([*items.missing(events.item_ids)])
+        of_texts(["a title"], "title")
         statistics = Statistics.empty()
         _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
         statistics.revert(statistics.apply(changes, len(items)))

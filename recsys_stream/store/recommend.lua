@@ -50,8 +50,9 @@ end
 local function seen_items(user)
   local history, seen = user and redis.call('GET', '$history' .. user) or '', {}
   for at = HEADER_BYTES + 1, #history, ENTRY_BYTES do
-    local item = struct.unpack('<i4', history, at + 8)
-    seen[item] = string.byte(history, at + ENTRY_BYTES - 1) ~= RETRACT
+    local kind = string.byte(history, at + ENTRY_BYTES - 1)
+    if kind > RETRACT then break end -- the profile, which comes last
+    seen[struct.unpack('<i4', history, at + 8)] = kind ~= RETRACT
   end
   return seen
 end

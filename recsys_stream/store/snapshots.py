@@ -10,6 +10,7 @@ import numpy as np
 
 from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.online.history import ENTRY, NEVER_ERASED, Histories
+from recsys_stream.online.profiles import Profile
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Records
@@ -112,18 +113,21 @@ def clear_state(store: Store) -> None:
 
 
 def _read_histories(store: Store, progress: Progress, spill: Path | None) -> tuple[list[str], Histories]:
-    users, lengths = _scan_users(store, progress), dict[str, int]()
+    users, lengths, profiles = _scan_users(store, progress), dict[str, int](), dict[int, Profile]()
 
     def pages() -> Iterator[bytes]:
         for number, page in enumerate(_pages(users)):
             progress("Reading histories", number * _PAGE, len(users))
             packed = _read_page(store, page)
-            lengths.update((user, len(entries) // ENTRY.itemsize) for user, entries in packed.items())
-            yield b"".join(packed.values())
+            histories = Histories.unpack(list(packed.values()))
+            profiles.update((len(lengths) + user, profile) for user, profile in histories.profiles.items())
+            lengths.update(zip(packed, np.diff(histories.starts).tolist(), strict=True))
+            yield histories.entries.tobytes()
         progress("Reading histories", len(users), len(users))
 
     entries = _in_memory(pages()) if spill is None else _on_disk(pages(), spill)
-    return list(lengths), Histories(np.cumsum([0, *lengths.values()]), entries, np.full(len(lengths), NEVER_ERASED))
+    starts, erased = np.cumsum([0, *lengths.values()]), np.full(len(lengths), NEVER_ERASED)
+    return list(lengths), Histories(starts, entries, erased, profiles)
 
 
 def _scan_users(store: Store, progress: Progress) -> list[str]:

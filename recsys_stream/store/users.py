@@ -1,4 +1,4 @@
-"""Users in Redis. A history is an 8-byte header, which is the format and a version, then the packed entries."""
+"""Users in Redis. A user's value is an 8-byte header, which is the format and a version, then the packed history."""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from itertools import compress
 import numpy as np
 
 from recsys_stream.online.history import NEVER_ERASED, Histories
+from recsys_stream.schema.event import Kind
+from recsys_stream.schema.table import EventTable
 from recsys_stream.store.commit import Commit, interleave
 from recsys_stream.store.config import FORMAT
 
@@ -70,6 +72,13 @@ def write_histories(commit: Commit, users: Users, histories: Histories) -> list[
         commit.add("HDEL", keys.take_up, user)
     commit.count("erasures", len(erased))
     return present
+
+
+def count_events(commit: Commit, events: EventTable) -> None:
+    """Profiles are counted apart: they are nothing to train the heads on."""
+    profiles = 0 if events.attributes is None else int(np.count_nonzero(events.kinds == Kind.PROFILE))
+    commit.count("events", len(events) - profiles)
+    commit.count("profiles", profiles)
 
 
 def write_lists(

@@ -13,8 +13,9 @@ def event(item, kind=Kind.RATING, rating=0.0, time=0):
     return Event("u", "" if kind == Kind.ERASE else item, kind, rating if kind == Kind.RATING else 0.0, time)
 
 
+KINDS = [kind for kind in Kind if kind != Kind.PROFILE]
 EVENTS = st.lists(
-    st.builds(event, st.sampled_from("edcba"), st.sampled_from(Kind), st.sampled_from([1.0, 5.0]), st.integers(0, 6)),
+    st.builds(event, st.sampled_from("edcba"), st.sampled_from(KINDS), st.sampled_from([1.0, 5.0]), st.integers(0, 6)),
     min_size=1,
     max_size=30,
 )
