@@ -24,7 +24,7 @@ NEVER = -1e30
 # The rows of `tallies`. A stamp is the version that last touched the item.
 COUNT, RATING_COUNT, STAMP = range(3)
 
-# The entries of `clock`: rows so far, rows before the latest time, that time, and a number that every call raises.
+# The entries of `clock`: rows so far, the clock at the latest time, that time, and a number that every call raises.
 ROWS, NOW, TIME, VERSION = range(4)
 
 # An item's row of `rings` has two write counts and then two rings. The first has a seat with the company of each of
@@ -55,15 +55,24 @@ def ring_width(seats: int) -> int:
 
 @kernel
 def add_baseline(trends: Trends, items: Ints, weights: Floats, clocks: Longs, depths: Floats) -> None:
+    """Rows that share a time have no order, so each is spread evenly over the stretch of clock that they take up."""
+    ties, exponents = np.zeros(len(items), np.int32), np.empty(LEVELS)
+    for clock in clocks:
+        ties[clock] += 1
     for row in range(len(items)):
-        _pulse(trends.totals, trends.rates, items[row], clocks[row], np.float64(weights[row]), depths[row])
+        n = ties[clocks[row]]
+        for level in range(LEVELS):
+            rate = trends.rates[level]
+            spread = np.log(np.expm1(-rate * n) / (n * np.expm1(-rate))) if n > 1 and rate else 0.0
+            exponents[level] = rate * (clocks[row] + n - 1) + spread
+        _pulse(trends.totals, exponents, items[row], clocks[row], np.float64(weights[row]), depths[row])
 
 
 @kernel
 def apply_changes(trends: Trends, changes: Records, n_items: int) -> tuple[Doubles, Ints]:
     """Apply the changes in order. Returns what `revert_changes` needs: the old totals, and the old ring entries."""
     saved, journal = np.empty((len(changes), TOTALS)), np.empty((len(changes) * (COMPANY + 2 * NEAR + 1), 3), np.int32)
-    clock, written = trends.clock, np.int64(0)
+    clock, written, exponents = trends.clock, np.int64(0), np.empty(LEVELS)
     for change in changes:
         for place in range(COMPANY):
             if change["item"] < 0 or max(change["item"], change["company"][place]) >= n_items:
@@ -81,7 +90,9 @@ def apply_changes(trends: Trends, changes: Records, n_items: int) -> tuple[Doubl
         clock[ROWS] += change["count"]
         old = weigh(change["implicit"][0], change["rating"][0], trends.low, trends.high)
         new = weigh(change["implicit"][1], change["rating"][1], trends.low, trends.high)
-        _pulse(trends.totals, trends.rates, item, clock[NOW], new - max(old, 0.0), change["depth"])
+        for level in range(LEVELS):
+            exponents[level] = trends.rates[level] * clock[NOW]
+        _pulse(trends.totals, exponents, item, clock[NOW], new - max(old, 0.0), change["depth"])
         if old <= 0 < new:
             written = _join_company(trends, change, journal, written)
     return saved, journal[:written]
@@ -99,13 +110,13 @@ def revert_changes(trends: Trends, changes: Records, saved: Doubles, journal: In
 
 
 @inline
-def _pulse(totals: Doubles, rates: Doubles, item: int, now: int, gain: float, depth: float) -> None:
+def _pulse(totals: Doubles, exponents: Doubles, item: int, now: int, gain: float, depth: float) -> None:
     """Add what a row's weight has gained. Repeating an event gains nothing, so nobody can push an item that way."""
     totals[BORN, item] = min(totals[BORN, item], now)
     if gain > 0:
         log_gain = np.log(gain)
         for level in range(LEVELS):
-            held, added = totals[level, item], log_gain + rates[level] * now
+            held, added = totals[level, item], log_gain + exponents[level]
             added -= depth * np.log(2) / _NEWCOMER_HALF_LIFE if level == NEWCOMERS else 0
             apart = abs(held - added)
             totals[level, item] = max(held, added) + (np.log(1 + np.exp(-apart)) if apart < 36 else 0)

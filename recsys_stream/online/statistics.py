@@ -69,7 +69,7 @@ class Statistics:
             weights = Weighting(weights_by_kinds(params.ranking), trends.low, trends.high).weigh(data)
             clocks = rows_before(real_times(data))
             add_baseline(trends, data.items, weights, clocks, depths_of(data.starts, data.times))
-            trends.clock[: layout.VERSION] = len(data), clocks.max(), data.times.max()
+            trends.clock[: layout.VERSION] = len(data), len(data) - 1, data.times.max()
         return self
 
     @classmethod

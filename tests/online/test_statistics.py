@@ -88,6 +88,17 @@ def test_row_numbers_of_a_file_without_times_do_not_make_its_last_rows_trend():
     assert untrained(stream).top("stranger") == ["a", "b"]
 
 
+@pytest.mark.parametrize("time", [0, START])
+def test_popularity_without_usable_times_survives_the_first_live_event(time):
+    system = untrained([Event(f"u{n}", f"b{n % 40}", Kind.LIKE, 0, time) for n in range(20_000)])
+    system.send("ann", "new", kind=Kind.LIKE)
+    trends, b1 = system.statistics.trends, system.items.numbers["b1"]
+    decayed = np.exp(trends.totals[:NEWCOMERS, b1] - trends.rates[:NEWCOMERS] * 20_000)
+    expected = [np.sum(0.5 ** (np.arange(1, 20_001) / (20_000 * share))) / 40 for share in HALF_LIVES[:NEWCOMERS]]
+    np.testing.assert_allclose(decayed, expected, rtol=1e-6)
+    assert system.top("stranger", 1) != ["new"]
+
+
 def test_a_change_to_an_item_without_a_number_is_refused():
     system = untrained()
     changes = system.changes([Event("ann", "new", Kind.LIKE, 0, LATER)])
