@@ -12,6 +12,7 @@ from recsys_stream.model.model import Model
 from recsys_stream.model.nearest import Metric
 from recsys_stream.online.because import CAUSES, Explained, explained
 from recsys_stream.online.catalogue import Catalogue
+from recsys_stream.online.cold_start import has_outgrown, with_item_map, with_user_map
 from recsys_stream.online.history import NEVER_ERASED, Histories, histories_of, item_ids_of
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.questions import Questions, Recommendation, Wanted
@@ -66,7 +67,7 @@ class Recommender:
     def fit(self, events: Any, options: FileOptions = _DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
         """Start afresh from a file's path, a DataFrame or a list of events."""
         table = _table(events, options, self._given_scale).by_user_id()
-        if not len(table):
+        if not item_ids_of(table):
             raise InputError("there are no events to fit")
         histories, items = histories_of(table)
         data = histories.interactions(len(items))
@@ -94,6 +95,15 @@ class Recommender:
 
             updates = read_items(updates)
         self._describe(items_from(updates))
+
+    def update_users(self, users: Any, options: FileOptions = _DEFAULT_OPTIONS) -> None:
+        """Set users' attributes from a file's path or a DataFrame: a column for the user, and one for each attribute.
+
+        For single users, pass `update` an event of type profile. Like all events, profiles do not outlive `fit`.
+        """
+        from recsys_stream.datasets import read_users
+
+        self.update(read_users(users, options).events)
 
     def recommend(
         self, user: str | int, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
@@ -165,25 +175,38 @@ class Recommender:
         return self._ranker.predict(self._interactions_of(list(rows)), owners, numbers, times, self.scale)
 
     def _start(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
-        self._ranker, self._items, self._users = Ranker(model, statistics, items), items, UserSpace(model)
-        self._questions = Questions(self._ranker, Catalogue(items))
+        self._items, self._catalogue, self._users = items, Catalogue(items), UserSpace(model)
+        self._serve(model, statistics)
+        self._mapped_items = self._mapped_users = 0
+        self._profiled: set[str] = set()
         self._histories: dict[str, bytes] = {}
         self._erased: dict[str, int] = {}
         self._moved: set[str] = set()
         self._describe(list(self._entries.values()))
 
+    def _serve(self, model: Model, statistics: Statistics) -> None:
+        self._ranker = Ranker(model, statistics, self._items, self._catalogue.descriptions)
+        self._questions = Questions(self._ranker, self._catalogue)
+
     def _describe(self, updates: Sequence[Item]) -> None:
         self._items.extend(self._items.missing(update.item for update in updates))
         self._ranker.statistics.grow(len(self._items))
-        self._questions.catalogue.apply(updates)
+        self._catalogue.apply(updates)
         for update in updates:
             given = {name: value for name, value in vars(update).items() if value is not None}
             self._entries[update.item] = replace(self._entries.get(update.item, update), **given)
+        if has_outgrown(self._mapped_items, size := self._catalogue.descriptions.size):
+            self._mapped_items = size
+            self._serve(with_item_map(self.model, self._catalogue.descriptions), self._ranker.statistics)
 
     def _keep(self, users: Sequence[str], histories: Histories) -> None:
         self._histories.update(zip(users, histories.pack(), strict=True))
         self._erased.update((u, t) for u, t in zip(users, histories.erased.tolist(), strict=True) if t != NEVER_ERASED)
         self._moved.update(users)
+        self._profiled.update(users[user] for user in histories.profiles)
+        if has_outgrown(self._mapped_users, len(self._profiled)):
+            self._mapped_users, data = len(self._profiled), self._interactions_of(sorted(self._profiled))
+            self._serve(with_user_map(self.model, data), self._ranker.statistics)
 
     def _histories_of(self, users: Sequence[str]) -> Histories:
         packed = [self._histories.get(user, b"") for user in users]

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 @with_file_options
 def import_file(
     file: Annotated[
-        Path, typer.Argument(help="Events or a catalogue: CSV, TSV, ::, JSON Lines or Parquet, or gzipped.")
+        Path, typer.Argument(help="Events, a catalogue or users: CSV, TSV, ::, JSON Lines or Parquet, or gzipped.")
     ],
     system: System,
     options: FileOptions,
     scale: Annotated[str | None, typer.Option(help="The range of ratings, such as 1-5. It is stored.")] = None,
     train: Annotated[bool, typer.Option(help="Retrain after a first or a large import.")] = True,
+    users: Annotated[bool, typer.Option("--users", help="The file holds users, a column an attribute.")] = False,
 ) -> None:
     """Import a file into the running system. If a row is bad, nothing is imported."""
     from recsys_stream import datasets
@@ -40,17 +41,22 @@ def import_file(
     store, given = Store.connect(system.redis, system.namespace), Scale.parse(scale) if scale else None
     with progress_bar() as progress:
         progress(f"Reading {file.name}", 0, 0)
-        if datasets.is_catalogue(file, options):
+        if users:
+            read = datasets.read_users(file, options)
+            outcomes = import_events(system, read.events, progress, train=train)
+            lines = [f"Imported {len(read.events):,} profiles: {printable(read.columns['attributes'])}."]
+            lines += left_out(read.skipped)
+        elif datasets.is_catalogue(file, options):
             catalogue = datasets.read_catalogue(file, options)
-            import_items(system, catalogue.items, progress)
+            outcomes = import_items(system, catalogue.items, progress, train=train)
             lines = [f"Imported {len(catalogue.items):,} catalogue items.", *left_out(catalogue.skipped)]
         else:
             read = datasets.read_events(file, options, given or read_config(store).scale)
             Shared({"scale": given} if given else {}).store_in(store)
             outcomes = import_events(system, read.events, progress, train=train)
             columns = ", ".join(f"{role} from {printable(name)}" for role, name in read.columns.items())
-            lines = [f"Imported {size_of(read.events)}: {columns}.", *left_out(read.skipped), *map(describe, outcomes)]
-    say("\n".join(lines))
+            lines = [f"Imported {size_of(read.events)}: {columns}.", *left_out(read.skipped)]
+    say("\n".join([*lines, *map(describe, outcomes)]))
 
 
 @expand("system", running_system)

@@ -48,6 +48,7 @@ def evaluate(
     k: ListLength = 10,
     compare: Annotated[bool, typer.Option("--compare", help="Also run every classic method.")] = False,
     method: Annotated[list[str] | None, typer.Option(help=f"Also run this method. {_METHOD_HELP}")] = None,
+    items: Annotated[Path | None, typer.Option(help="A catalogue, which places items that have no events.")] = None,
     list_age: Annotated[list[str] | None, typer.Option(help="Show what a list this old costs: 5m, 1d.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report with plots to this file.")] = None,
     settings: SettingsFile = None,
@@ -56,6 +57,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure lists and predicted ratings on a file of events, beside simple baselines."""
+    from recsys_stream.datasets import read_catalogue
     from recsys_stream.evaluation import named, plan, tables
 
     if report:
@@ -66,10 +68,13 @@ def evaluate(
     methods = [named.Choice.parse(text) for text in method or ()]
     with progress_bar() as progress:
         read = _read(file, options, given, progress)
+        reading = FileOptions(encoding=options.encoding, skip_bad_rows=options.skip_bad_rows)
+        catalogue = read_catalogue(items, reading).items if items else []
         methods += named.every_method(plan.has_ratings(read.events)) if compare else []
-        asked = plan.Plan(params, k, given, liked_from, ages, methods, with_curve=report is not None)
+        asked = plan.Plan(params, k, given, liked_from, ages, methods, report is not None, catalogue)
         result = plan.evaluate(read.events, asked, progress)
     summary = [f"{size_of(read.events)}.", *left_out(read.skipped)]
+    summary += [f"The catalogue has {len(catalogue):,} items."] if items else []
     if report:
         from recsys_stream.evaluation.report import report_of
 

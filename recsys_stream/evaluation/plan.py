@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from recsys_stream.evaluation.lists import ListResults, evaluate_lists
 from recsys_stream.evaluation.named import Choice, batch_lists
@@ -12,6 +11,7 @@ from recsys_stream.evaluation.splits import TooFewEvents, hold_out, replay_of, u
 from recsys_stream.params import Params
 from recsys_stream.recommender import Recommender
 from recsys_stream.schema.event import SECOND, Kind
+from recsys_stream.schema.item import Item
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
@@ -33,6 +33,12 @@ class Plan:
     list_ages: Sequence[float] = ()
     methods: Sequence[Choice] = ()
     with_curve: bool = False
+    catalogue: Sequence[Item] = ()
+
+    def recommender(self) -> Recommender:
+        recommender = Recommender(self.params, self.scale)
+        recommender.update_items(self.catalogue)
+        return recommender
 
     def liked_from_in(self, events: EventTable) -> float | None:
         return usual_liked_from(events, self.scale) if self.liked_from is None else self.liked_from
@@ -71,7 +77,7 @@ def has_ratings(events: EventTable) -> bool:
 
 
 def _add_ratings(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
-    split, model = hold_out(events), partial(Recommender, plan.params, plan.scale)
+    split, model = hold_out(events), plan.recommender
     methods: dict[str, Callable[[], Predictor]] = {str(choice): choice.make for choice in plan.methods}
     result.ratings = evaluate_ratings(split, {MODEL: model, **methods}, progress)
     if plan.with_curve:
@@ -80,7 +86,7 @@ def _add_ratings(result: Evaluation, events: EventTable, plan: Plan, progress: P
 
 def _add_lists(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
     run = replay_of(events, result.liked_from)
-    fresh, *aged = replay_lists(run, plan.params, plan.k, [0, *plan.list_ages], plan.scale, progress)
+    fresh, *aged = replay_lists(run, plan.params, plan.k, [0, *plan.list_ages], plan.scale, progress, plan.catalogue)
     contenders = {MODEL: fresh}
     for done, choice in enumerate(plan.methods):
         progress(f"Listing: {choice}", done, len(plan.methods))

@@ -1,6 +1,7 @@
 """The lists that a live system would have shown just before each target.
 
-A list is a row of positions in the replay's `item_ids`, best first, padded with -1.
+A list is a row of positions in the replay's `item_ids`, best first, padded with -1. An item that is only in the
+catalogue is -1 too: it takes up a place, and is nobody's target.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from recsys_stream.params import Params
 from recsys_stream.recommender import Recommender
 from recsys_stream.schema.arrays import Ints, Longs
 from recsys_stream.schema.event import SECOND
+from recsys_stream.schema.item import Item
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
 
@@ -23,10 +25,12 @@ def replay_lists(
     ages: Sequence[float] = (0,),
     scale: Scale | None = None,
     progress: Progress = silent,
+    catalogue: Sequence[Item] = (),
 ) -> list[Ints]:
     """The targets' lists, once for each age in seconds that a stored list may have. The model is trained once."""
     recommender = Recommender(params, scale or run.events.inferred_scale())
     recommender.fit(run.events.take(slice(run.cut)), progress=progress)
+    recommender.update_items(catalogue)
     ends = np.concatenate([_written_at(run, age) for age in ages])
     return np.split(_lists_at(recommender, run, np.tile(run.users, len(ages)), ends, k, progress), len(ages))
 
@@ -55,6 +59,6 @@ def _lists_at(recommender: Recommender, run: Replay, users: Ints, ends: Longs, k
         asked, places = np.unique(users[rows], return_inverse=True)
         answers = recommender.recommend_many([events.user_ids[user] for user in asked], k)
         for row, place in zip(rows, places, strict=True):
-            lists[row, : len(answers[place])] = [codes[entry.item] for entry in answers[place]]
+            lists[row, : len(answers[place])] = [codes.get(entry.item, -1) for entry in answers[place]]
         progress("Replaying", done + 1, len(moments))
     return lists

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from recsys_stream.model.blend import Blend
+from recsys_stream.model.feature_map import FeatureMap
 from recsys_stream.model.follows import Follows
+from recsys_stream.model.methods.neighbour_table import NeighbourTable
 from recsys_stream.model.rating import RatingHead
 from recsys_stream.model.taste import TasteHead
 from recsys_stream.model.weights import Weighting, weights_by_kinds
@@ -20,7 +22,8 @@ _NEGLIGIBLE = 1e-15
 class Model:
     """Immutable, and indexed by item number. `known` marks the items that the heads could place.
 
-    `blend_examples` counts the recent choices that the blend was learned from: 0 means fixed weights.
+    `blend_examples` counts the recent choices that the blend was learned from: 0 means fixed weights. The maps place
+    new items and users by their features, and `neighbours` is there only where item k-NN ranks.
     """
 
     params: Params
@@ -33,6 +36,9 @@ class Model:
     n_users: int = 0
     n_events: int = 0
     blend_examples: int = 0
+    item_map: FeatureMap | None = None
+    user_map: FeatureMap | None = None
+    neighbours: NeighbourTable | None = None
 
     @classmethod
     def untrained(cls, params: Params) -> "Model":

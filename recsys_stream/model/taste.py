@@ -43,11 +43,13 @@ class TasteHead:
     @staticmethod
     def of(users: Floats, items: Floats, params: TasteParams, blocks: Blocks = ONE_BLOCK) -> "TasteHead":
         """The head for the two sides' factors as ALS leaves them."""
-        rank, count = items.shape[1], max(len(items), 1)
+        rank, has_events = items.shape[1], items.any(axis=1)
         whitened = als.whiten(items, params.regularisation)
         factors = np.ascontiguousarray(whitened.factors[:, :rank])
-        mean = factors.sum(axis=0, dtype=np.float64) / count
-        covariance = als.gram(factors - mean.astype(np.float32)) / count
+        # Items that are only in the catalogue must not move the others' standard scores.
+        placed, count = factors[has_events], max(np.count_nonzero(has_events), 1)
+        mean = placed.sum(axis=0, dtype=np.float64) / count
+        covariance = als.gram(placed - mean.astype(np.float32)) / count
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
         user_root = als.root(blocks.sum(als.gram(users)) + params.regularisation * np.eye(rank))
         user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
@@ -63,7 +65,7 @@ class TasteHead:
         return panels.multiply(vectors, self.item_panels, n_items)
 
     def standardise(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """Each user's mean and standard deviation of scores over the items. Both are 0 for a vector of zeros."""
+        """Each user's mean and standard deviation of scores over the items with events; 0 for a vector of zeros."""
         variances = np.maximum(np.vecdot(vectors @ self.item_covariance, vectors), 0)
         return (vectors @ self.item_mean).astype(np.float32), np.sqrt(variances).astype(np.float32)
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys_stream.kernels.ridge import gather
 from recsys_stream.kernels.signals import PERSONAL, SIGNALS, TASTE
 from recsys_stream.online.scoring import Folded, Scorer
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
@@ -54,7 +55,10 @@ def _split(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) -> _Spli
         return _split_blend(scorer, user, items, candidates)
     if scorer.rank_by == "taste":
         return scorer.placement.contributions(user.data, user.weights, items), {}
-    (rows, prior), live = scorer.model.rating.contributions(user.data, items), scorer.live_biases()
+    if scorer.model.neighbours is not None:
+        return scorer.model.neighbours.contributions(user.data, user.weights, items), {}
+    rows, live = scorer.model.rating.contributions(user.data, items).rows, scorer.live_biases()
+    prior = gather(scorer.placement.rating.item_factors, items) @ user.rating[0, :-1] - rows.sum(axis=1)
     mean, user_bias = (np.full(len(items), value, np.float64) for value in (live.mean, user.rating[0, -1]))
     item_bias = live.items[items].astype(np.float64)
     return rows, {"mean": mean, "user_bias": user_bias, "item_bias": item_bias, "rating_prior": prior}

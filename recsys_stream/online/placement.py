@@ -1,4 +1,6 @@
-"""Where the live statistics put items in the taste space: every item's audience, and factors for new items."""
+"""Where the live statistics and the catalogue put items: every item's audience, and factors for new items."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,35 +9,51 @@ from recsys_stream.kernels.audiences import average_audiences, seated_users
 from recsys_stream.kernels.signals import Factors
 from recsys_stream.kernels.trends import STAMP, Trends
 from recsys_stream.model.model import Model
+from recsys_stream.online.descriptions import Descriptions, with_room
+from recsys_stream.online.leanings import WORTH
 from recsys_stream.online.statistics import Statistics
-from recsys_stream.schema.arrays import Doubles, Floats, Ints, Records
+from recsys_stream.schema.arrays import Doubles, Floats, Ints, Mask
 from recsys_stream.schema.interactions import Interactions
 
 _BLOCK = 4096
+# The candidates kept for described items that are new to the model, and the standard score that they need.
+_RESERVED, _LEAST_TASTE = 8, 1.0
+_HEAD_START = np.float32(1e4)
 
 
 class Placement:
-    """Keeps `factors` a function of the model and the statistics alone, by redoing the items that were touched.
+    """Keeps `factors` a function of the model, the statistics and the catalogue alone, by redoing what has changed.
 
-    The new item `items[n]` has row n + 1 of `factors.placed`. Row 0 is zeros, for those that have no users yet.
+    The new item `items[n]` has row n + 1 of `factors.placed`. Row 0 is zeros, for those that have no place yet.
+    `rating` is the head with the factors and biases of described items that it has no rating of. It is for scoring,
+    not for folding in. `listable` marks the items that can be listed with no event.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._taste, self._version = model.taste, 0
+    def __init__(self, model: Model, descriptions: Descriptions | None = None) -> None:
+        self._model, self._taste, self.rating = model, model.taste, model.rating
+        self.listable = model.known.copy()
+        self.descriptions, self._map = descriptions or Descriptions(), model.item_map
+        self.state = 0, 0
+        """The statistics' version and the descriptions' revision, as of the last refresh."""
         self.items: Ints = np.zeros(0, np.int32)
+        self._promotable = self.items
         zeros = np.zeros((1, len(model.usual_taste)), np.float32)
         trained = model.known, model.taste.item_factors, model.inverse_lengths, model.usual_taste
         self.factors = Factors(*trained, np.zeros(0, np.int32), zeros, zeros[:0])
 
     def refresh(self, statistics: Statistics) -> None:
-        trends, factors = statistics.trends, self.factors
+        trends, factors, (version, revision) = statistics.trends, self.factors, self.state
         if (room := len(trends.rings)) > len(factors.audiences):
-            rows, audiences = _grown(factors.placed_rows, room), _grown(factors.audiences, room)
+            rows, audiences = with_room(factors.placed_rows, room), with_room(factors.audiences, room)
             self.factors = factors._replace(placed_rows=rows, audiences=audiences)
-        new = average_audiences(trends, self.factors, (trends.tallies[STAMP] > self._version).nonzero()[0])
+        new = average_audiences(trends, self.factors, (trends.tallies[STAMP] > version).nonzero()[0])
+        if described := self._map is not None and revision != self.descriptions.revision:
+            new = np.union1d(new, self._describe(self.descriptions.changed_since(revision)))
         for first in range(0, len(new), _BLOCK):
             self._store(new[first : first + _BLOCK], self._solve(trends, new[first : first + _BLOCK]))
-        self._version = statistics.version
+        if described:
+            self._promotable = self.items[self.listable[self.items]]
+        self.state = statistics.version, self.descriptions.revision
 
     def scores(self, vectors: Floats, n_items: int) -> Floats:
         """The vectors' products with every item's factors, trained or placed."""
@@ -43,6 +61,15 @@ class Placement:
         if len(self.items):
             scores[:, self.items] = vectors @ self.factors.placed[1 : len(self.items) + 1].T
         return scores
+
+    def promote(self, scores: Floats) -> None:
+        """Make candidates of the described new items that suit each user best, for which they lack the popularity."""
+        if not len(items := self._promotable):
+            return
+        if len(items) > _RESERVED:
+            items = items[np.argpartition(scores[:, items], -_RESERVED)[:, -_RESERVED:]]
+        users = np.arange(len(scores))[:, None]
+        scores[users, items] += _HEAD_START * (scores[users, items] > _LEAST_TASTE)
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """Each row's share of one user's product with each item's factors, trained or placed."""
@@ -52,25 +79,55 @@ class Placement:
             shares += self.factors.placed[placed] @ by_row
         return shares
 
+    def _describe(self, items: Ints) -> Ints:
+        """Give the rating head these items' priors. Returns those of them that the taste head does not know."""
+        model, size, rank = self._model, int(items.max()) + 1, len(self._model.usual_taste)
+        unrated = items[with_room(model.rating.counts, size)[items] == 0] if model.rating.trained else items[:0]
+        for first in range(0, len(unrated), _BLOCK):
+            block = unrated[first : first + _BLOCK]
+            self._extend_rating(size)
+            priors, placed = self._priors(block)
+            self.rating.item_factors[block] = priors[:, rank:-1]
+            self.rating.item_biases[block] = np.where(placed, priors[:, -1], self.rating.unrated_bias)
+        return items[~with_room(model.known, size)[items]]
+
+    def _extend_rating(self, size: int) -> None:
+        """The model's own arrays are never written to."""
+        head = self.rating
+        if head is self._model.rating or len(head.counts) < size:
+            size = max(size, len(head.counts) + 1)
+            names = "item_factors", "item_biases", "counts", "sums"
+            self.rating = replace(head, **{name: with_room(getattr(head, name), size) for name in names})  # type: ignore[arg-type]
+            self.rating.item_biases[len(head.counts) :] = head.unrated_bias
+
+    def _priors(self, items: Ints) -> tuple[Floats, Mask]:
+        assert self._map is not None
+        deviations, placed = self._map.deviations(self.descriptions.features(items))
+        return deviations + placed[:, None] * self._map.usual, placed
+
     def _solve(self, trends: Trends, items: Ints) -> Floats:
-        """The mirror ridge solve. The statistics name no users, so each stands in as the fold-in of their company."""
+        """The mirror ridge solve, plus a prior from the catalogue that fades as users come.
+
+        The statistics name no users, so each stands in as the fold-in of their company.
+        """
         item_starts, user_starts, company = seated_users(trends, items)
         ones = np.ones(max(len(company), len(user_starts)), np.float32)
         weights = ones[: len(company)]
         users = Interactions(user_starts, company, weights.astype(np.uint8), weights, weights.astype(np.int64))
-        return self._taste.place_items(item_starts, self._taste.fold_in(users, weights), ones[: users.n_users])
+        vectors = self._taste.fold_in(users, weights)
+        solved = self._taste.place_items(item_starts, vectors, ones[: users.n_users])
+        if self._map is None or not self.descriptions.revision:
+            return solved
+        priors, placed = self._priors(items)
+        self.listable = with_room(self.listable, int(items.max()) + 1)
+        self.listable[items] = placed
+        telling = np.diff(np.concatenate([[0], np.cumsum(vectors.any(axis=1))])[item_starts])
+        return np.asarray(solved + (WORTH / (WORTH + telling))[:, None] * priors[:, : solved.shape[1]], np.float32)
 
     def _store(self, items: Ints, placed: Floats) -> None:
         rows = self.factors.placed_rows
         if len(added := items[rows[items] == 0]):
             rows[added] = len(self.items) + 1 + np.arange(len(added))
             self.items = np.concatenate([self.items, added])
-            if len(self.items) >= len(self.factors.placed):
-                self.factors = self.factors._replace(placed=_grown(self.factors.placed, 2 * len(self.items)))
+            self.factors = self.factors._replace(placed=with_room(self.factors.placed, len(self.items) + 1))
         self.factors.placed[rows[items]] = placed
-
-
-def _grown(array: Records, length: int) -> Records:
-    grown = np.zeros((length, *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown

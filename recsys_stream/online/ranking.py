@@ -6,9 +6,11 @@ import numpy as np
 
 from recsys_stream.kernels.blend import merge_stages, write_lists
 from recsys_stream.model.model import Model
-from recsys_stream.online import biases
+from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.explanation import Explanation, explain
 from recsys_stream.online.items import ItemIndex
+from recsys_stream.online.placement import Placement
+from recsys_stream.online.predictions import predict
 from recsys_stream.online.scoring import Folded, Scorer
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
@@ -36,11 +38,16 @@ class Vectors(NamedTuple):
 
 
 class Ranker:
-    """Ranks with one model, and follows the live statistics and item index as they change."""
+    """Ranks with one model, and follows the live statistics, item index and descriptions as they change."""
 
-    def __init__(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
+    def __init__(
+        self, model: Model, statistics: Statistics, items: ItemIndex, descriptions: Descriptions | None = None
+    ) -> None:
         self.model, self.statistics, self.items = model, statistics, items
-        self._scorer = Scorer(model, statistics, items)
+        self._scorer = Scorer(model, statistics, items, descriptions)
+
+    def placement(self) -> Placement:
+        return self._scorer.placed()
 
     def vectors(self, data: Interactions) -> Vectors:
         model = self.model
@@ -74,7 +81,7 @@ class Ranker:
     def predict(
         self, data: Interactions, users: Ints, items: Ints, times: Longs | None, scale: Scale | None
     ) -> Doubles:
-        return biases.predict(self.model.rating, self._scorer.live_biases(), data, users, items, times, scale)
+        return predict(self._scorer, data, users, items, times, scale)
 
     def _scores(self, user: Folded, items: Ints) -> tuple[Floats, Ints]:
         """The scores, and the user's candidates."""

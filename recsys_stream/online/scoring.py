@@ -10,12 +10,17 @@ from recsys_stream.kernels.signals import Ratings, trending_scores
 from recsys_stream.kernels.trends import TIME
 from recsys_stream.model.model import Model
 from recsys_stream.online.biases import LiveBiases, live_biases
+from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.items import ItemIndex
+from recsys_stream.online.leanings import Leanings
 from recsys_stream.online.placement import Placement
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
+
+# Most items are nobody's neighbour. This much of their popularity orders them.
+_TIE_BREAK = np.float32(1e-6)
 
 
 class Folded(NamedTuple):
@@ -26,11 +31,12 @@ class Folded(NamedTuple):
     seen: Mask
     taste: Floats
     rating: Floats
+    leanings: Leanings | None = None
 
     def between(self, first: int, end: int) -> "Folded":
         rows, users = slice(self.data.starts[first], self.data.starts[end]), slice(first, end)
-        data = self.data.between(first, end)
-        return Folded(data, self.weights[rows], self.seen[rows], self.taste[users], self.rating[users])
+        data, leanings = self.data.between(first, end), self.leanings and self.leanings.between(first, end)
+        return Folded(data, self.weights[rows], self.seen[rows], self.taste[users], self.rating[users], leanings)
 
 
 class Candidates(NamedTuple):
@@ -46,17 +52,17 @@ class Candidates(NamedTuple):
 class Scorer:
     """Holds what scoring derives from the statistics and the item index, and redoes it when they have changed."""
 
-    def __init__(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
+    def __init__(
+        self, model: Model, statistics: Statistics, items: ItemIndex, descriptions: Descriptions | None = None
+    ) -> None:
         self.model, self.statistics, self.items = model, statistics, items
         self.rank_by = model.params.rank_by if model.n_items else "blend"
-        self.placement = Placement(model)
-        covariance, head, follows = model.taste.item_covariance, model.rating, model.follows
+        self.placement = Placement(model, descriptions)
+        covariance, follows = model.taste.item_covariance, model.follows
         spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
         self._moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
-        constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
-        self._ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
         self._follows = follows.starts, follows.items, follows.strengths
-        self._state = (-1, -1)
+        self._state = (-1, -1, -1)
         self._refresh()
 
     def fold_in(self, data: Interactions) -> Folded:
@@ -66,7 +72,7 @@ class Scorer:
         if len(self.items) < max(model.n_items, self.statistics.n_items, data.items.max(initial=-1) + 1):
             raise ValueError("the item index is behind the model, the statistics or the histories")
         seen = ~data.has(Kind.PURCHASE) | (weights < 0) if model.params.ranking.repeat_purchases else data.kinds != 0
-        if self.rank_by != "rating":
+        if self.rank_by in ("blend", "taste"):
             taste = model.taste.fold_in(data, weights)
         else:
             taste = np.zeros((n_users, model.taste.item_factors.shape[1]), np.float32)
@@ -74,12 +80,20 @@ class Scorer:
             rating = model.rating.fold_in(data)
         else:
             rating = np.zeros((n_users, model.rating.rank + 1), np.float32)
-        return Folded(data, weights, seen, taste, rating)
+        if (leanings := Leanings.of(model, data)) is not None:
+            taste, rating = leanings.turned(taste) if self.rank_by == "taste" else taste, rating + leanings.rating
+        return Folded(data, weights, seen, taste, rating, leanings)
+
+    def placed(self) -> Placement:
+        """The placement, brought up to date."""
+        self._refresh()
+        return self.placement
 
     def live_biases(self) -> LiveBiases:
         self._refresh()
         if self._biases is None:
-            self._biases = live_biases(self.model.rating, self.statistics.rating_counts, self.statistics.rating_sums)
+            totals = self.statistics.rating_counts, self.statistics.rating_sums
+            self._biases = live_biases(self.placement.rating, *totals)
         return self._biases
 
     def stages(self, users: Folded) -> tuple[Floats, tuple[Ints, Ints, Floats]]:
@@ -93,11 +107,14 @@ class Scorer:
     def candidates(self, users: Folded, given: Ints | None = None) -> Candidates:
         """Run the first stage, or describe the items `given[user]` instead."""
         self._refresh()
-        (data, weights, seen, taste, rating), model, n_items = users, self.model, len(self.items)
+        (data, weights, seen, taste, rating, leanings), model, n_items = users, self.model, len(self.items)
         trends, factors = self.statistics.trends, self.placement.factors
         rows = data.starts, data.items, weights, data.times
         profiles = Profiles(*build_profiles(factors, rows, taste, self._moments, trends.clock[TIME]))
+        if leanings is not None:
+            leanings.add_to(profiles, self._moments[2])
         scores, width = self.placement.scores(profiles.queries, n_items), min(model.params.ranking.candidates, n_items)
+        self.placement.promote(scores)
         items = np.empty((data.n_users, width), np.int32) if given is None else given
         counts, signals = pick_candidates(
             (trends, factors, self._ratings, self._follows),
@@ -109,15 +126,20 @@ class Scorer:
 
     def speechless(self, users: Folded) -> Mask:
         """The users of whom a single head can say nothing. They get the trending list."""
-        starts = users.data.starts
-        return np.asarray(~users.taste.any(axis=1) if self.rank_by == "taste" else starts[1:] == starts[:-1])
+        if self.rank_by == "taste":
+            return np.asarray(~users.taste.any(axis=1))
+        rowless = np.diff(users.data.starts) == 0
+        return rowless & ~users.leanings.rating.any(axis=1) if users.leanings and self.rank_by == "rating" else rowless
 
     def _head_scores(self, users: Folded) -> Floats:
         self._refresh()
         if self.rank_by == "taste":
             scores = self.placement.scores(users.taste, len(self.items))
+        elif self.model.neighbours is not None:
+            scores = self.model.neighbours.scores(users.data, users.weights, len(self.items))
+            scores += _TIE_BREAK * self._trending
         else:
-            live, factors = self.live_biases(), self.model.rating.item_factors[: len(self.items)]
+            live, factors = self.live_biases(), self.placement.rating.item_factors[: len(self.items)]
             scores = live.items[: len(self.items)] + np.float32(live.mean) + users.rating[:, -1:]
             scores[:, : len(factors)] += users.rating[:, :-1] @ factors.T
         scores[:, self._unlisted] = -np.inf
@@ -126,12 +148,15 @@ class Scorer:
 
     def _refresh(self) -> None:
         model, statistics, n_items = self.model, self.statistics, len(self.items)
-        if self._state == (statistics.version, n_items):
+        if self._state == (state := (statistics.version, n_items, self.placement.descriptions.revision)):
             return
-        self._state = statistics.version, n_items
+        self._state = state
         self._biases: LiveBiases | None = None
         statistics.grow(n_items)
         self.placement.refresh(statistics)
-        self._trending = trending_scores(statistics.trends, model.known, model.blend.first_stage, n_items)
+        head = self.placement.rating
+        constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
+        self._ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
+        self._trending = trending_scores(statistics.trends, self.placement.listable, model.blend.first_stage, n_items)
         if self.rank_by != "blend":
             self._unlisted = np.flatnonzero(self._trending == -np.inf)

@@ -7,8 +7,8 @@ import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.model.nearest import Metric, nearest
+from recsys_stream.online.descriptions import with_room
 from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.placement import Placement
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.schema.arrays import Floats, Mask
 from recsys_stream.schema.interactions import Interactions
@@ -23,22 +23,20 @@ class ItemSpace:
     """The one source of item vectors: the factors of the head that ranks, with new items placed beside them."""
 
     def __init__(self, ranker: Ranker) -> None:
-        self._ranker, self._placement = ranker, Placement(ranker.model)
-        model = ranker.model
+        self._ranker, model, self._state = ranker, ranker.model, (-1, -1)
         self._by_rating = _ranks_by_rating(model)
-        self._vectors: Floats = np.array((model.rating if self._by_rating else model.taste).item_factors)
+        self._vectors: Floats = np.array(model.taste.item_factors)
 
     def vectors(self) -> Floats:
         """A row for every item. It is zeros for an item that has no place yet."""
-        statistics, n_items = self._ranker.statistics, len(self._ranker.items)
-        if n_items > len(self._vectors):
-            self._vectors = np.pad(self._vectors, ((0, n_items - len(self._vectors)), (0, 0)))
-        if not self._by_rating:
-            statistics.grow(n_items)
-            self._placement.refresh(statistics)
-            placed = self._placement.items
-            self._vectors[placed] = self._placement.factors.placed[1 : len(placed) + 1]
-        return self._vectors
+        placement, n_items = self._ranker.placement(), len(self._ranker.items)
+        if self._by_rating:
+            return with_room(placement.rating.item_factors, n_items)[:n_items]
+        self._vectors = with_room(self._vectors, n_items)
+        if self._state != placement.state:
+            self._state = placement.state
+            self._vectors[placement.items] = placement.factors.placed[1 : len(placement.items) + 1]
+        return self._vectors[:n_items]
 
 
 def user_vectors(model: Model, data: Interactions) -> Floats:

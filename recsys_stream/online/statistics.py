@@ -58,11 +58,12 @@ class Statistics:
     @classmethod
     def of(cls, data: Interactions, items: ItemIndex, params: Params = _DEFAULTS, size: int = 0) -> "Statistics":
         """The baseline of a snapshot. Half-lives are shares of `size`, by default the snapshot's own."""
-        seats = min(max(_SEATS_IN_ALL // (len(items) + 1), 2), _MOST_SEATS)
+        counts = np.bincount(data.items, minlength=len(items))
+        seats = min(max(_SEATS_IN_ALL // (int(np.count_nonzero(counts)) + 1), 2), _MOST_SEATS)
         self = cls(max(size or len(data), _SMALLEST_SIZE), seats, *rating_range(data))
         self.grow(len(items))
         rated, trends = data.has(Kind.RATING), self.trends
-        self.counts[:] = np.bincount(data.items, minlength=len(items))
+        self.counts[:] = counts
         self.rating_counts[:] = np.bincount(data.items[rated], minlength=len(items))
         self.rating_sums[:] = np.bincount(data.items, data.ratings, len(items))
         if len(data):

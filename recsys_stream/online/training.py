@@ -9,6 +9,7 @@ from recsys_stream.model.blend import Blend
 from recsys_stream.model.blend_fit import fit_blend
 from recsys_stream.model.clock import real_times
 from recsys_stream.model.follows import fit_follows
+from recsys_stream.model.methods.neighbour_table import fit_neighbour_table
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import fit_rating_head
 from recsys_stream.model.taste import fit_taste
@@ -56,7 +57,12 @@ def train(
     blend, examples = Blend.fixed(), 0
     if params.rank_by == "blend" and params.ranking.learn:
         blend, examples = _learn_blend(data, items, weighting, fit_heads, progress)
-    return replace(fit_heads(data), blend=blend, blend_examples=examples)
+    model = replace(fit_heads(data), blend=blend, blend_examples=examples)
+    if params.rank_by == "item-knn":
+        return replace(
+            model, neighbours=fit_neighbour_table(data, weighting.weigh(data), len(items), params.neighbours)
+        )
+    return model
 
 
 def _learn_blend(

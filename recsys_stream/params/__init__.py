@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from recsys_stream.params.methods import NeighbourParams
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.params.taste import TasteParams
@@ -14,10 +15,11 @@ class Params(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Everything that decides what a training run produces from given events."""
 
     rank_by: Annotated[
-        Literal["blend", "taste", "rating"],
-        Meta(description="What orders a list: the learned blend, the taste head alone, or the predicted rating."),
+        Literal["blend", "taste", "rating", "item-knn"],
+        Meta(description="What orders a list: the learned blend, the taste head, the predicted rating, or item k-NN."),
     ] = "blend"
     taste: Annotated[TasteParams, Meta(description="The taste head: what users choose.")] = TasteParams()
     rating: Annotated[RatingParams, Meta(description="The rating head: how users rate.")] = RatingParams()
     ranking: Annotated[RankingParams, Meta(description="Event weights and the blend.")] = RankingParams()
+    neighbours: Annotated[NeighbourParams, Meta(description="Item k-NN, where it ranks.")] = NeighbourParams()
     seed: Annotated[int, Meta(ge=0, description="Training with the same seed and events gives the same model.")] = 0

@@ -9,7 +9,7 @@ from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.refresh.bulk import finish_import, load_events
 from recsys_stream.refresh.pointers import roll_back
 from recsys_stream.refresh.retrain import Retrain
-from recsys_stream.refresh.schedule import FIRST_MODEL_EVENTS
+from recsys_stream.refresh.schedule import FIRST_MODEL_EVENTS, what_has_grown
 from recsys_stream.refresh.state import prepare, restore, save
 from recsys_stream.refresh.waiting import await_fresh_lists
 from recsys_stream.schema.item import Item
@@ -49,7 +49,8 @@ def import_events(
     with retrain_lock(store, progress) as still_locked:
         load_events(store, events, progress)
         total, has_model = store.counts().get("events", 0), bool(read_config(store).models)
-        if train and total >= FIRST_MODEL_EVENTS and (not has_model or len(events) >= _RETRAIN_FROM_SHARE * total):
+        is_large = len(events) >= _RETRAIN_FROM_SHARE * total or what_has_grown(store)
+        if train and total >= FIRST_MODEL_EVENTS and (is_large or not has_model):
             outcomes = Retrain(system, store, still_locked, progress).run()
         else:
             outcomes = []
@@ -59,8 +60,13 @@ def import_events(
     return outcomes
 
 
-def import_items(system: System, items: Sequence[Item], progress: Progress = silent) -> None:
-    """The catalogue goes through the log, which puts it in order with the apps' own updates."""
+def import_items(
+    system: System, items: Sequence[Item], progress: Progress = silent, *, train: bool = True
+) -> list[Outcome]:
+    """The catalogue goes through the log, which puts it in order with the apps' own updates.
+
+    A first or a much larger one also retrains, so that the model learns to place items by it.
+    """
 
     async def publish() -> None:
         async with Publisher(system) as publisher:
@@ -69,7 +75,14 @@ def import_items(system: System, items: Sequence[Item], progress: Progress = sil
                 if not await publisher.applied(await publisher.items(items[first : first + MAX_BATCH]), _PATIENCE):
                     raise ServiceError("no worker applies the catalogue: start one, and import it again")
 
-    asyncio.run(publish())
+    store = Store.connect(system.redis, system.namespace)
+    with retrain_lock(store, progress) as still_locked:
+        asyncio.run(publish())
+        if not (train and read_config(store).models and what_has_grown(store)):
+            return []
+        outcomes = Retrain(system, store, still_locked, progress).run()
+    await_fresh_lists(store, progress)
+    return outcomes
 
 
 def roll_back_now(system: System, variant: str | None, to: str | None, progress: Progress = silent) -> str:

@@ -10,6 +10,7 @@ import redis
 from recsys_stream.artifacts.models import ModelInfo, ModelStore, new_name
 from recsys_stream.errors import ModelError, StorageError
 from recsys_stream.model.model import Model
+from recsys_stream.online.cold_start import with_maps
 from recsys_stream.online.training import train
 from recsys_stream.params import Params
 from recsys_stream.params.variants import Variant
@@ -22,7 +23,7 @@ from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
-from recsys_stream.store.retrains import Outcome, record
+from recsys_stream.store.retrains import Outcome, described, record
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Retrain:
     def run(self) -> list[Outcome]:
         """Train a model for each variant, and publish those that pass the gate."""
         store, began, outcomes = self.store, time.monotonic(), []
-        events = store.counts().get("events", 0)
+        events, sizes = store.counts().get("events", 0), described(store)
         try:
             saved, variants = save(self.system, store, self.progress), read_config(store).variants
             if not len(saved.data):
@@ -48,7 +49,7 @@ class Retrain:
             update_config(store, lambda config: {"scale": config.scale or saved.inferred_scale()})
             for variant in variants:
                 name, objection = self._train_and_publish(saved, variant)
-                facts = store.clock(), time.monotonic() - began, events, variant.name, name, objection
+                facts = store.clock(), time.monotonic() - began, events, variant.name, name, objection, sizes
                 outcomes.append(Outcome("published" if name else "rejected", *facts))
                 record(store, outcomes[-1])
             finish_import(store, refresh=not any(outcome.model for outcome in outcomes))
@@ -73,7 +74,7 @@ class Retrain:
         verdict = judge(data, saved.items, variant.params, None if self.force else self._live(variant), trainer)
         if verdict.objection:
             return None, verdict.objection
-        model = trainer(data, variant.params)
+        model = with_maps(trainer(data, variant.params), data, saved.items, saved.snapshot.catalogue)
         if objection := defect(model, n_items):
             return None, objection
         created, sizes = self.store.clock(), (data.n_users, n_items, len(data))

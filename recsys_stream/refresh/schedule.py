@@ -7,18 +7,20 @@ import redis
 
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import RecsysError
+from recsys_stream.online.cold_start import has_outgrown
 from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.settings import System
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store, is_passing
 from recsys_stream.store.dead_letters import expire_dead_letters
 from recsys_stream.store.lock import retrain_lock
-from recsys_stream.store.retrains import outcomes
+from recsys_stream.store.retrains import described, outcomes
 from recsys_stream.telemetry import log
 
 FIRST_MODEL_EVENTS = 100
 """Below this, popularity serves as well as a model would."""
 _SMALLEST_DOUBLING = 1000
+_SMALLEST_GROWTH = 50
 _RETRY_SECONDS = 60.0
 _LOOK_SECONDS = 0.5
 _TIDY_SECONDS = 3600.0
@@ -41,7 +43,16 @@ def why_due(store: Store, every: float) -> str | None:
         return "the events have doubled"
     if new_events and age >= every:
         return "it is time"
-    return "the settings have changed" if config.variants != config.trained_variants else None
+    return "the settings have changed" if config.variants != config.trained_variants else what_has_grown(store)
+
+
+def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
+    """Whether the last retrain had much less to learn from on how to place new items or users."""
+    recent, names = outcomes(store), ("the catalogue has grown", "many profiles have arrived")
+    for name, then, now in zip(names, recent[0].described if recent else (0, 0), described(store), strict=True):
+        if has_outgrown(then, now) and now - then >= least:
+            return name
+    return None
 
 
 def run_schedule(system: System, every: float) -> NoReturn:

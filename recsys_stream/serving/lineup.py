@@ -9,6 +9,7 @@ from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.online.ranking import Ranker
+from recsys_stream.online.statistics import Statistics
 from recsys_stream.params import Params
 from recsys_stream.params.variants import Split, Variant
 from recsys_stream.store.replica import Replica
@@ -81,13 +82,16 @@ class Lineup:
     def serving(self, user: str) -> Served:
         return self.served[self.split.variant_of(user)]
 
+    def ranker_of(self, model: Model, statistics: Statistics) -> Ranker:
+        return Ranker(model, statistics, self._replica.items, self._replica.catalogue.descriptions)
+
     def _adopt(self, loaded: _Loaded) -> None:
         self._loaded, self._statistics = loaded, self._replica.statistics
         self.split = Split.of(loaded.variants)
         self.params: Params = loaded.variants[0].params
         """The first variant's, which weigh events for the statistics that all variants share."""
         self.served = {
-            variant: Served(variant, name, Ranker(model, self._statistics, self._replica.items))
+            variant: Served(variant, name, self.ranker_of(model, self._statistics))
             for variant, (name, model) in loaded.models.items()
         }
 

@@ -153,7 +153,7 @@ class Reader:
         if not self.replica.baseline:
             return served.ranker
         if self._steady.get(served.variant, (None,))[0] is not served.ranker:
-            steady = Ranker(served.ranker.model, unpack_statistics(self.replica.baseline), self.replica.items)
+            steady = self.lineup.ranker_of(served.ranker.model, unpack_statistics(self.replica.baseline))
             self._steady[served.variant] = served.ranker, steady
         return self._steady[served.variant][1]
 

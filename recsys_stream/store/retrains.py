@@ -18,6 +18,16 @@ class Outcome(msgspec.Struct, frozen=True):
     variant: str | None = None
     model: str | None = None
     reason: str | None = None
+    described: tuple[int, int] = (0, 0)
+    """What `described` gave when the retrain began."""
+
+
+def described(store: Store) -> tuple[int, int]:
+    """How much there is to place new items and users by: the catalogue's fields, and the profile events."""
+    keys, pipe = store.keys, store.redis.pipeline()
+    pipe.hlen(keys.titles).hlen(keys.categories).hlen(keys.descriptions).hget(keys.counts, "profiles")
+    *fields, profiles = pipe.execute()
+    return sum(fields), int(profiles or 0)
 
 
 def record(store: Store, outcome: Outcome) -> None:

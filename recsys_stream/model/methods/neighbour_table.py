@@ -12,8 +12,10 @@ from recsys_stream.kernels.similarity import Comparison, Workspace, keep_best
 from recsys_stream.model.methods.neighbours import Neighbours
 from recsys_stream.model.rating.head import rated
 from recsys_stream.params.methods import NeighbourParams
-from recsys_stream.schema.arrays import Floats, Ints
+from recsys_stream.schema.arrays import Doubles, Floats, Ints
 from recsys_stream.schema.interactions import Interactions
+
+_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,27 @@ class NeighbourTable:
         histories = csr_array((weights[known], data.items, data.starts), (data.n_users, len(self.neighbours)))
         scores[:, : len(self.neighbours)] = (histories @ self._matrix).toarray()
         return scores
+
+    def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
+        """For one user, each history row's share of each item's score: [items, rows]."""
+        shares, rows = np.zeros((len(items), len(data))), np.flatnonzero(data.items < len(self.neighbours))
+        known = np.flatnonzero(items < len(self.neighbours))
+        shares[np.ix_(known, rows)] = self._matrix[data.items[rows]][:, items[known]].toarray().T * weights[rows]
+        return shares
+
+    def weighted_means(self, data: Interactions, values: Doubles, users: Ints, items: Ints, k: int) -> Doubles:
+        """Σ s · values[row] / Σ s over each item's k nearest neighbours among its user's rows, or 0 with none."""
+        means, asked = np.zeros(len(items)), np.flatnonzero((items >= 0) & (items < len(self.neighbours)))
+        keys = data.users().astype(np.int64) << 32 | data.items
+        by_key = np.argsort(keys)
+        keys, values = np.append(keys[by_key], -1), np.append(values[by_key], 0)
+        for block in np.array_split(asked, 1 + len(asked) * self.neighbours.shape[1] // _CELLS):
+            wanted = users[block, None].astype(np.int64) << 32 | self.neighbours[items[block]]
+            rows = np.searchsorted(keys[:-1], wanted)
+            weights = self.similarities[items[block]] * (keys[rows] == wanted)
+            weights[np.cumsum(weights > 0, axis=1) > k] = 0
+            means[block] = np.vecdot(weights, values[rows]) / np.maximum(weights.sum(axis=1), 1e-30)
+        return means
 
     @cached_property
     def _matrix(self) -> "csr_array[np.float32]":
