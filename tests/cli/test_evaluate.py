@@ -75,7 +75,7 @@ def test_a_tuned_method_can_be_evaluated_as_printed(file):
 
 def test_a_missing_extra_names_its_install_command(file, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(InputError, match=r"pip install 'recsys-stream\[tune\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[tune\]"'):
         run("tune", file)
 
 
