@@ -1,7 +1,8 @@
 """Commands that bring data in and train on it."""
 
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,9 +11,10 @@ from recsys_stream.cli.options import Shared, expand, running_system, shared_set
 from recsys_stream.cli.parts import join, start_part
 from recsys_stream.cli.terminal import interrupt_on_sigterm, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
-from recsys_stream.errors import ModelError
+from recsys_stream.errors import InputError, ModelError
 from recsys_stream.schema.scale import Scale
 from recsys_stream.settings import System, parse_duration
+from recsys_stream.spark import Spark
 
 if TYPE_CHECKING:
     from recsys_stream.schema.table import EventTable
@@ -66,23 +68,42 @@ def retrain(
     shared: Shared,
     every: Annotated[str | None, typer.Option(help="Keep running, and retrain on this schedule, such as 1h.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Publish even if it does worse than the live one.")] = False,
+    engine: Annotated[Literal["local", "spark"], typer.Option(help="Train on this machine, or on Spark.")] = "local",
+    master: Annotated[str | None, typer.Option(help="Spark's master, such as spark://HOST:7077.")] = None,
+    blocks: Annotated[int | None, typer.Option(min=1, help="Spark tasks at once; by default, its cores.")] = None,
 ) -> None:
     """Train a new model, and return when the lists use it."""
     from recsys_stream.refresh.jobs import retrain_now
     from recsys_stream.refresh.schedule import run_schedule
 
+    spark = _spark(engine, master, blocks)
     interrupt_on_sigterm()
     if every is not None:
         seconds = parse_duration(every)
         start_part("retrain", system, shared)
-        run_schedule(system, seconds)
+        run_schedule(system, seconds, spark)
     join(system, shared)
     with progress_bar() as progress:
-        outcomes = retrain_now(system, progress, force=force)
+        outcomes = retrain_now(system, progress, force=force, spark=spark)
     for outcome in outcomes:
         if not outcome.model:
             raise ModelError(describe(outcome))
         say(describe(outcome))
+
+
+def _spark(engine: str, master: str | None, blocks: int | None) -> Spark | None:
+    from recsys_stream.local.programs import JAVA, locate
+
+    if engine == "local":
+        if master or blocks:
+            raise InputError("--master and --blocks are for Spark: add --engine spark")
+        return None
+    if not master:
+        raise InputError("--engine spark needs --master, such as spark://HOST:7077 or local[4]")
+    spark = Spark(master, blocks)
+    if not os.environ.get("JAVA_HOME"):
+        os.environ["JAVA_HOME"] = str(locate(JAVA, say).resolve().parents[1])
+    return spark
 
 
 def datasets(

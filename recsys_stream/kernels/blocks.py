@@ -70,6 +70,13 @@ class Blocks:
             return self.join(cast(Array, np.sort(values)[places.astype(np.int64)]))
         return self.join(values)
 
+    def smaller(self, ordered: Longs) -> Longs:
+        """For each of these sorted values, how many of all blocks' are smaller, as exactly as the `sketch` tells."""
+        if self.count == 1:
+            return np.searchsorted(ordered, ordered)
+        sketch = np.sort(self.sketch(ordered))
+        return np.searchsorted(sketch, ordered) * self.sum(len(ordered)) // max(len(sketch), 1)
+
     def draw(self, rows: int, random: Callable[[int], Array]) -> Array:
         """`random(rows)`, continuing where the earlier blocks stop, so that a row's draw is the same in any block."""
         earlier = self.before(rows)

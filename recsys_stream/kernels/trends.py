@@ -54,13 +54,11 @@ def ring_width(seats: int) -> int:
 
 
 @kernel
-def add_baseline(trends: Trends, items: Ints, weights: Floats, clocks: Longs, depths: Floats) -> None:
+def add_baseline(trends: Trends, items: Ints, weights: Floats, clocks: Longs, ties: Longs, depths: Floats) -> None:
     """Rows that share a time have no order, so each is spread evenly over the stretch of clock that they take up."""
-    ties, exponents = np.zeros(len(items), np.int32), np.empty(LEVELS)
-    for clock in clocks:
-        ties[clock] += 1
+    exponents = np.empty(LEVELS)
     for row in range(len(items)):
-        n = ties[clocks[row]]
+        n = ties[row]
         for level in range(LEVELS):
             rate = trends.rates[level]
             spread = np.log(np.expm1(-rate * n) / (n * np.expm1(-rate))) if n > 1 and rate else 0.0

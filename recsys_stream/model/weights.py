@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.rows import weigh_rows
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.schema.arrays import Floats
@@ -28,11 +29,10 @@ class Weighting:
     unit: float = 1.0
 
     @classmethod
-    def of(cls, data: Interactions, params: RankingParams) -> "Weighting":
-        raw = cls(weights_by_kinds(params), *rating_range(data))
+    def of(cls, data: Interactions, params: RankingParams, blocks: Blocks = ONE_BLOCK) -> "Weighting":
+        raw = cls(weights_by_kinds(params), *rating_range(data, blocks))
         weights = raw.weigh(data)
-        positive = weights[weights > 0]
-        return replace(raw, unit=float(positive.mean(dtype=np.float64))) if len(positive) else raw
+        return replace(raw, unit=blocks.mean(weights[weights > 0]) or 1.0)
 
     def weigh(self, data: Interactions) -> Floats:
         return weigh_rows(data.kinds, data.ratings, self.by_kinds, self.low, self.high, self.unit)
@@ -54,12 +54,12 @@ def weights_by_kinds(params: RankingParams) -> Floats:
     return table
 
 
-def rating_range(data: Interactions) -> tuple[float, float]:
+def rating_range(data: Interactions, blocks: Blocks = ONE_BLOCK) -> tuple[float, float]:
     """The ratings that mean worst and best, a few strays aside.
 
     The worst is at most a fifth of the best: where everyone gives four or five stars, four is no dislike.
     """
-    ratings = data.ratings[data.has(Kind.RATING)]
+    ratings = blocks.sketch(data.ratings[data.has(Kind.RATING)])
     if not len(ratings):
         return 0.0, 0.0
     low, high = np.quantile(ratings, [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest").tolist()

@@ -26,7 +26,7 @@ class Moments(NamedTuple):
 
 def moments_of(data: Interactions, chosen: Longs) -> Moments:
     """The moments of the `chosen` rows. Rows of one user and time, as in a basket, are the `cuts:ends` of one."""
-    opens = np.diff(data.times, prepend=data.times[0] - 1) != 0
+    opens = np.diff(data.times, prepend=data.times[:1] - 1) != 0
     opens[data.starts[data.starts < len(data)]] = True
     bounds = np.append(np.flatnonzero(opens), len(data))
     groups = np.unique(np.searchsorted(bounds, chosen, side="right") - 1)

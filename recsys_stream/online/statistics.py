@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.kernels import trends as layout
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.changes import CHANGE, Columns, describe_changes, differing_rows
 from recsys_stream.kernels.rows import depths_of
 from recsys_stream.kernels.trends import Trends, add_baseline, apply_changes, revert_changes
-from recsys_stream.model.clock import real_times, rows_before
+from recsys_stream.model.clock import real_times, stretches
 from recsys_stream.model.weights import Weighting, rating_range, weights_by_kinds
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.params import Params
@@ -56,21 +57,25 @@ class Statistics:
         return cls(_SMALLEST_SIZE, _MOST_SEATS, 0.0, 0.0)
 
     @classmethod
-    def of(cls, data: Interactions, items: ItemIndex, params: Params = _DEFAULTS, size: int = 0) -> "Statistics":
+    def of(
+        cls, data: Interactions, items: ItemIndex, params: Params = _DEFAULTS, size: int = 0, blocks: Blocks = ONE_BLOCK
+    ) -> "Statistics":
         """The baseline of a snapshot. Half-lives are shares of `size`, by default the snapshot's own."""
-        counts = np.bincount(data.items, minlength=len(items))
+        n_rows, counts = blocks.sum(len(data)), blocks.sum(np.bincount(data.items, minlength=len(items)))
         seats = min(max(_SEATS_IN_ALL // (int(np.count_nonzero(counts)) + 1), 2), _MOST_SEATS)
-        self = cls(max(size or len(data), _SMALLEST_SIZE), seats, *rating_range(data))
+        self = cls(max(size or n_rows, _SMALLEST_SIZE), seats, *rating_range(data, blocks))
         self.grow(len(items))
         rated, trends = data.has(Kind.RATING), self.trends
         self.counts[:] = counts
-        self.rating_counts[:] = np.bincount(data.items[rated], minlength=len(items))
-        self.rating_sums[:] = np.bincount(data.items, data.ratings, len(items))
-        if len(data):
+        self.rating_counts[:] = blocks.sum(np.bincount(data.items[rated], minlength=len(items)))
+        self.rating_sums[:] = blocks.sum(np.bincount(data.items, data.ratings, len(items)))
+        if n_rows:
             weights = Weighting(weights_by_kinds(params.ranking), trends.low, trends.high).weigh(data)
-            clocks = rows_before(real_times(data))
-            add_baseline(trends, data.items, weights, clocks, depths_of(data.starts, data.times))
-            trends.clock[: layout.VERSION] = len(data), len(data) - 1, data.times.max()
+            clocks, ties = stretches(real_times(data, blocks), blocks)
+            add_baseline(trends, data.items, weights, clocks, ties, depths_of(data.starts, data.times))
+            for rows, add in ((slice(layout.LEVELS), np.logaddexp), (slice(layout.BORN, layout.BORN + 1), np.minimum)):
+                trends.totals[rows] = blocks.sum(trends.totals[rows], add)
+            trends.clock[: layout.VERSION] = n_rows, n_rows - 1, blocks.sum(data.times.max(initial=0), np.maximum)
         return self
 
     @classmethod

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from recsys_stream.errors import ModelError
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.model.blend import Blend
 from recsys_stream.model.blend_fit import fit_blend
 from recsys_stream.model.clock import real_times
@@ -38,25 +40,32 @@ def train(
     progress: Progress = silent,
     item_features: Floats | None = None,
     user_features: Floats | None = None,
+    blocks: Blocks = ONE_BLOCK,
 ) -> Model:
     """Fit the heads on all rows, and the blend on the latest rows with heads that have not seen them.
 
-    The features, a row for each item number and for each user of `data`, go to the heads in both fits.
+    The features, a row for each item number and for each user of `data`, go to the heads in both fits. Where
+    `data` is one of several `blocks`, the first block's model is the one with the learned blend.
     """
-    if not len(data):
+    if params.rank_by == "item-knn" and blocks.count > 1:
+        raise ModelError('rank_by = "item-knn" trains on one machine only: use --engine local')
+    if not blocks.sum(len(data)):
         return Model.untrained(params)
-    weighting = Weighting.of(data, params.ranking)
+    weighting = Weighting.of(data, params.ranking, blocks)
 
     def fit_heads(rows: Interactions) -> Model:
         weights, n_items = weighting.weigh(rows), len(items)
-        taste = fit_taste(rows, weights, n_items, params.taste, params.seed, progress)
-        rating = fit_rating_head(rows, n_items, params.rating, params.seed, progress, item_features, user_features)
-        known, follows = np.bincount(rows.items, minlength=n_items) > 0, fit_follows(rows, weights, items.order)
-        return Model(params, known, weighting, taste, rating, follows, Blend.fixed(), rows.n_users, len(rows))
+        taste = fit_taste(rows, weights, n_items, params.taste, params.seed, progress, blocks)
+        rating = fit_rating_head(
+            rows, n_items, params.rating, params.seed, progress, item_features, user_features, blocks=blocks
+        )
+        follows = fit_follows(rows, weights, items.order, blocks)
+        known, sizes = blocks.sum(np.bincount(rows.items, minlength=n_items)) > 0, (rows.n_users, len(rows))
+        return Model(params, known, weighting, taste, rating, follows, Blend.fixed(), *map(blocks.sum, sizes))
 
     blend, examples = Blend.fixed(), 0
     if params.rank_by == "blend" and params.ranking.learn:
-        blend, examples = _learn_blend(data, items, weighting, fit_heads, progress)
+        blend, examples = _learn_blend(data, items, weighting, fit_heads, progress, blocks)
     model = replace(fit_heads(data), blend=blend, blend_examples=examples)
     if params.rank_by == "item-knn":
         return replace(
@@ -71,22 +80,26 @@ def _learn_blend(
     weighting: Weighting,
     fit_heads: Callable[[Interactions], Model],
     progress: Progress,
+    blocks: Blocks,
 ) -> tuple[Blend, int]:
     """The blend and the number of examples behind it. Without enough of them the weights stay fixed."""
-    times, gains = real_times(data), weighting.gains(data)
-    past = times < np.quantile(times, 1 - min(_TAIL_SHARE, _LONGEST_TAIL / len(data)), method="lower")
+    n_rows, times = blocks.sum(len(data)), real_times(data, blocks)
+    past = times < np.quantile(blocks.sketch(times), 1 - min(_TAIL_SHARE, _LONGEST_TAIL / n_rows), method="lower")
     past |= times == 0
-    moments = moments_of(data, np.flatnonzero(~past & (gains > 0)))
-    n_users = len(np.unique(moments.firsts))
-    if len(moments.cuts) < _FEWEST_MOMENTS or n_users < _FEWEST_USERS or past.mean() < _TAIL_SHARE:
+    moments = moments_of(data, np.flatnonzero(~past & (weighting.gains(data) > 0)))
+    n_moments, n_users = blocks.sum(len(moments.cuts)), blocks.sum(len(np.unique(moments.firsts)))
+    if n_moments < _FEWEST_MOMENTS or n_users < _FEWEST_USERS or blocks.mean(past) < _TAIL_SHARE:
         return Blend.fixed(), 0
     before = data.where(past)
     model = fit_heads(before)
-    scorer = Scorer(model, Statistics.of(before, items, model.params, len(data)), items)
-    changes, rng = changes_between(before, data, model.params), np.random.default_rng(model.params.seed)
-    examples = collect_examples(
-        scorer, data, gains, changes, _with_newcomers(_thin(moments, len(items))), rng, progress
-    )
+    statistics = Statistics.of(before, items, model.params, n_rows, blocks)
+    changes = blocks.join(changes_between(before, data, model.params))
+    data, moments = _sample(data, moments, len(items), blocks)
+    if blocks.index:
+        return Blend.fixed(), 0
+    scorer, rng = Scorer(model, statistics, items), np.random.default_rng(model.params.seed)
+    changes = changes[np.argsort(changes["time"], kind="stable")]
+    examples = collect_examples(scorer, data, weighting.gains(data), changes, _with_newcomers(moments), rng, progress)
     if not len(examples.chosen):
         return Blend.fixed(), 0
     return fit_blend(examples, min(n_users, len(examples.chosen)), rng), len(examples.chosen)
@@ -100,7 +113,17 @@ def _with_newcomers(moments: Moments) -> Moments:
     return moments._replace(firsts=np.where(kept < 2, np.maximum(moments.firsts, moments.cuts - kept), moments.firsts))
 
 
-def _thin(moments: Moments, n_items: int) -> Moments:
-    wanted = min(len(moments.cuts), _MOST_MOMENTS, max(_MOST_SCORES // n_items, _FEWEST_MOMENTS))
-    kept = np.arange(wanted) * len(moments.cuts) // wanted
-    return Moments(*(column[kept] for column in moments))
+def _sample(data: Interactions, moments: Moments, n_items: int, blocks: Blocks) -> tuple[Interactions, Moments]:
+    """Moments of all blocks, evenly spread in their order, and the rows that they refer to."""
+    by_time = np.argsort(blocks.join(data.times[moments.cuts]), kind="stable")
+    wanted = min(len(by_time), _MOST_MOMENTS, max(_MOST_SCORES // n_items, _FEWEST_MOMENTS))
+    kept = by_time[np.arange(wanted) * len(by_time) // wanted]
+    own = np.sort(kept) - blocks.before(len(moments.cuts))
+    firsts, cuts, ends = (column[own[(own >= 0) & (own < len(column))]] for column in moments)
+    # Moments of one user share their history.
+    users, places = np.unique(firsts, return_inverse=True)
+    rows = data.spans(users, data.starts[np.searchsorted(data.starts, users, side="right")])
+    moves, order = rows.starts[places] + blocks.before(len(rows)) - firsts, np.argsort(np.argsort(kept))
+    starts = np.concatenate([[0], np.cumsum(blocks.join(np.diff(rows.starts)))])
+    joined = Interactions(starts, *map(blocks.join, (rows.items, rows.kinds, rows.ratings, rows.times)))
+    return joined, Moments(*(blocks.join(column + moves)[order] for column in (firsts, cuts, ends)))

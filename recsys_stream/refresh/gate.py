@@ -23,7 +23,8 @@ _NDCG_LOSS, _RMSE_GAIN, _STANDARD_ERRORS = 0.1, 0.03, 3.0
 # A first model has nothing to beat, so its quality is measured only where a second training is cheap.
 _MEASURE_FIRST_UP_TO = 1_000_000
 
-Trainer = Callable[[Interactions, Params], Model]
+Trainer = Callable[[Params, int], Model]
+"""Trains on all users' rows up to a time."""
 
 
 class Live(NamedTuple):
@@ -47,19 +48,23 @@ def defect(model: Model, n_items: int) -> str | None:
 
 
 def judge(data: Interactions, items: ItemIndex, params: Params, live: Live | None, train: Trainer) -> Verdict:
-    """How a model with these settings does on the recent events, and whether the live one does clearly better."""
-    recent = data.times > np.quantile(data.times, 1 - min(_RECENT_SHARE, _MOST_RECENT / len(data)), method="lower")
-    if recent.sum() < _FEWEST_RECENT or (live is None and len(data) > _MEASURE_FIRST_UP_TO):
+    """How a model with these settings does on the recent events, and whether the live one does clearly better.
+
+    `data` may be a sample of the users.
+    """
+    until = int(np.quantile(data.times, 1 - min(_RECENT_SHARE, _MOST_RECENT / len(data)), method="lower"))
+    if (data.times > until).sum() < _FEWEST_RECENT or (live is None and len(data) > _MEASURE_FIRST_UP_TO):
         return Verdict({})
-    unseen = recent & (data.times > live.info.newest_event) if live else recent
-    live_can_sit = unseen.sum() >= _FEWEST_RECENT
-    if live and not live_can_sit and live.model.params == params:
+    live_can_sit = live is not None and (data.times > live.info.newest_event).sum() >= _FEWEST_RECENT
+    if live and live_can_sit:
+        until = max(until, live.info.newest_event)
+    elif live and live.model.params == params:
         return Verdict(live.info.metrics)
-    trial = Trial(data, items, unseen if live_can_sit else recent)
-    stand_in = train(trial.past, params)
+    stand_in = train(params, until)
     if live is None:
-        return Verdict(_metrics(trial.marks(stand_in, stand_in)))
-    rival = live.model if live_can_sit else train(trial.past, live.model.params)
+        return Verdict(_metrics(Trial(data, items, data.times > until).marks(stand_in, stand_in)))
+    rival = live.model if live_can_sit else train(live.model.params, until)
+    trial = Trial(data, items, data.times > until)
     ours, theirs = trial.marks(stand_in, rival), trial.marks(rival, rival)
     return Verdict(_metrics(ours), _objection(ours, theirs, live.info.name))
 

@@ -19,6 +19,7 @@ from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import System
+from recsys_stream.spark import Spark
 from recsys_stream.store.config import read_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.lock import retrain_lock
@@ -29,13 +30,15 @@ _RETRAIN_FROM_SHARE = 0.1
 _DRAIN_PATIENCE, _PATIENCE = 3.0, 30.0
 
 
-def retrain_now(system: System, progress: Progress = silent, *, force: bool = False) -> list[Outcome]:
+def retrain_now(
+    system: System, progress: Progress = silent, *, force: bool = False, spark: Spark | None = None
+) -> list[Outcome]:
     """Train on all that the log holds now, after any retrain that is running."""
     store = Store.connect(system.redis, system.namespace)
     progress("Waiting for the workers", 0, 0)
     asyncio.run(_drain(system, _DRAIN_PATIENCE))
     with retrain_lock(store, progress) as still_locked:
-        outcomes = Retrain(system, store, still_locked, progress, force).run()
+        outcomes = Retrain(system, store, still_locked, progress, force, spark).run()
     if any(outcome.model for outcome in outcomes):
         await_fresh_lists(store, progress)
     return outcomes
@@ -107,7 +110,7 @@ def back_up_now(system: System, progress: Progress = silent) -> int:
     store = Store.connect(system.redis, system.namespace)
     asyncio.run(_drain(system, _DRAIN_PATIENCE))
     with retrain_lock(store, progress):
-        users = save(system, store, progress).data.n_users
+        users = save(system, store, progress).n_users
         finish_import(store)
     return users
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import redis
 
@@ -11,16 +12,18 @@ from recsys_stream.artifacts.models import ModelInfo, ModelStore, new_name
 from recsys_stream.errors import ModelError, StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.online.cold_start import with_maps
+from recsys_stream.online.engine import Block
+from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.training import train
 from recsys_stream.params import Params
 from recsys_stream.params.variants import Variant
 from recsys_stream.refresh.bulk import finish_import
 from recsys_stream.refresh.gate import Live, defect, judge
 from recsys_stream.refresh.pointers import publish, retire_others
-from recsys_stream.refresh.state import Saved, save
-from recsys_stream.schema.interactions import Interactions
+from recsys_stream.refresh.state import Saved, saving
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System
+from recsys_stream.spark import Spark
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.retrains import Outcome, described, record
@@ -36,22 +39,24 @@ class Retrain:
     progress: Progress = silent
     force: bool = False
     """Publish a model even if it does worse than the live one."""
+    spark: Spark | None = None
 
     def run(self) -> list[Outcome]:
         """Train a model for each variant, and publish those that pass the gate."""
         store, began, outcomes = self.store, time.monotonic(), []
         events, sizes = store.counts().get("events", 0), described(store)
         try:
-            saved, variants = save(self.system, store, self.progress), read_config(store).variants
-            if not len(saved.data):
-                finish_import(store)
-                raise ModelError("there are no events to train on yet")
-            update_config(store, lambda config: {"scale": config.scale or saved.inferred_scale()})
-            for variant in variants:
-                name, objection = self._train_and_publish(saved, variant)
-                facts = store.clock(), time.monotonic() - began, events, variant.name, name, objection, sizes
-                outcomes.append(Outcome("published" if name else "rejected", *facts))
-                record(store, outcomes[-1])
+            with saving(self.system, store, self.progress, self.spark) as saved:
+                variants = read_config(store).variants
+                if not saved.n_events:
+                    finish_import(store)
+                    raise ModelError("there are no events to train on yet")
+                update_config(store, lambda config: {"scale": config.scale or saved.inferred_scale})
+                for variant in variants:
+                    name, objection = self._train_and_publish(saved, variant)
+                    facts = store.clock(), time.monotonic() - began, events, variant.name, name, objection, sizes
+                    outcomes.append(Outcome("published" if name else "rejected", *facts))
+                    record(store, outcomes[-1])
             finish_import(store, refresh=not any(outcome.model for outcome in outcomes))
             retire_others(store, self._models, variants)
         except Exception as error:
@@ -67,18 +72,18 @@ class Retrain:
     def _train_and_publish(self, saved: Saved, variant: Variant) -> tuple[str | None, str | None]:
         """The new model's name, or else the objection to it."""
 
-        def trainer(data: Interactions, params: Params) -> Model:
-            return train(data, saved.items, params, self.progress)
+        def trainer(params: Params, until: int | None = None) -> Model:
+            return saved.engine.run(partial(_train, saved.items, params, until))
 
-        data, n_items = saved.data, len(saved.items)
-        verdict = judge(data, saved.items, variant.params, None if self.force else self._live(variant), trainer)
+        live, n_items = None if self.force else self._live(variant), len(saved.items)
+        verdict = judge(saved.engine.sample, saved.items, variant.params, live, trainer)
         if verdict.objection:
             return None, verdict.objection
-        model = with_maps(trainer(data, variant.params), data, saved.items, saved.snapshot.catalogue)
+        model = with_maps(trainer(variant.params), saved.engine.sample, saved.items, saved.snapshot.catalogue)
         if objection := defect(model, n_items):
             return None, objection
-        created, sizes = self.store.clock(), (data.n_users, n_items, len(data))
-        origin = saved.snapshot.offsets, int(data.times.max())
+        created, sizes = self.store.clock(), (saved.n_users, n_items, saved.n_events)
+        origin = saved.snapshot.offsets, saved.newest_event
         info = ModelInfo(new_name(created), variant.name, created, *sizes, *origin, verdict.metrics)
         self.still_locked()
         self._models.save(model, info)
@@ -92,3 +97,8 @@ class Retrain:
             name = read_config(self.store).models[variant.name]
             return Live(self._models.load(name), self._models.info(name))
         return None
+
+
+def _train(items: ItemIndex, params: Params, until: int | None, block: Block) -> Model:
+    data = block.data if until is None else block.data.where(block.data.times <= until)
+    return train(data, items, params, block.progress, blocks=block.blocks)

@@ -10,6 +10,7 @@ from recsys_stream.errors import RecsysError
 from recsys_stream.online.cold_start import has_outgrown
 from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.settings import System
+from recsys_stream.spark import Spark
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store, is_passing
 from recsys_stream.store.dead_letters import expire_dead_letters
@@ -55,7 +56,7 @@ def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
     return None
 
 
-def run_schedule(system: System, every: float) -> NoReturn:
+def run_schedule(system: System, every: float, spark: Spark | None = None) -> NoReturn:
     """Retrain whenever it is due. A failure is logged and tried again later."""
     store = Store.connect(system.redis, system.namespace)
     update_config(store, lambda _: {"retrain_every": every})
@@ -67,7 +68,7 @@ def run_schedule(system: System, every: float) -> NoReturn:
                 tidied_at = time.monotonic()
                 _tidy(system, store)
             if why_due(store, every):
-                _retrain_if_due(system, store, every)
+                _retrain_if_due(system, store, every, spark)
         except RecsysError as error:
             log.error("retrain failed", cause=str(error))
             time.sleep(min(every, _RETRY_SECONDS / 10))
@@ -76,11 +77,11 @@ def run_schedule(system: System, every: float) -> NoReturn:
                 raise
 
 
-def _retrain_if_due(system: System, store: Store, every: float) -> None:
+def _retrain_if_due(system: System, store: Store, every: float, spark: Spark | None) -> None:
     with retrain_lock(store) as still_locked:
         # Whoever held the lock may have just done it.
         if because := why_due(store, every):
-            for outcome in Retrain(system, store, still_locked).run():
+            for outcome in Retrain(system, store, still_locked, spark=spark).run():
                 details = {"model": outcome.model} if outcome.model else {"reason": outcome.reason}
                 log.info(f"model {outcome.result}", because=because, seconds=round(outcome.seconds, 1), **details)
 

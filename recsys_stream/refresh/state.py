@@ -1,7 +1,9 @@
 """Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -13,17 +15,19 @@ from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.broker.stream import trim
 from recsys_stream.errors import InputError, StorageError
+from recsys_stream.online.engine import Block, Engine, OneMachine
 from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.online.statistics import Statistics
+from recsys_stream.params import Params
 from recsys_stream.refresh.dead_letters import shed_erased
 from recsys_stream.schema.event import Kind
-from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import scale_of
 from recsys_stream.settings import System
+from recsys_stream.spark import Spark
 from recsys_stream.store.config import Config, decode_config
 from recsys_stream.store.connection import SENTINEL_SCHEME, Store
 from recsys_stream.store.dead_letters import expire_dead_letters
@@ -34,21 +38,34 @@ from recsys_stream.telemetry import log
 
 
 class Saved(NamedTuple):
-    """A snapshot, and the same as a trainer sees it."""
+    """A snapshot, the engine that holds it as a trainer sees it, and what follows from all of its rows."""
 
     snapshot: Snapshot
-    data: Interactions
+    engine: Engine
     items: ItemIndex
     statistics: Statistics
+    inferred_scale: Scale | None
+    newest_event: int
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Saved":
+    def of(cls, snapshot: Snapshot, engine: Engine) -> "Saved":
         items, params = ItemIndex(snapshot.item_ids), decode_config(snapshot.config.encode()).variants[0].params
-        data = snapshot.histories.interactions(len(items))
-        return cls(snapshot, data, items, Statistics.of(data, items, params))
+        return cls(snapshot, engine, items, *engine.run(partial(_survey, items, params)))
 
-    def inferred_scale(self) -> Scale | None:
-        return scale_of(self.data.ratings[self.data.has(Kind.RATING)])
+    @property
+    def n_users(self) -> int:
+        return len(self.snapshot.user_ids)
+
+    @property
+    def n_events(self) -> int:
+        return int(self.statistics.counts.sum())
+
+
+def _survey(items: ItemIndex, params: Params, block: Block) -> tuple[Statistics, Scale | None, int]:
+    data, blocks = block.data, block.blocks
+    scale = scale_of(blocks.sketch(data.ratings[data.has(Kind.RATING)]))
+    newest = blocks.sum(int(data.times.max(initial=0)), np.maximum)
+    return Statistics.of(data, items, params, blocks=blocks), scale, newest
 
 
 def prepare(system: System, store: Store, progress: Progress = silent) -> None:
@@ -70,26 +87,35 @@ def restore(system: System, store: Store, progress: Progress = silent) -> Snapsh
         clear_state(store)
         open_state(store, Config())
         return None
-    saved = Saved.of(_without_erased(snapshots.load_newest(), system, store))
+    snapshot = _without_erased(snapshots.load_newest(), system, store)
+    saved = Saved.of(snapshot, OneMachine.of(snapshot))
     config = decode_config(saved.snapshot.config.encode())
     if live := ModelStore(system.models_dir).noted_live():
-        config = msgspec.structs.replace(config, models=live, scale=config.scale or saved.inferred_scale())
+        config = msgspec.structs.replace(config, models=live, scale=config.scale or saved.inferred_scale)
     restore_snapshot(store, saved.snapshot, config, saved.statistics, progress)
-    log.warning("restored Redis from the newest snapshot", users=saved.data.n_users, taken_at=saved.snapshot.taken_at)
+    log.warning("restored Redis from the newest snapshot", users=saved.n_users, taken_at=saved.snapshot.taken_at)
     return saved.snapshot
 
 
 def save(system: System, store: Store, progress: Progress = silent) -> Saved:
     """Write a snapshot, then drop from Redis what it covers. The caller holds the retrain lock."""
+    with saving(system, store, progress) as saved:
+        return saved
+
+
+@contextmanager
+def saving(system: System, store: Store, progress: Progress = silent, spark: Spark | None = None) -> Iterator[Saved]:
+    """As `save`. Spark, if given, holds the snapshot meanwhile, and this process never has all of it in memory."""
     if _is_behind(system, store):
         raise StorageError("Redis holds older data than the newest snapshot: run `recsys-stream rebuild`")
-    snapshot, position = take_snapshot(store, progress)
+    snapshot, position = take_snapshot(store, progress, system.data_dir if spark else None)
     SnapshotStore(system.snapshots_dir).save(snapshot)
-    saved = Saved.of(snapshot)
-    publish_baseline(store, saved.statistics, position)
-    trim(store.redis, system.namespace, snapshot.offsets)
-    _shed(system, store, snapshot)
-    return saved
+    with spark.holding(snapshot, system.snapshots_dir, progress) if spark else nullcontext() as on_spark:
+        saved = Saved.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
+        publish_baseline(store, saved.statistics, position)
+        trim(store.redis, system.namespace, snapshot.offsets)
+        _shed(system, store, snapshot)
+        yield saved
 
 
 def _shed(system: System, store: Store, snapshot: Snapshot) -> None:

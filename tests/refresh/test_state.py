@@ -49,7 +49,7 @@ def test_a_snapshot_is_of_one_instant_though_workers_write_during_it(rig):
     later = [EVENTS[first : first + 200] for first in range(2000, 3000, 200)]
     saved = save(rig.system, rig.store, lambda *_: later and rig.feed(later.pop(0)))
     assert len(later) < 3
-    assert (len(saved.data), saved.snapshot.offsets) == (2000, {"ratings/0": 2000})
+    assert (saved.n_events, saved.snapshot.offsets) == (2000, {"ratings/0": 2000})
     assert rig.state() == plain_state(EVENTS[: 3000 - 200 * len(later)])
 
 
