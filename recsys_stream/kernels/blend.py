@@ -84,7 +84,7 @@ def write_lists(
         best = top_k(own[:count], k, ties[:count])
         for place in range(len(best)):
             listed[user, place], values[user, place] = candidates[user, best[place]], own[best[place]]
-        if len(best) < k:
+        if len(best) < k and len(row):
             merge_stages(row, candidates[user, :count], blended[user])
             for n in range(starts[user], starts[user + 1]):
                 row[items[n]] = -np.inf if seen[n] else row[items[n]]

@@ -7,7 +7,7 @@ import numpy as np
 from recsys_stream.kernels.blend import blend_scores
 from recsys_stream.kernels.profiles import CONTEXT
 from recsys_stream.kernels.signals import SIGNALS
-from recsys_stream.schema.arrays import Floats
+from recsys_stream.schema.arrays import Doubles, Floats
 
 _POPULARITY = {"popular_lately": 0.2, "popular_this_season": 0.3, "popular_this_era": 0.3}
 _FIRST_STAGE = {
@@ -66,6 +66,11 @@ class Blend:
     def scores(self, signals: Floats, contexts: Floats) -> Floats:
         """scores[user, candidate] from signals[user, signal, candidate]."""
         return blend_scores(signals, contexts, self.linear, self.hidden, self.hidden_context, self.output)
+
+    def weights_at(self, signals: Doubles, context: Floats) -> Doubles:
+        """weights[signal, candidate] for one user. Given which hidden units are on, a score is linear."""
+        on = self.hidden @ signals + (self.hidden_context @ context)[:, None] > 0
+        return np.asarray((self.linear @ context)[:, None] + self.hidden.T @ (self.output[:, None] * on), np.float64)
 
 
 def _by_signal(weights: dict[str, float]) -> Floats:

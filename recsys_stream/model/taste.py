@@ -13,6 +13,7 @@ from recsys_stream.kernels import als, panels, ridge
 from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.simd import aligned
+from recsys_stream.model.shortlist import fit_shortlist
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
@@ -25,6 +26,7 @@ class TasteHead:
 
     `item_factors` are whitened for folding in users, and are zero for items without events. `item_panels` holds them
     again, laid out for `scores`. `user_whitener` whitens the users' vectors in turn, for folding in items.
+    `shortlist` holds the items of a large catalogue that are scored for every user, and is empty where all are.
     """
 
     alpha: float
@@ -33,6 +35,7 @@ class TasteHead:
     item_mean: Doubles
     item_covariance: Doubles
     user_whitener: Floats
+    shortlist: Ints
 
     @staticmethod
     def untrained(rank: int = 1) -> "TasteHead":
@@ -53,7 +56,9 @@ class TasteHead:
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
         user_root = als.root(blocks.sum(als.gram(users)) + params.regularisation * np.eye(rank))
         user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
-        return TasteHead(float(params.alpha), factors, panels.to_panels(factors), mean, covariance, user_whitener)
+        shortlist = fit_shortlist(users, items, np.vecdot(factors, factors))
+        laid_out = panels.to_panels(factors)
+        return TasteHead(float(params.alpha), factors, laid_out, mean, covariance, user_whitener, shortlist)
 
     def fold_in(self, data: Interactions, weights: Floats) -> Floats:
         """Each user's vector. Rows with items that the head does not know are ignored."""

@@ -14,7 +14,7 @@ CAUSES = 20
 """The history items that an explanation names by default."""
 OTHER_HISTORY = "other_history"
 COMBINATION = "combination"
-"""What the blend adds that is linear in no one signal."""
+"""What the blend adds for the user's context, whatever the signals are."""
 _NEGLIGIBLE = 1e-6
 _CELLS = 1 << 21
 """Items times history rows in one block, which bounds the memory."""

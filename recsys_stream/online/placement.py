@@ -36,7 +36,7 @@ class Placement:
         self.state = 0, 0
         """The statistics' version and the descriptions' revision, as of the last refresh."""
         self.items: Ints = np.zeros(0, np.int32)
-        self._promotable = self.items
+        self.promotable = self.items
         zeros = np.zeros((1, len(model.usual_taste)), np.float32)
         trained = model.known, model.taste.item_factors, model.inverse_lengths, model.usual_taste
         self.factors = Factors(*trained, np.zeros(0, np.int32), zeros, zeros[:0])
@@ -52,7 +52,7 @@ class Placement:
         for first in range(0, len(new), _BLOCK):
             self._store(new[first : first + _BLOCK], self._solve(trends, new[first : first + _BLOCK]))
         if described:
-            self._promotable = self.items[self.listable[self.items]]
+            self.promotable = self.items[self.listable[self.items]]
         self.state = statistics.version, self.descriptions.revision
 
     def scores(self, vectors: Floats, n_items: int) -> Floats:
@@ -62,10 +62,17 @@ class Placement:
             scores[:, self.items] = vectors @ self.factors.placed[1 : len(self.items) + 1].T
         return scores
 
-    def promote(self, scores: Floats) -> None:
+    def factors_of(self, items: Ints) -> Floats:
+        """Trained or placed."""
+        trained = ridge.gather(self._taste.item_factors, items)
+        return np.asarray(trained + self.factors.placed[self.factors.placed_rows[items]], np.float32)
+
+    def promote(self, scores: Floats, column_of: Ints) -> None:
         """Make candidates of the described new items that suit each user best, for which they lack the popularity."""
-        if not len(items := self._promotable):
+        if not len(items := self.promotable):
             return
+        if len(column_of):
+            items = column_of[items][column_of[items] >= 0]
         if len(items) > _RESERVED:
             items = items[np.argpartition(scores[:, items], -_RESERVED)[:, -_RESERVED:]]
         users = np.arange(len(scores))[:, None]

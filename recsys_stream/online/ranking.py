@@ -18,7 +18,7 @@ from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.scale import Scale
 
 # Users are scored in blocks, so that memory is never users × items.
-_BLOCK_USERS, _BLOCK_SCORES = 64, 1 << 24
+_BLOCK_USERS, _BLOCK_SCORES = 64, 1 << 20
 _ALL_ALLOWED = np.zeros(0, bool)
 
 
@@ -59,11 +59,15 @@ class Ranker:
         lists = np.empty((n_users, k), np.int32), np.empty((n_users, k), np.float32), np.zeros(n_users, np.int32)
         if k and n_items and n_users:
             users, allowed = self._scorer.fold_in(data), _ALL_ALLOWED if allowed is None else allowed
-            step = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // n_items))
+            shortlist = self._scorer.shortlist
+            width = n_items if shortlist is None else len(self.model.taste.shortlist)
+            step = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // width))
             for first in range(0, n_users, step):
                 block = users if n_users <= step else users.between(first, min(first + step, n_users))
-                rows = block.data.starts, block.data.items, block.seen
-                write_lists(*self._scorer.stages(block), rows, allowed, self.items.order, lists, first)
+                self._write(block, allowed, lists, first, whole=False)
+            # Where a shortlist's candidates run out, the list goes on through the whole catalogue.
+            for user in np.flatnonzero(lists[2] < k).tolist() if shortlist else ():
+                self._write(users.between(user, user + 1), allowed, lists, user, whole=True)
         return Lists(*lists)
 
     def scores(self, data: Interactions, items: Ints) -> Floats:
@@ -82,6 +86,12 @@ class Ranker:
         self, data: Interactions, users: Ints, items: Ints, times: Longs | None, scale: Scale | None
     ) -> Doubles:
         return predict(self._scorer, data, users, items, times, scale)
+
+    def _write(
+        self, users: Folded, allowed: Mask, lists: tuple[Ints, Floats, Ints], first: int, *, whole: bool
+    ) -> None:
+        rows = users.data.starts, users.data.items, users.seen
+        write_lists(*self._scorer.stages(users, whole=whole), rows, allowed, self.items.order, lists, first)
 
     def _scores(self, user: Folded, items: Ints) -> tuple[Floats, Ints]:
         """The scores, and the user's candidates."""

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.candidates import pick_candidates
+from recsys_stream.kernels.candidates import Columns, columns_of, pick_candidates
 from recsys_stream.kernels.profiles import Profiles, build_profiles
 from recsys_stream.kernels.signals import Ratings, trending_scores
+from recsys_stream.kernels.topk import top_k_rows
 from recsys_stream.kernels.trends import TIME
 from recsys_stream.model.model import Model
 from recsys_stream.online.biases import LiveBiases, live_biases
@@ -14,6 +15,7 @@ from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.leanings import Leanings
 from recsys_stream.online.placement import Placement
+from recsys_stream.online.shortlist import Shortlist
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 from recsys_stream.schema.event import Kind
@@ -21,6 +23,7 @@ from recsys_stream.schema.interactions import Interactions
 
 # Most items are nobody's neighbour. This much of their popularity orders them.
 _TIE_BREAK = np.float32(1e-6)
+_NONE = np.zeros(0, np.int32)
 
 
 class Folded(NamedTuple):
@@ -40,13 +43,17 @@ class Folded(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The first stage's result: `items[u, :counts[u]]` with their signals, and a score for every item."""
+    """The first stage's result: `items[u, :counts[u]]` with their signals, and a score for every column."""
 
     items: Ints
     counts: Ints
     signals: Floats
-    contexts: Floats
+    profiles: Profiles
     scores: Floats
+
+    @property
+    def contexts(self) -> Floats:
+        return self.profiles.contexts
 
 
 class Scorer:
@@ -58,6 +65,8 @@ class Scorer:
         self.model, self.statistics, self.items = model, statistics, items
         self.rank_by = model.params.rank_by if model.n_items else "blend"
         self.placement = Placement(model, descriptions)
+        shortlisted = len(model.taste.shortlist) and self.rank_by in ("blend", "taste")
+        self.shortlist = Shortlist(model.taste) if shortlisted else None
         covariance, follows = model.taste.item_covariance, model.follows
         spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
         self._moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
@@ -96,16 +105,24 @@ class Scorer:
             self._biases = live_biases(self.placement.rating, *totals)
         return self._biases
 
-    def stages(self, users: Folded) -> tuple[Floats, tuple[Ints, Ints, Floats]]:
-        """A score for every item, and the candidates that go before the rest: their items, counts and scores."""
+    def stages(self, users: Folded, *, whole: bool = True) -> tuple[Floats, tuple[Ints, Ints, Floats]]:
+        """A score for every item, and the candidates that go before the rest: their items, counts and scores.
+
+        With a shortlist, the scores for every item cost far more than the candidates. Unless `whole`, there are none.
+        """
+        nothing = np.empty((users.data.n_users, 0), np.float32)
         if self.rank_by == "blend":
             found = self.candidates(users)
-            return found.scores, (found.items, found.counts, self.model.blend.scores(found.signals, found.contexts))
-        none = np.empty((users.data.n_users, 0), np.int32)
-        return self._head_scores(users), (none, np.zeros(len(none), np.int32), none.astype(np.float32))
+            picked = found.items, found.counts, self.model.blend.scores(found.signals, found.contexts)
+            if self.shortlist is None:
+                return found.scores, picked
+            return self.candidates(users, found.items).scores if whole else nothing, picked
+        if self.shortlist is None:
+            return self._head_scores(users), (nothing.astype(np.int32), np.zeros(len(nothing), np.int32), nothing)
+        return self._head_scores(users) if whole else nothing, self._best_by_taste(users, self.shortlist)
 
     def candidates(self, users: Folded, given: Ints | None = None) -> Candidates:
-        """Run the first stage, or describe the items `given[user]` instead."""
+        """Run the first stage, or score every item and describe those in `given[user]` instead."""
         self._refresh()
         (data, weights, seen, taste, rating, leanings), model, n_items = users, self.model, len(self.items)
         trends, factors = self.statistics.trends, self.placement.factors
@@ -113,16 +130,29 @@ class Scorer:
         profiles = Profiles(*build_profiles(factors, rows, taste, self._moments, trends.clock[TIME]))
         if leanings is not None:
             leanings.add_to(profiles, self._moments[2])
-        scores, width = self.placement.scores(profiles.queries, n_items), min(model.params.ranking.candidates, n_items)
-        self.placement.promote(scores)
+        if self.shortlist is None or given is not None:
+            columns, scores = self._every_item, self.placement.scores(profiles.queries, n_items)
+        else:
+            columns, scores = self.shortlist.columns, self.shortlist.scores(profiles.queries)
+        self.placement.promote(scores, columns.column_of)
+        width = min(model.params.ranking.candidates, n_items)
         items = np.empty((data.n_users, width), np.int32) if given is None else given
         counts, signals = pick_candidates(
             (trends, factors, self._ratings, self._follows),
-            (self._trending, model.blend.first_stage, self.items.order),
+            (model.blend.first_stage, columns, self._trending, self.items.order),
             (data.starts, data.items, seen),
             *(profiles, rating, scores, items, given is None),
         )
-        return Candidates(items, counts, signals, profiles.contexts, scores)
+        return Candidates(items, counts, signals, profiles, scores)
+
+    def _best_by_taste(self, users: Folded, shortlist: Shortlist) -> tuple[Ints, Ints, Floats]:
+        self._refresh()
+        scores, columns = shortlist.scores(users.taste), shortlist.columns
+        held, hides = columns_of(users.data.items, users.seen, columns.column_of)
+        scores[users.data.users()[hides], held[hides]] = scores[:, columns.trending == -np.inf] = -np.inf
+        best, values, counts = top_k_rows(scores, self.model.params.ranking.candidates, columns.order)
+        counts[self.speechless(users)] = 0
+        return columns.items[best], counts, values
 
     def speechless(self, users: Folded) -> Mask:
         """The users of whom a single head can say nothing. They get the trending list."""
@@ -158,5 +188,8 @@ class Scorer:
         constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
         self._ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
         self._trending = trending_scores(statistics.trends, self.placement.listable, model.blend.first_stage, n_items)
+        self._every_item = Columns(_NONE, _NONE, self._trending, self.items.order)
+        if self.shortlist is not None:
+            self.shortlist.refresh(self._trending, self.items.order, self.placement)
         if self.rank_by != "blend":
             self._unlisted = np.flatnonzero(self._trending == -np.inf)
