@@ -51,7 +51,7 @@ class Ratings(NamedTuple):
 def soften(excess: float) -> np.float32:
     """About log(1 + eˣ), from a square root, which vectorises. Its slow tail still tells old events from older."""
     x = max(np.float32(excess), np.float32(-40))
-    return np.float32(0.5) * (x + np.sqrt(x * x + np.float32(2)))
+    return np.float32(np.float32(0.5) * (x + np.sqrt(x * x + np.float32(2))))
 
 
 @kernel

@@ -121,7 +121,7 @@ def _pulse(totals: Doubles, exponents: Doubles, item: int, now: int, gain: float
 
 
 @inline
-def _tally(trends: Trends, change: Records, sign: int) -> None:
+def _tally(trends: Trends, change: Records, sign: np.int64) -> None:
     item = change["item"]
     trends.tallies[COUNT, item] += sign * change["count"]
     trends.tallies[STAMP, item] = trends.clock[VERSION]
@@ -132,7 +132,7 @@ def _tally(trends: Trends, change: Records, sign: int) -> None:
 
 
 @inline
-def _join_company(trends: Trends, change: Records, journal: Ints, written: int) -> int:
+def _join_company(trends: Trends, change: Records, journal: Ints, written: np.int64) -> np.int64:
     """Seat the change's company, less what was disliked, and enter its item among the followers of the near ones."""
     rings, item = trends.rings, np.int64(change["item"])
     if change["depth"] == 0:
@@ -140,7 +140,7 @@ def _join_company(trends: Trends, change: Records, journal: Ints, written: int) 
     seat, followers = FIRST_ENTRY + rings[item, USERS] % trends.seats * COMPANY, FIRST_ENTRY + trends.seats * COMPANY
     for place in range(COMPANY):
         other = np.int64(change["company"][place])
-        liked = other >= 0 and weigh(np.float32(1), change["company_ratings"][place], trends.low, trends.high) > 0
+        liked = other >= 0 and weigh(1.0, change["company_ratings"][place], trends.low, trends.high) > 0
         written = _write(rings, item, seat + place, other << STEP_BITS | place + 1 if liked else 0, journal, written)
         if liked and place < NEAR:
             column = followers + rings[other, FOLLOWERS] % (trends.seats * NEAR)
@@ -150,7 +150,9 @@ def _join_company(trends: Trends, change: Records, journal: Ints, written: int) 
 
 
 @inline
-def _write(rings: Ints, item: int, column: int, value: int, journal: Ints, written: int) -> int:
+def _write(
+    rings: Ints, item: np.int64, column: np.int64, value: np.int64 | int, journal: Ints, written: np.int64
+) -> np.int64:
     journal[written, 0], journal[written, 1], journal[written, 2] = item, column, rings[item, column]
     rings[item, column] = value
     return written + 1

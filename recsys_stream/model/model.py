@@ -59,7 +59,7 @@ class Model:
     def inverse_lengths(self) -> Floats:
         """What turns each item's taste factors into a unit vector; 0 if it has none."""
         lengths = np.sqrt(np.vecdot(self.taste.item_factors, self.taste.item_factors))
-        return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > _NEGLIGIBLE)
+        return np.asarray(np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > _NEGLIGIBLE))
 
     @cached_property
     def usual_taste(self) -> Floats:

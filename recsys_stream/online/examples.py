@@ -54,7 +54,8 @@ def collect_examples(
             by_item[data.items[rows]] = gains[rows]
             found.append((offer.counts, offer.signals, offer.contexts, by_item[offer.items]))
             by_item[data.items[rows]] = 0
-        blocks.append(sample_examples(*map(np.concatenate, zip(*found, strict=True)), rng=rng))
+        counts, signals, contexts, chosen = map(np.concatenate, zip(*found, strict=True))
+        blocks.append(sample_examples(counts, signals, contexts, chosen, rng))
         progress("blend", first + len(found), len(moments.cuts))
     return Examples(*map(np.concatenate, zip(*blocks, strict=True)))
 

@@ -134,7 +134,7 @@ class Statistics:
     def apply(self, changes: Records, n_items: int) -> Undo:
         """Apply changes to items numbered below `n_items`."""
         self.grow(n_items)
-        changes, clock = np.require(changes, CHANGE, "CW"), self.trends.clock[: layout.VERSION].copy()
+        changes, clock = np.require(changes, CHANGE, ("C", "W")), self.trends.clock[: layout.VERSION].copy()
         return Undo(changes, *apply_changes(self.trends, changes, self.n_items), clock)
 
     def revert(self, undo: Undo) -> None:
