@@ -63,6 +63,7 @@ class Scorer:
         self, model: Model, statistics: Statistics, items: ItemIndex, descriptions: Descriptions | None = None
     ) -> None:
         self.model, self.statistics, self.items = model, statistics, items
+        self._biases: LiveBiases | None = None
         self.rank_by = model.params.rank_by if model.n_items else "blend"
         self.placement = Placement(model, descriptions)
         shortlisted = len(model.taste.shortlist) and self.rank_by in ("blend", "taste")
@@ -181,7 +182,7 @@ class Scorer:
         if self._state == (state := (statistics.version, n_items, self.placement.descriptions.revision)):
             return
         self._state = state
-        self._biases: LiveBiases | None = None
+        self._biases = None
         statistics.grow(n_items)
         self.placement.refresh(statistics)
         head = self.placement.rating
