@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_stream.kernels import signals as s
 from recsys_stream.kernels.changes import COMPANY, NEAR, NEAR_STEPS
-from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.jit import borrowing, inline, kernel
 from recsys_stream.kernels.profiles import DISLIKED, FOLDED, LASTING, LATEST, MEMORY, RECENT, Profiles, dot
 from recsys_stream.kernels.signals import Factors, Ratings, item_signals
 from recsys_stream.kernels.topk import select_k
@@ -115,7 +115,7 @@ def _widen(
     return wide
 
 
-@inline
+@borrowing
 def _back_to_items(columns: Columns, fixed: int, used: int, chosen: Ints) -> None:
     for n in range(len(chosen)):
         chosen[n] = columns.items[chosen[n]]
@@ -123,7 +123,7 @@ def _back_to_items(columns: Columns, fixed: int, used: int, chosen: Ints) -> Non
         columns.column_of[columns.items[n]] = -1
 
 
-@inline
+@borrowing
 def _column(columns: Columns, item: np.uint32, used: int, near: Floats) -> tuple[np.uint32, int]:
     """The item's column, which is added if it has none, and the number in use. The last column takes any overflow."""
     if not len(columns.column_of):
@@ -137,7 +137,7 @@ def _column(columns: Columns, item: np.uint32, used: int, near: Floats) -> tuple
     return np.uint32(used), used + 1
 
 
-@inline
+@borrowing
 def _gather_follows(
     trends: Trends,
     follows: tuple[Longs, Ints, Floats],
@@ -153,7 +153,8 @@ def _gather_follows(
     """
     (starts, neighbours, strengths), rings = follows, trends.rings
     for kind in range(3):
-        near[kind][:used] = 0
+        for n in range(used):
+            near[kind, n] = 0
     for row in range(len(items)):
         item, latest, recent = items[row], shares[LATEST, row], shares[RECENT, row]
         if recent != 0 and item + 1 < len(starts):
@@ -173,7 +174,7 @@ def _gather_follows(
     return used
 
 
-@inline
+@borrowing
 def _add_entries(
     ring: Ints, first: int, count: np.int64 | int, share: np.float32, near: Floats, columns: Columns, used: int
 ) -> int:
@@ -184,7 +185,7 @@ def _add_entries(
     return used
 
 
-@inline
+@borrowing
 def _add_to_taste(trending: Floats, weights: Floats, near: Floats, scores: Floats) -> None:
     taste, table, live = weights[s.TASTE], weights[s.FOLLOWS], weights[s.LIVE_FOLLOWS]
     for item in range(len(scores)):
@@ -212,7 +213,7 @@ def _factors_of(factors: Factors, item: np.uint32) -> Floats:
     return taste[item] if item < min(len(known), len(taste)) and known[item] else placed[placed_rows[item]]  # type: ignore[no-any-return]
 
 
-@inline
+@borrowing
 def _follow_signals(near: Floats, columns: Ints, signals: Floats) -> None:
     for n in range(len(columns)):
         column = np.uint32(columns[n])
@@ -247,7 +248,7 @@ def _taste_signals(factors: Factors, directions: Floats, scales: Floats, items: 
         signals[s.AVERSION, n] = by_taste + disliked * signals[s.AVERSION, n]
 
 
-@inline
+@borrowing
 def _personal_ratings(ratings: Ratings, vector: Floats, items: Ints, signals: Floats) -> None:
     factors = ratings.factors
     for n in range(len(items)):

@@ -30,6 +30,14 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def borrowing(function: Function) -> Function:
+    """An `inline` step that allocates nothing and returns no array, so it need not count references to its arguments.
+
+    Numba otherwise counts them around each call in a branching inner loop, which can cost more than the loop.
+    """
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
 def cores() -> int:
     """The threads that training uses: every core, unless RECSYS_THREADS says otherwise."""
     return int(os.environ.get("RECSYS_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
