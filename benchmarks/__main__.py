@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SYNTHETIC = ("taste", "pipeline", "reads")
-ON_REAL_DATA = ("quality", "rating", "methods", "cold_start")
+ON_REAL_DATA = ("quality", "rating", "methods", "cold_start", "spark")
 
 names = sys.argv[1:] or [*SYNTHETIC, *(ON_REAL_DATA if os.environ.get("RECSYS_TEST_DATA") else ())]
 if not sys.argv[1:] and not os.environ.get("RECSYS_TEST_DATA"):

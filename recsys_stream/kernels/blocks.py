@@ -8,7 +8,7 @@ only on what `Blocks` has returned.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -40,7 +40,7 @@ class Blocks:
 
     def first(self, rows: Array) -> Array:
         """The first block's rows, for results that may differ between processors, such as an eigenvector's sign."""
-        return self.join(rows[:0] if self.index else rows)
+        return self.join(cast(Array, rows[:0]) if self.index else rows)
 
     def sum(self, value: Summand, add: np.ufunc = np.add) -> Summand:
         """The sum over the blocks, the same to the last bit in each. Every block adds up one share of the numbers."""
@@ -141,7 +141,7 @@ def transpose(rows: Rows, n_columns: int) -> Rows:
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
 
 
-def _within(rows: Rows, columns: slice) -> tuple[Any, ...]:
+def _within(rows: Rows, columns: slice) -> tuple[Records, ...]:
     """Which rows have entries in these columns; and their lengths, columns and weights there."""
     entries = np.flatnonzero((rows.columns >= columns.start) & (rows.columns < columns.stop))
     lengths = np.diff(np.searchsorted(entries, rows.starts))

@@ -6,6 +6,7 @@ the longest. How many it takes is measured on each training's own users.
 
 import numpy as np
 
+from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.topk import top_k_rows
 from recsys_stream.schema.arrays import Floats, Ints
 
@@ -16,13 +17,13 @@ _USERS, _USERS_AT_ONCE = 256, 16
 _DEPTH, _COVERED = 200, 0.99
 
 
-def fit_shortlist(users: Floats, items: Floats, lengths: Floats) -> Ints:
+def fit_shortlist(users: Floats, items: Floats, lengths: Floats, blocks: Blocks = ONE_BLOCK) -> Ints:
     """Item numbers, in order. There are none where the catalogue is small, or no short list would do."""
     none, order = np.zeros(0, np.int32), np.arange(len(items), dtype=np.int32)
-    if len(items) < LARGE_FROM or not len(sample := users[:: 1 + len(users) // _USERS]):
+    if len(items) < LARGE_FROM or not len(sample := blocks.join(users[blocks.thinned(len(users), _USERS)])):
         return none
     by_length = np.argsort(-lengths, kind="stable")
-    blocks = (sample[first : first + _USERS_AT_ONCE] for first in range(0, len(sample), _USERS_AT_ONCE))
-    best = np.concatenate([top_k_rows(block @ items.T, _DEPTH, order)[0] for block in blocks])
+    groups = (sample[first : first + _USERS_AT_ONCE] for first in range(0, len(sample), _USERS_AT_ONCE))
+    best = np.concatenate([top_k_rows(group @ items.T, _DEPTH, order)[0] for group in groups])
     size = max(int(np.quantile(np.argsort(by_length)[best], _COVERED)), _SMALLEST)
     return np.sort(by_length[:size]).astype(np.int32) if size <= _LARGEST_SHARE * len(items) else none

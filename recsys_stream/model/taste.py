@@ -50,13 +50,13 @@ class TasteHead:
         whitened = als.whiten(items, params.regularisation)
         factors = np.ascontiguousarray(whitened.factors[:, :rank])
         # Items that are only in the catalogue must not move the others' standard scores.
-        placed, count = factors[has_events], max(np.count_nonzero(has_events), 1)
+        placed, count = factors[has_events], max(int(has_events.sum()), 1)
         mean = placed.sum(axis=0, dtype=np.float64) / count
         covariance = als.gram(placed - mean.astype(np.float32)) / count
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
         user_root = als.root(blocks.sum(als.gram(users)) + params.regularisation * np.eye(rank))
         user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
-        shortlist = fit_shortlist(users, items, np.vecdot(factors, factors))
+        shortlist = fit_shortlist(users, items, np.vecdot(factors, factors), blocks)
         laid_out = panels.to_panels(factors)
         return TasteHead(float(params.alpha), factors, laid_out, mean, covariance, user_whitener, shortlist)
 

@@ -60,8 +60,9 @@ def train(
             rows, n_items, params.rating, params.seed, progress, item_features, user_features, blocks=blocks
         )
         follows = fit_follows(rows, weights, items.order, blocks)
-        known, sizes = blocks.sum(np.bincount(rows.items, minlength=n_items)) > 0, (rows.n_users, len(rows))
-        return Model(params, known, weighting, taste, rating, follows, Blend.fixed(), *map(blocks.sum, sizes))
+        known = blocks.sum(np.bincount(rows.items, minlength=n_items)) > 0
+        sizes = blocks.sum(rows.n_users), blocks.sum(len(rows))
+        return Model(params, known, weighting, taste, rating, follows, Blend.fixed(), *sizes)
 
     blend, examples = Blend.fixed(), 0
     if params.rank_by == "blend" and params.ranking.learn:
@@ -125,5 +126,7 @@ def _sample(data: Interactions, moments: Moments, n_items: int, blocks: Blocks) 
     rows = data.spans(users, data.starts[np.searchsorted(data.starts, users, side="right")])
     moves, order = rows.starts[places] + blocks.before(len(rows)) - firsts, np.argsort(np.argsort(kept))
     starts = np.concatenate([[0], np.cumsum(blocks.join(np.diff(rows.starts)))])
-    joined = Interactions(starts, *map(blocks.join, (rows.items, rows.kinds, rows.ratings, rows.times)))
-    return joined, Moments(*(blocks.join(column + moves)[order] for column in (firsts, cuts, ends)))
+    columns = blocks.join(rows.items), blocks.join(rows.kinds), blocks.join(rows.ratings), blocks.join(rows.times)
+    return Interactions(starts, *columns), Moments(
+        *(blocks.join(column + moves)[order] for column in (firsts, cuts, ends))
+    )

@@ -18,6 +18,7 @@ from recsys_stream.cli.options import described_system
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import InputError, ServiceError
 from recsys_stream.local.stack import environment
+from recsys_stream.online.history import histories_of
 from recsys_stream.processor.worker import Worker
 from recsys_stream.refresh.pointers import roll_back
 from recsys_stream.refresh.retrain import Retrain
@@ -25,6 +26,7 @@ from recsys_stream.refresh.state import prepare
 from recsys_stream.serving.health import read_workers
 from recsys_stream.serving.status import read_status
 from recsys_stream.settings import System
+from recsys_stream.spark.parquet import exported
 from recsys_stream.store.config import MissingStateError, update_config
 from tests.bucket import BUCKET, KEY, SECRET
 from tests.harness import Rig, eventually, messages, plain_state
@@ -47,6 +49,13 @@ def on_another_host(system):
 def retrain_elsewhere(rig):
     [outcome] = Retrain(on_another_host(rig.system), rig.store, lambda: None, force=True).run()
     return outcome.model
+
+
+def test_the_parquet_copy_for_spark_is_read_from_the_bucket_and_then_deleted(bucket, in_bucket):
+    histories, _ = histories_of(power_law_events(600, 40, 60, seed=0))
+    with exported(histories, in_bucket, 2) as parts:
+        assert parts.read(0).pack() + parts.read(1).pack() == histories.pack()
+    assert not bucket[1].list_objects_v2(Bucket=BUCKET, Prefix=in_bucket.url.rpartition("/")[2]).get("Contents")
 
 
 def served(rig):

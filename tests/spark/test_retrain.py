@@ -7,11 +7,12 @@ import pytest
 from recsys_stream import extras
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
+from recsys_stream.broker.log import RATINGS
+from recsys_stream.broker.stream import stream_key
 from recsys_stream.datasets import synthetic_catalogue
 from recsys_stream.errors import InputError, StorageError
 from recsys_stream.online.history import histories_of
 from recsys_stream.online.profiles import Profile
-from recsys_stream.refresh.bulk import load_events
 from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.refresh.state import prepare, save
 from recsys_stream.schema.scale import Scale
@@ -19,7 +20,8 @@ from recsys_stream.spark import Spark
 from recsys_stream.spark.parquet import exported
 from recsys_stream.store.config import read_config
 from recsys_stream.store.snapshots import clear_state
-from tests.harness import run
+from tests.harness import messages, run
+from tests.shop import post
 from tests.spark.standalone import standalone
 
 EVENTS = synthetic_catalogue()[0].by_time().take(slice(6000))
@@ -29,16 +31,19 @@ QUICK_START = {f"spark.{part}.extraJavaOptions": "-XX:TieredStopAtLevel=1" for p
 
 def test_two_executors_publish_the_model_of_one_machine_and_leave_only_a_snapshot(rig, tmp_path_factory):
     system, folder = rig.system, tmp_path_factory.mktemp("spark")
-    load_events(rig.store, EVENTS)
-    state, where = rig.state(), ["--redis", system.redis, "--namespace", system.namespace]
-    with standalone(folder, QUICK_START) as master, rig.http():
-        said = run("retrain", "--engine", "spark", "--master", master, "--data-dir", system.data_dir, *where)
+    where = ["--data-dir", system.data_dir, "--redis", system.redis, "--namespace", system.namespace]
+    with standalone(folder, QUICK_START) as master, rig.http() as http:
+        post(http, "/v1/events", messages(EVENTS))
+        state, baseline = rig.state(), rig.store.redis.hget(rig.store.keys.baseline, "position")
+        said = run("retrain", "--engine", "spark", "--master", master, *where)
     assert len(list(folder.glob("work/app-*/*"))) == 2
     models, name = ModelStore(system.models_dir), read_config(rig.store).models["default"]
     assert name in said
     assert read_config(rig.store).scale == Scale(0, 5)
     assert not list(system.data_dir.rglob("*parquet*"))
-    assert (rig.store.redis.xlen(rig.store.keys.journal), rig.state()) == (1, state)
+    assert rig.store.redis.xlen(stream_key(system.namespace, RATINGS)) == 0
+    assert rig.store.redis.hget(rig.store.keys.baseline, "position") != baseline
+    assert rig.state() == state
 
     clear_state(rig.store)
     prepare(system, rig.store)
