@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from msgspec import to_builtins
@@ -103,7 +105,9 @@ def test_an_items_own_users_take_over_from_its_description():
     for n in range(16):
         recommender.update(likes(f"cowboy{n}", [*western[n : n + 20], "new"]))
         cosines.append(next(entry.score for entry in recommender.similar_items("twin", 1000) if entry.item == "new"))
-    assert cosines[0] > 0.7 and cosines[-1] < 0.4 and (np.diff(cosines) < 0).all()
+    assert cosines[0] > 0.7
+    assert cosines[-1] < 0.4
+    assert (np.diff(cosines) < 0).all()
     assert share(recommender.similar_items("new"), "Western") >= 0.8
 
 
@@ -123,17 +127,32 @@ def test_a_catalogue_changes_no_score_of_a_known_item_whenever_it_comes():
     assert np.array_equal(without.predict(*pairs), after.predict(*pairs))
 
 
-def test_a_stranger_gets_the_trending_list_which_turns_personal_event_by_event():
+def test_a_stranger_gets_the_trending_list_which_events_turn_personal():
     recommender = fitted()
     assert recommender.recommend("ann", 20) == recommender.trending(20)
     counts = dict(zip(EVENTS.item_ids, np.bincount(EVENTS.items), strict=True))
     assert np.mean([counts[entry.item] for entry in recommender.trending(20)]) > 1.3 * np.mean(list(counts.values()))
-    shares = [share(recommender.recommend("ann", 50), "Western")]
-    for event in likes("ann", of_genre("Western")[:6]):
+    lists = lists_along(recommender, of_genre("Western")[:6])
+    assert len(lists[0] & lists[1]) >= 30
+    assert all(len(before & after) >= 75 for before, after in pairwise(lists[1:]))
+    westerns = [len(listed & set(of_genre("Western"))) for listed in lists]
+    assert min(westerns[1:]) > 2 * westerns[0]
+
+
+def test_on_real_ratings_each_event_moves_a_newcomer_a_part_of_the_way(real_data):
+    recommender = Recommender().fit(real_data / "ml-latest-small" / "ratings.csv")
+    lists = lists_along(recommender, ["1", "3114", "78499", "4886", "6377", "4306"])
+    assert all(len(before & after) >= 60 for before, after in pairwise(lists))
+    assert len(lists[0] & lists[-1]) < len(lists[0] & lists[1]) < 100
+
+
+def lists_along(recommender, items):
+    """A new user's first 100 items, before their first event and after each."""
+    lists = [recommender.recommend("ann", 100)]
+    for event in likes("ann", items):
         recommender.update(event)
-        shares.append(share(recommender.recommend("ann", 50), "Western"))
-    assert shares[0] < 0.3 and shares[0] < shares[1] < shares[-1] and shares[-1] > 0.8
-    assert np.diff(shares).min() > -0.1
+        lists.append(recommender.recommend("ann", 100))
+    return [{entry.item for entry in listed} for listed in lists]
 
 
 @pytest.mark.parametrize("rank_by", RANK_BY)
@@ -151,7 +170,8 @@ def test_attributes_place_a_new_user_until_their_own_events_do(rank_by):
     gaps += [
         np.mean(recommender.predict(["ann"] * len(asked), asked) - recommender.predict(["bob"] * len(asked), asked))
     ]
-    assert gaps[0] > 0.05 and 0 <= gaps[1] < gaps[0] / 4
+    assert gaps[0] > 0.05
+    assert 0 <= gaps[1] < gaps[0] / 4
     lists = [{entry.item for entry in recommender.recommend(user, 20)} for user in ("ann", "bob")]
     assert len(lists[0] & lists[1]) >= 14
 

@@ -38,7 +38,7 @@ def with_maps(model: Model, data: Interactions, items: ItemIndex, catalogue: Seq
 def with_item_map(model: Model, descriptions: Descriptions) -> Model:
     """The map gives an item's taste factors, its rating factors and its bias."""
     items = descriptions.changed_since(0)
-    items = items[items < model.n_items]
+    items = items[items < len(model.follows.counts)]
     items = items[model.known[items]]
     if not len(items):
         return replace(model, item_map=None)

@@ -6,13 +6,13 @@ import numpy as np
 
 from recsys_stream.kernels import ridge
 from recsys_stream.kernels.audiences import average_audiences, seated_users
-from recsys_stream.kernels.signals import Factors
+from recsys_stream.kernels.signals import AGE, UNKNOWN, YOUTH, Factors
 from recsys_stream.kernels.trends import STAMP, Trends
 from recsys_stream.model.model import Model
 from recsys_stream.online.descriptions import Descriptions, with_room
 from recsys_stream.online.leanings import WORTH
 from recsys_stream.online.statistics import Statistics
-from recsys_stream.schema.arrays import Doubles, Floats, Ints, Mask
+from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 from recsys_stream.schema.interactions import Interactions
 
 _BLOCK = 4096
@@ -77,6 +77,12 @@ class Placement:
             items = items[np.argpartition(scores[:, items], -_RESERVED)[:, -_RESERVED:]]
         users = np.arange(len(scores))[:, None]
         scores[users, items] += _HEAD_START * (scores[users, items] > _LEAST_TASTE)
+
+    def temper(self, signals: Floats, items: Ints, counts: Longs) -> None:
+        """The blend learns novelty from items that users have begun to choose. One that nobody has counts as old."""
+        if len(self.promotable):
+            users, places = np.nonzero(counts[items] == 0)
+            signals[users, AGE, places], signals[users, YOUTH, places], signals[users, UNKNOWN, places] = 1, 0, 0
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """Each row's share of one user's product with each item's factors, trained or placed."""

@@ -144,6 +144,7 @@ class Scorer:
             (data.starts, data.items, seen),
             *(profiles, rating, scores, items, given is None),
         )
+        self.placement.temper(signals, items, self.statistics.counts)
         return Candidates(items, counts, signals, profiles, scores)
 
     def _best_by_taste(self, users: Folded, shortlist: Shortlist) -> tuple[Ints, Ints, Floats]:

@@ -18,7 +18,7 @@ class Outcome(msgspec.Struct, frozen=True):
     variant: str | None = None
     model: str | None = None
     reason: str | None = None
-    described: tuple[int, int] = (0, 0)
+    described: tuple[int, ...] = (0, 0)
     """What `described` gave when the retrain began."""
 
 

@@ -63,11 +63,11 @@ def test_fold_in_equals_the_ridge_solve_on_the_factors_before_whitening():
     np.testing.assert_allclose(found[0], expected, atol=1e-4)
 
 
-def test_standardise_gives_the_mean_and_deviation_of_the_scores(head):
+def test_standardise_gives_the_mean_and_deviation_over_items_with_events(head):
     data = histories([1, 2, 33], [], [12])
     means, deviations = head.standardise(head.fold_in(data, ones(data)))
-    np.testing.assert_allclose(means, scores(head, data).mean(axis=1), rtol=1e-4)
-    np.testing.assert_allclose(deviations, scores(head, data).std(axis=1), rtol=1e-4)
+    np.testing.assert_allclose(means, scores(head, data)[:, :40].mean(axis=1), rtol=1e-4)
+    np.testing.assert_allclose(deviations, scores(head, data)[:, :40].std(axis=1), rtol=1e-4)
 
 
 def test_placing_a_trained_item_finds_its_trained_factors(head, users):

@@ -40,7 +40,8 @@ def test_a_catalogue_after_the_events_makes_a_retrain_due_and_then_places_items_
     rig.feed([{"item": "new", "title": "Stagecoach to Nowhere", "categories": ["Western"]}], topic=ITEMS)
     assert why_due(rig.store, 3600) is None
     rig.feed(likes("cowboy", of_genre("Western")[:8]) + likes("ghoul", of_genre("Horror")[:8]))
-    assert "new" in ids(rig.read("cowboy", 100)) and "new" not in ids(rig.read("ghoul", 100))
+    assert "new" in ids(rig.read("cowboy", 100))
+    assert "new" not in ids(rig.read("ghoul", 100))
     with listening(rig) as http:
         post(http, "/v1/items", {"item": "newer", "categories": ["Horror"]})
         assert share(get(http, "/v1/similar", item="newer"), "Horror") >= 0.8
@@ -96,13 +97,15 @@ def test_a_profile_makes_a_personal_list_survives_a_restore_and_goes_with_an_era
         assert get(http, "/v1/history", user="ann")["attributes"] == {"club": "Horror"}
         assert http.delete("/v1/users", params={"user": "ann", "wait": True}).status_code == 200
         assert get(http, "/v1/history", user="ann") == {"user": "ann", "events": []}
-    assert rig.read("ann")["source"] == "trending" and not rig.store.redis.exists(rig.store.keys.history + "ann")
+    assert rig.read("ann")["source"] == "trending"
+    assert not rig.store.redis.exists(rig.store.keys.history + "ann")
 
 
 def test_profiles_alone_do_not_call_for_a_first_model(system):
     rig = Rig(system)
     rig.feed([profile(f"u{n}", age=n) for n in range(200)])
-    assert why_due(rig.store, 3600) is None and rig.read("u1")["items"] == []
+    assert why_due(rig.store, 3600) is None
+    assert rig.read("u1")["items"] == []
 
 
 @pytest.mark.parametrize(
@@ -124,10 +127,12 @@ def test_each_model_is_served_with_lists_predictions_and_explanations(system, ov
     twin, reader, reply = Recommender(Variant(overrides=overrides).params).fit(EVENTS), Reader(system), rig.read("ann")
     twin.update(events)
     assert ids(reply) == [entry.item for entry in twin.recommend("ann")]
-    assert share(reply, "Western") >= 0.3 and share(reply, "Horror") == 0
+    assert share(reply, "Western") >= 0.3
+    assert share(reply, "Horror") == 0
     asked = of_genre("Western")[20:40] + of_genre("Horror")[20:40]
     ratings = [reader.predict("ann", item) for item in asked]
     assert ratings == pytest.approx(twin.predict(["ann"] * 40, asked), abs=1e-3)
     assert np.mean(ratings[:20]) > np.mean(ratings[20:]) + 0.3
     for entry in reader.explain(Page("ann", 3), reader.recommend(Page("ann", 3))).items:
-        assert entry.because and abs(entry.parts.get("combination", 0)) + abs(entry.parts["remainder"]) < 1e-3
+        assert entry.because
+        assert abs(entry.parts.get("combination", 0)) + abs(entry.parts["remainder"]) < 1e-3
