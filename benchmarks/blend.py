@@ -38,7 +38,9 @@ def batches(name: str, events: EventTable, recommender: Recommender, peer: Alter
 def single_calls(name: str, events: EventTable, recommender: Recommender, peer: AlternatingLeastSquares) -> Row:
     """The peer's user keeps histories as lists of item numbers, and builds the one row that `recommend` needs."""
     data, items = interactions_of(events)
-    histories = dict(zip(events.user_ids, (row.tolist() for row in np.split(data.items, data.starts[1:-1])), strict=True))
+    histories = dict(
+        zip(events.user_ids, (row.tolist() for row in np.split(data.items, data.starts[1:-1])), strict=True)
+    )
     rng, now = np.random.default_rng(0), int(events.times.max() // SECOND)
     users, rows = rng.choice(events.user_ids, 6 * _CALLS).tolist(), rng.choice(events.items, 6 * _CALLS).tolist()
     stream = [

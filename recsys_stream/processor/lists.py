@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from recsys_stream.kernels.jit import across_cores
 from recsys_stream.online.history import Histories
 from recsys_stream.online.ranking import Lists
 from recsys_stream.schema.interactions import Interactions
@@ -12,6 +13,9 @@ from recsys_stream.serving.lineup import Lineup, Served
 from recsys_stream.store.commit import Commit
 from recsys_stream.store.lists import ListWriter, trending_field, write_trending
 from recsys_stream.store.replica import Replica
+
+# In the units of `across_cores`: a backlog is ranked on all cores, and fewer than 500 users are not worth a thread.
+_USER_COST = 20
 
 
 class Lister:
@@ -49,6 +53,10 @@ class Lister:
         write_trending(commit, self._lineup.split, lists, replace=categories)
 
     def _lists_by(self, served: Served, data: Interactions) -> list[bytes]:
-        replica = self._replica
-        lists = served.ranker.top(data, replica.config.list_length, replica.catalogue.visible())
-        return self._writer.render(lists, replica.items, served.name, served.variant, served.source)
+        replica, ranker = self._replica, served.ranker
+        length, visible = replica.config.list_length, replica.catalogue.visible()
+        ranker.placement()  # Brings it up to date, so that the threads only read.
+        costs = np.arange(data.n_users + 1) * _USER_COST
+        parts = across_cores(lambda first, end: ranker.top(data.between(first, end), length, visible), costs)
+        head = replica.items, served.name, served.variant, served.source
+        return [rendered for lists in parts for rendered in self._writer.render(lists, *head)]

@@ -15,7 +15,7 @@ from recsys_stream.store.users import write_lists
 _TRENDING_SECONDS, _CATEGORY_SECONDS = 0.25, 5.0
 _IDLE_PER_WORK = 30
 """Trending lists wait this many times as long as they take, so that a large catalogue cannot use up a worker."""
-_LONGEST_WAIT = 30.0
+_LONGEST_WAIT, _CHEAP_SECONDS = 30.0, 0.02
 _DUE_AT = 0.8
 """The share of the maximum age at which a list is due. The rest is time in which to get to it."""
 
@@ -59,10 +59,10 @@ class Upkeep:
         inputs = _Inputs(models, replica.catalogue.revision, replica.position)
         for categories, pace in self._trending.items():
             if pace.is_due(inputs):
-                began, commit = time.monotonic(), Commit(replica.store)
+                began, commit = time.thread_time(), Commit(replica.store)
                 self._lister.add_trending(commit, categories=categories)
                 commit.send(replica.position)
-                pace.done(inputs, began)
+                pace.done(inputs, time.thread_time() - began)
                 return
 
     def _due(self, now: float, count: int) -> list[str]:
@@ -98,7 +98,7 @@ class _Pace:
         wait_until = self._next if inputs.catalogue == self._written.catalogue else self._soonest
         return inputs != self._written and time.monotonic() >= wait_until
 
-    def done(self, inputs: _Inputs, began: float) -> None:
-        now = time.monotonic()
-        self._written, self._soonest = inputs, now + min(_IDLE_PER_WORK * (now - began), _LONGEST_WAIT)
-        self._next = max(self._soonest, now + self._interval)
+    def done(self, inputs: _Inputs, cost: float) -> None:
+        now, rest = time.monotonic(), min(_IDLE_PER_WORK * cost, _LONGEST_WAIT)
+        self._written, self._next = inputs, now + max(rest, self._interval)
+        self._soonest = now if cost < _CHEAP_SECONDS else now + rest

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.model.model import Model
+from recsys_stream.online.history import Histories
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.params import Params
@@ -102,9 +103,7 @@ class Lineup:
             # A variant that is new borrows another's model until its own is trained.
             name = pointers.get(variant.name) or next(iter(pointers.values()), None)
             try:
-                model = (
-                    Model.untrained(variant.params) if name is None else at_hand.get(name) or self._models.load(name)
-                )
+                model = Model.untrained(variant.params) if name is None else at_hand.get(name) or self._warmed(name)
                 models[variant.name] = name, model
             except (StorageError, ServiceError) as error:
                 models[variant.name] = self._last_good(variant, before, str(name))
@@ -112,6 +111,13 @@ class Lineup:
         if problem and problem != before.problem:
             log.error("keeping the last good model", problem=problem)
         return _Loaded(variants, pointers, models, problem, time.monotonic())
+
+    def _warmed(self, name: str) -> Model:
+        """Folding in a user lays out the model's tables, and compiles the kernels if its rank is new to them."""
+        model, nobody = self._models.load(name), Histories.empty(1).interactions(0)
+        model.taste.fold_in(nobody, nobody.ratings)
+        model.rating.fold_in(nobody)
+        return model
 
     def _last_good(self, variant: Variant, before: _Loaded, broken: str) -> tuple[str | None, Model]:
         if variant.name in before.models:

@@ -42,6 +42,7 @@ class Keys:
         self.dead_letters = f"{namespace}:dead-letters"  # stream
         self.forwarded = f"{namespace}:forwarded"  # the id of the last dead letter that went on to Kafka
         self.workers = f"{namespace}:workers"  # hash: worker → heartbeat
+        self.behind = f"{namespace}:behind:"  # and a worker: since when its lag has not moved
         self.retrains = f"{namespace}:retrains"  # list: outcomes, newest first
         self.retrain_lock = f"{namespace}:retrain-lock"
 
