@@ -1,4 +1,7 @@
-"""Kafka to Redis: events a second, and the delay from publishing an event to a readable list."""
+"""Kafka to Redis: events a second, and the delay from publishing an event to a readable list.
+
+BENCH_PLOT names a PNG file for the delay against the load.
+"""
 
 import os
 import signal
@@ -19,6 +22,7 @@ from recsys_stream.local.stack import RETRAIN_NICENESS
 OURS = "recsys.ratings"
 _BACKLOG, _REPEATS = 48_000, 3
 _RATE, _SECONDS = 1000, 8
+_LOADS = (100, 300, 1000, 2000, 4000, 8000)
 
 
 def throughput(bed: Testbed, topic: str, consumers: Sequence[Child], applied: Callable[[], int]) -> float:
@@ -108,9 +112,28 @@ def delay_rows(bed: Testbed) -> list[Row]:
     ]
 
 
+def plot_delays(bed: Testbed, path: str) -> None:
+    """The delay against the load, for the manual."""
+    from matplotlib.figure import Figure
+
+    with bed.workers():
+        found = np.array([np.percentile(delays(bed, OURS, rate), [50, 99]) for rate in _LOADS])
+    print(dict(zip(_LOADS, found.round(1).tolist(), strict=True)))
+    figure = Figure((6, 3.2), layout="constrained")
+    axes = figure.subplots(subplot_kw={"xlabel": "events a second", "ylabel": "ms from publish to readable list"})
+    axes.loglog(_LOADS, found, "o-", label=["median", "99th percentile"])
+    axes.set_xticks(_LOADS, [f"{rate:,}" for rate in _LOADS])
+    axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
+    axes.grid(alpha=0.3, which="both", axis="y")
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
 def run() -> list[Row]:
     sys.setswitchinterval(0.0002)  # The sender and the listener share this process.
     with testbed() as bed:
+        if plot := os.environ.get("BENCH_PLOT"):
+            plot_delays(bed, plot)
         return delay_rows(bed) + throughput_rows(bed)
 
 

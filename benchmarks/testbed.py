@@ -18,20 +18,32 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peer_pipeline
 from recsys_stream.broker.kafka import ensure_topics
+from recsys_stream.cli.options import Shared
+from recsys_stream.cli.parts import join
 from recsys_stream.datasets import power_law_events
 from recsys_stream.local.kafka import running_kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
-from recsys_stream.local.stack import environment
+from recsys_stream.local.stack import Plan, Stack, environment, running_stack
 from recsys_stream.refresh.jobs import import_events
 from recsys_stream.refresh.state import prepare
 from recsys_stream.schema.table import EventTable
-from recsys_stream.settings import KafkaAccess, System
+from recsys_stream.settings import LOCAL_KAFKA, KafkaAccess, System
 from recsys_stream.store.connection import Store
 from recsys_stream.store.workers import live_workers
 
 # So many users that none appears twice in a batch, where merging their events would flatter the figures.
 EVENTS, USERS, ITEMS = 1_000_000, 24_000, 3_706
+COMMAND = (sys.executable, "-m", "recsys_stream")
+
+
+@contextmanager
+def local_stack(*, kafka: bool = False) -> Iterator[Stack]:
+    """What `up` starts, in a temporary folder and with no retrain schedule."""
+    with tempfile.TemporaryDirectory() as folder:
+        system = System(Path(folder), "", kafka=KafkaAccess(LOCAL_KAFKA) if kafka else None)
+        with running_stack(Plan(system), lambda system: join(system, Shared({}))) as stack:
+            yield stack
 
 
 def until(check: Callable[[], object], pause: float = 0.01, patience: float = 600) -> None:
@@ -52,8 +64,8 @@ class Testbed:
     _rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def command(self, *arguments: str, niceness: int = 0) -> Child:
-        command = [sys.executable, "-m", "recsys_stream", *arguments]
-        return Child(command, environment(self.system), self.system.data_dir / "parts.log", niceness=niceness)
+        log = self.system.data_dir / "parts.log"
+        return Child([*COMMAND, *arguments], environment(self.system), log, niceness=niceness)
 
     def peer(self, mode: str) -> Child:
         places = self.system.kafka.servers, self.system.redis, self.system.data_dir / "peer.npz"
