@@ -1,8 +1,6 @@
 """Compiling the kernels, or loading them from disk, before the first live event needs them."""
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from recsys_stream.datasets.synthetic import power_law_events
 from recsys_stream.model.features import of_texts
@@ -16,18 +14,17 @@ from recsys_stream.store.lists import ListWriter
 
 
 def warm_up() -> None:
-    """Train on a few synthetic events and serve them. Processes take turns, so that only the first compiles."""
-    with FileLock(user_cache_path("recsys-stream", ensure_exists=True) / "compile.lock"):
-        events, params = power_law_events(600, 40, 60, seed=0), Params()
-        histories, items = histories_of(events.take(slice(500)))
-        model = train(histories.interactions(len(items)), items, params)
-        items.extend([*items.missing(events.item_ids)])
-        of_texts(["a title"], "title")
-        statistics = Statistics.empty()
-        _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
-        statistics.revert(statistics.apply(changes, len(items)))
-        statistics.apply(changes, len(items))
-        ranker, first = Ranker(model, statistics, items), np.zeros(1, np.int32)
-        for users in (data, data.between(0, 1)):
-            ListWriter().render(ranker.top(users, 10), items, None, "", "")
-        ranker.predict(data, first, first, None, None)
+    """Train on a few synthetic events and serve them."""
+    events, params = power_law_events(600, 40, 60, seed=0), Params()
+    histories, items = histories_of(events.take(slice(500)))
+    model = train(histories.interactions(len(items)), items, params)
+    items.extend(items.missing(events.item_ids))
+    of_texts(["a title"], "title")
+    statistics = Statistics.empty()
+    _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
+    statistics.revert(statistics.apply(changes, len(items)))
+    statistics.apply(changes, len(items))
+    ranker, first = Ranker(model, statistics, items), np.zeros(1, np.int32)
+    for users in (data, data.between(0, 1)):
+        ListWriter().render(ranker.top(users, 10), items, None, "", "")
+    ranker.predict(data, first, first, None, None)
