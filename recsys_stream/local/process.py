@@ -18,7 +18,7 @@ _GUARD_SCRIPT = 'read _; kill -s KILL -- "-$1"'
 
 @dataclass(eq=False)
 class Child:
-    """A command in a session of its own, so that Ctrl-C reaches only the parent, which stops its children in order.
+    """A command in its own process group, so that Ctrl-C reaches only the parent, which stops its children in order.
 
     `env` adds to the parent's environment. Output is appended to `log`, or shares the parent's if there is none.
     `grace` is the seconds between SIGTERM and SIGKILL. As a context manager it starts and stops the command.
@@ -55,7 +55,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
+            process_group=0,
         )
 
     def alive(self) -> bool:
@@ -107,7 +107,8 @@ class Child:
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
-                    start_new_session=True,
+                    # Not a session: Linux shares the processor equally among sessions, whatever their niceness.
+                    process_group=0,
                 )
         except OSError as error:
             raise ServiceError(f"cannot start {self.command[0]}: {error}") from error

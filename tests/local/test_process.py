@@ -59,7 +59,7 @@ def test_restart_gives_a_new_process():
 
 def test_child_is_out_of_reach_of_the_terminal():
     with Child(["sleep", "60"]) as child:
-        assert os.getsid(child.pid) == child.pid
+        assert (os.getpgid(child.pid), os.getsid(child.pid)) == (child.pid, os.getsid(0))
 
 
 def test_niceness_lowers_the_priority(capfd):
