@@ -32,7 +32,7 @@ def hash_words(text: NDArray[np.uint32], starts: Longs, classes: Bytes, seed: in
                 if at - first == stem and stem > 1:
                     hashes[count] = word ^ 1
                     count += 1
-                word = (word ^ np.int64(text[at])) * _FNV_PRIME & _BITS
+                word = (word ^ text[at]) * _FNV_PRIME & _BITS
             if kind != GAP:
                 hashes[count] = word
                 count += 1

@@ -59,7 +59,7 @@ def with_user_map(model: Model, data: Interactions) -> Model:
     taste = model.taste.fold_in(data, model.weighting.weigh(data))
     lengths = np.linalg.norm(taste, axis=1, keepdims=True)
     counts = np.diff(data.starts) * (lengths[:, 0] > 0), np.bincount(data.users(), data.has(Kind.RATING))
-    heads = taste / np.where(lengths > 0, lengths, 1), model.rating.fold_in(data)
+    heads = np.divide(taste, lengths, out=taste, where=lengths > 0), model.rating.fold_in(data)
     targets = _side_by_side(*heads, *(count / (count + _HALF_TRUST) for count in counts))
     return replace(model, user_map=FeatureMap.fit([of_attributes(data.attributes.values())], *targets))
 

@@ -93,30 +93,34 @@ class Placement:
         return shares
 
     def _describe(self, items: Ints) -> Ints:
-        """Give the rating head these items' priors. Returns those of them that the taste head does not know."""
-        model, size, rank = self._model, int(items.max()) + 1, len(self._model.usual_taste)
-        unrated = items[with_room(model.rating.counts, size)[items] == 0] if model.rating.trained else items[:0]
+        """Take the priors of those items that have events but no rating. Returns those that have neither."""
+        model = self._model
+        known = with_room(model.known, int(items.max()) + 1)[items]
+        unrated = items[known][model.rating.counts[items[known]] == 0] if model.rating.trained else items[:0]
         for first in range(0, len(unrated), _BLOCK):
-            block = unrated[first : first + _BLOCK]
-            self._extend_rating(size)
-            priors, placed = self._priors(block)
-            self.rating.item_factors[block] = priors[:, rank:-1]
-            self.rating.item_biases[block] = np.where(placed, priors[:, -1], self.rating.unrated_bias)
-        return items[~with_room(model.known, size)[items]]
+            self._take_priors(unrated[first : first + _BLOCK])
+        return items[~known]
+
+    def _take_priors(self, items: Ints) -> tuple[Floats, Mask]:
+        """Set these items' rating factors and biases. Returns their taste factors, and which items have any."""
+        assert self._map is not None
+        deviations, placed = self._map.deviations(self.descriptions.features(items))
+        priors, rank = deviations + placed[:, None] * self._map.usual, len(self._model.usual_taste)
+        if self.rating.trained:
+            self._extend_rating(int(items.max()) + 1)
+            self.rating.item_factors[items] = priors[:, rank:-1]
+            self.rating.item_biases[items] = np.where(placed, priors[:, -1], self.rating.unrated_bias)
+        return np.asarray(priors[:, :rank], np.float32), placed
 
     def _extend_rating(self, size: int) -> None:
         """The model's own arrays are never written to."""
         head = self.rating
         if head is self._model.rating or len(head.counts) < size:
             size = max(size, len(head.counts) + 1)
-            names = "item_factors", "item_biases", "counts", "sums"
-            self.rating = replace(head, **{name: with_room(getattr(head, name), size) for name in names})  # type: ignore[arg-type]
-            self.rating.item_biases[len(head.counts) :] = head.unrated_bias
-
-    def _priors(self, items: Ints) -> tuple[Floats, Mask]:
-        assert self._map is not None
-        deviations, placed = self._map.deviations(self.descriptions.features(items))
-        return deviations + placed[:, None] * self._map.usual, placed
+            factors, biases = with_room(head.item_factors, size), with_room(head.item_biases, size)
+            counts, sums = with_room(head.counts, size), with_room(head.sums, size)
+            biases[len(head.counts) :] = head.unrated_bias
+            self.rating = replace(head, item_factors=factors, item_biases=biases, counts=counts, sums=sums)
 
     def _solve(self, trends: Trends, items: Ints) -> Floats:
         """The mirror ridge solve, plus a prior from the catalogue that fades as users come.
@@ -131,11 +135,11 @@ class Placement:
         solved = self._taste.place_items(item_starts, vectors, ones[: users.n_users])
         if self._map is None or not self.descriptions.revision:
             return solved
-        priors, placed = self._priors(items)
+        priors, placed = self._take_priors(items)
         self.listable = with_room(self.listable, int(items.max()) + 1)
         self.listable[items] = placed
         telling = np.diff(np.concatenate([[0], np.cumsum(vectors.any(axis=1))])[item_starts])
-        return np.asarray(solved + (WORTH / (WORTH + telling))[:, None] * priors[:, : solved.shape[1]], np.float32)
+        return np.asarray(solved + (WORTH / (WORTH + telling))[:, None] * priors, np.float32)
 
     def _store(self, items: Ints, placed: Floats) -> None:
         rows = self.factors.placed_rows

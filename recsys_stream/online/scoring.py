@@ -160,7 +160,7 @@ class Scorer:
         """The users of whom a single head can say nothing. They get the trending list."""
         if self.rank_by == "taste":
             return np.asarray(~users.taste.any(axis=1))
-        rowless = np.diff(users.data.starts) == 0
+        rowless: Mask = np.diff(users.data.starts) == 0
         return rowless & ~users.leanings.rating.any(axis=1) if users.leanings and self.rank_by == "rating" else rowless
 
     def _head_scores(self, users: Folded) -> Floats:

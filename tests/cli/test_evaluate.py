@@ -7,8 +7,9 @@ import typer
 from typer.testing import CliRunner
 
 from recsys_stream.cli.evaluate import evaluate, tune
-from recsys_stream.datasets import power_law_events
+from recsys_stream.datasets import power_law_events, read_items
 from recsys_stream.errors import InputError
+from recsys_stream.evaluation.plan import Plan
 from recsys_stream.params.methods import METHODS
 from recsys_stream.settings import read_params
 
@@ -39,6 +40,14 @@ def test_the_model_is_shown_beside_the_baselines(file):
     assert scores["model"]["rmse"]["value"] < scores["global mean"]["rmse"]["value"] == pytest.approx(expected)
     assert list(result["lists"]["scores"]) == ["model", "trending", "most popular"]
     assert [age["seconds"] for age in result["lists"]["list_ages"]] == [300, 30 * 86_400]
+
+
+def test_a_catalogue_reaches_the_model(file, tmp_path):
+    rows = [f"{item},{'ab'[n % 2]}" for n, item in enumerate([*EVENTS.item_ids, "unrated"])]
+    (tmp_path / "items.csv").write_text("\n".join(["item,category", *rows]))
+    assert f"The catalogue has {len(rows)} items" in run("evaluate", file, "--items", tmp_path / "items.csv")
+    recommender = Plan(catalogue=read_items(tmp_path / "items.csv")).recommender().fit(EVENTS)
+    assert recommender.similar_items("unrated")
 
 
 def test_compare_shows_every_method(file):
