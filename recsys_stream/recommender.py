@@ -51,6 +51,7 @@ class Recommender:
         self.params = params
         self.scale = self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
         self._entries: dict[str, Item] = {}
+        self._latest: tuple[list[str], Interactions] | None
         self._start(Model.untrained(params), Statistics.empty(), ItemIndex())
 
     @classmethod
@@ -81,8 +82,9 @@ class Recommender:
         """Apply new events, given as for `fit`. If one is bad, none is applied."""
         table = _table(events, _DEFAULT_OPTIONS, self.scale)
         self._items.extend(self._items.missing(item_ids_of(table)))
-        histories, _, changes = step(self._histories_of(table.user_ids), table, self._items, self.params)
+        histories, data, changes = step(self._histories_of(table.user_ids), table, self._items, self.params)
         self._ranker.statistics.apply(changes, len(self._items))
+        self._latest = list(table.user_ids), data
         self._keep(table.user_ids, histories)
 
     def update_items(self, updates: Any) -> None:
@@ -109,7 +111,8 @@ class Recommender:
         self, user: str | int, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[Recommendation]:
         """Unseen items, best first, from any of the categories given. An unknown user gets the trending list."""
-        return self.recommend_many([user], k, offset=offset, category=category, exclude=exclude)[0]
+        data = self._interactions_of([id_from(user, "user")])
+        return self._questions.lists(data, _wanted(k, offset, category, exclude))[0]
 
     def recommend_many(
         self, users: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
@@ -182,6 +185,7 @@ class Recommender:
         self._histories: dict[str, bytes] = {}
         self._erased: dict[str, int] = {}
         self._moved: set[str] = set()
+        self._latest = None
         self._describe(list(self._entries.values()))
 
     def _serve(self, model: Model, statistics: Statistics) -> None:
@@ -201,9 +205,12 @@ class Recommender:
 
     def _keep(self, users: Sequence[str], histories: Histories) -> None:
         self._histories.update(zip(users, histories.pack(), strict=True))
-        self._erased.update((u, t) for u, t in zip(users, histories.erased.tolist(), strict=True) if t != NEVER_ERASED)
         self._moved.update(users)
-        self._profiled.update(users[user] for user in histories.profiles)
+        for user, erased in enumerate(histories.erased.tolist()):
+            if erased != NEVER_ERASED:
+                self._erased[users[user]] = erased
+        for user in histories.profiles:
+            self._profiled.add(users[user])
         if has_outgrown(self._mapped_users, len(self._profiled)):
             self._mapped_users, data = len(self._profiled), self._interactions_of(sorted(self._profiled))
             self._serve(with_user_map(self.model, data), self._ranker.statistics)
@@ -213,10 +220,15 @@ class Recommender:
         return Histories.unpack(packed, [self._erased.get(user, NEVER_ERASED) for user in users])
 
     def _interactions_of(self, users: Sequence[str]) -> Interactions:
+        # A list is often wanted for just the users of the latest update, whose rows that step has worked out.
+        if self._latest is not None and self._latest[0] == users:
+            return self._latest[1]
         return self._histories_of(users).interactions(len(self._items))
 
 
 def _table(source: Any, options: FileOptions, scale: Scale | None) -> EventTable:
+    if isinstance(source, list):
+        return EventTable.of(events_from(source, scale))
     if isinstance(source, EventTable):
         ratings = source.ratings[source.kinds == Kind.RATING]
         for extreme in (ratings.min(), ratings.max()) if len(ratings) else ():

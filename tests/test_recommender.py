@@ -73,3 +73,13 @@ def test_one_bad_event_is_named_and_none_is_applied(fitted, bad):
 def test_an_erased_user_is_a_stranger_again(fitted):
     fitted.update([{"type": "erase", "user": USER}, FRAME.iloc[0].to_dict()])
     assert fitted.recommend(USER) == fitted.recommend("stranger")
+
+
+def test_a_list_right_after_an_update_equals_one_from_the_stored_history():
+    rec = Recommender().fit([{"user": user, "item": item} for user in "uvw" for item in ("a", "b", user)])
+    rec.update([{"user": "u", "item": "v"}, {"user": "u", "item": "a", "type": "retract"}])
+    at_once = rec.recommend("u")
+    assert {entry.item for entry in at_once} == {"a", "w"}
+    assert rec.recommend_many(["u", "w"])[0] == at_once
+    rec.fit([{"user": "u", "item": "a"}, {"user": "w", "item": "b"}])
+    assert [entry.item for entry in rec.recommend("u")] == ["b"]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from recsys_stream.kernels.changes import COMPANY
-from recsys_stream.kernels.jit import kernel
-from recsys_stream.kernels.signals import Factors
-from recsys_stream.kernels.trends import FIRST_ENTRY, STEP_BITS, USERS, Trends
+from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.signals import Live
+from recsys_stream.kernels.trends import FIRST_ENTRY, STAMP, STEP_BITS, USERS, Trends
 from recsys_stream.schema.arrays import Ints, Longs
 
 # The company that the usual taste is worth.
@@ -13,13 +13,13 @@ _SHRINKAGE = 3 * COMPANY
 
 
 @kernel
-def average_audiences(trends: Trends, factors: Factors, items: Longs) -> Ints:
-    """Set each item's audience: how its company's mean unit vector differs from the usual one, shrunk.
+def average_audiences(live: Live, version: int) -> Ints:
+    """For each item touched since `version`, set how its company's mean unit vector differs from the usual, shrunk.
 
     Returns those of the items that need placing, as the model does not know them.
     """
-    known, taste, inverse_lengths, usual, placed_rows, _, audiences = factors
-    unknown, n_unknown = np.empty(len(items), np.int32), 0
+    trends, (known, taste, inverse_lengths, usual, placed_rows, _, audiences) = live.tables
+    items, n_unknown = _touched_since(trends.tallies[STAMP], version), 0
     for item in items:
         ring, audience, count = trends.rings[item], audiences[item], 0
         audience[:] = 0
@@ -32,9 +32,21 @@ def average_audiences(trends: Trends, factors: Factors, items: Longs) -> Ints:
         for k in range(len(audience)):
             audience[k] = (audience[k] - count * usual[k]) / (count + _SHRINKAGE)
         if (count or placed_rows[item]) and not (item < len(known) and known[item]):
-            unknown[n_unknown] = item
+            items[n_unknown] = item
             n_unknown += 1
-    return unknown[:n_unknown]
+    return items[:n_unknown]
+
+
+@inline
+def _touched_since(stamps: Longs, version: int) -> Ints:
+    count = 0
+    for item in range(len(stamps)):
+        count += stamps[item] > version
+    items, found, item = np.empty(count, np.int32), 0, 0
+    while found < count:
+        items[found] = item
+        found, item = found + (stamps[item] > version), item + 1
+    return items
 
 
 @kernel

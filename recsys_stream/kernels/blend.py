@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.jit import borrowing, kernel
 from recsys_stream.kernels.profiles import dot
 from recsys_stream.kernels.topk import top_k
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
@@ -31,7 +31,7 @@ def blend_scores(
     return scores
 
 
-@inline
+@borrowing
 def _add_rows(weights: Floats, rows: Floats, total: Floats) -> None:
     """total += weights · rows, four rows at a time, so that `total` is loaded and stored less often."""
     whole = len(weights) // 4 * 4

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.kernels import signals as s
+from recsys_stream.kernels.ahead import fetch_row, fetch_run
 from recsys_stream.kernels.changes import COMPANY, NEAR, NEAR_STEPS
+from recsys_stream.kernels.held import Held
 from recsys_stream.kernels.jit import borrowing, inline, kernel
-from recsys_stream.kernels.profiles import DISLIKED, FOLDED, LASTING, LATEST, MEMORY, RECENT, Profiles, dot
-from recsys_stream.kernels.signals import Factors, Ratings, item_signals
+from recsys_stream.kernels.profiles import DISLIKED, FOLDED, LASTING, LATEST, MEMORY, RECENT, dot
+from recsys_stream.kernels.signals import Factors, Live, Ratings, item_signals
 from recsys_stream.kernels.topk import select_k
 from recsys_stream.kernels.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
@@ -23,6 +25,11 @@ _LEAST_SHARE, _FEW_NEIGHBOURS = 0.01, 32
 
 # Room for the neighbours of a user's rows that have no column.
 _MOST_ADDED = 12_000
+
+# A candidate's factors are asked for this many candidates before they are read.
+_AHEAD = 8
+
+FollowTable = tuple[Longs, Ints, Floats]
 
 
 class Columns(NamedTuple):
@@ -39,10 +46,11 @@ class Columns(NamedTuple):
 
 @kernel
 def pick_candidates(
-    tables: tuple[Trends, Factors, Ratings, tuple[Longs, Ints, Floats]],
-    first_stage: tuple[Floats, Columns, Floats, Ints],
+    live: Live,
+    trained: Held[tuple[Ratings, FollowTable, Floats]],
+    layout: tuple[tuple[Ints, Ints, Floats, Ints], Floats, Ints],
     rows: tuple[Longs, Ints, Mask],
-    profiles: Profiles,
+    profiles: tuple[Floats, Floats, Floats, Floats],
     rating_vectors: Floats,
     scores: Floats,
     candidates: Ints,
@@ -50,11 +58,13 @@ def pick_candidates(
 ) -> tuple[Ints, Floats]:
     """Pick candidates from `scores`, the columns' products with the users' queries, and describe them.
 
-    `first_stage` is (weights, columns, every item's trending score and order), and `rows` are (starts, items, seen).
-    Where every item has a column, `scores` become first-stage scores, and unless `select` is set `candidates` are
-    given. Returns how many each user has, and signals[user, signal, candidate].
+    `trained` ends in the first stage's weights. `layout` is (`Columns`, every item's trending score and order), `rows`
+    are (starts, items, seen), and `profiles` are the first four of `Profiles`. Where every item has a column, `scores`
+    become first-stage scores, and unless `select` is set `candidates` are given. Returns how many each user has, and
+    signals[user, signal, candidate].
     """
-    (trends, factors, ratings, follows), (weights, columns, trending, order) = tables, first_stage
+    (trends, factors), (ratings, follows, weights) = live.tables, trained.tables
+    columns, (_, trending, order), (queries, directions, scales, shares) = Columns(*layout[0]), layout, profiles
     (starts, items, seen), (n_users, width) = rows, candidates.shape
     counts, signals = np.empty(n_users, np.int32), np.empty((n_users, _N_SIGNALS, width), np.float32)
     narrow, fixed = len(columns.column_of) > 0, scores.shape[1]
@@ -63,10 +73,12 @@ def pick_candidates(
     for user in range(n_users):
         first, end, chosen = starts[user], starts[user + 1], candidates[user]
         remembered = items[max(first, end - MEMORY) : end]
-        used = _gather_follows(trends, follows, remembered, profiles.shares[user], near, own, fixed)
+        _fetch_follows(trends, follows, remembered, shares[user])
+        used = _gather_follows(trends, follows, remembered, shares[user], near, own, fixed)
         row, held, hides = scores[user], items[first:end], seen[first:end]
         if narrow:
-            row = _widen(row, wide[:used], own, profiles.queries[user], factors, trending, order)
+            row = wide[:used]
+            _widen(scores[user], row, own, queries[user], factors, trending, order)
             held, hides = columns_of(held, hides, own.column_of)
         _add_to_taste(own.trending, weights, near, row)
         counts[user] = _select(row, held, hides, own.order, chosen) if select else width
@@ -74,7 +86,7 @@ def pick_candidates(
         if narrow:
             _back_to_items(own, fixed, used, chosen)
         item_signals(trends, factors.known, ratings, chosen, signals[user])
-        _taste_signals(factors, profiles.directions[user], profiles.scales[user], chosen, signals[user])
+        _taste_signals(factors, directions[user], scales[user], chosen, signals[user])
         _personal_ratings(ratings, rating_vectors[user], chosen, signals[user])
     return counts, signals
 
@@ -98,21 +110,17 @@ def _with_room(columns: Columns) -> Columns:
     return Columns(items, columns.column_of.copy(), trending, order)
 
 
-@inline
+@borrowing
 def _widen(
     scores: Floats, wide: Floats, columns: Columns, query: Floats, factors: Factors, trending: Floats, order: Ints
-) -> Floats:
-    """`scores`, followed by those of the columns that were added for this user."""
+) -> None:
+    """Fill `wide` with `scores`, followed by those of the columns that were added for this user."""
     for n in range(len(scores)):
         wide[n] = scores[n]
     for n in range(len(scores), len(wide)):
         item = np.uint32(columns.items[n])
-        wide[n], columns.trending[n], columns.order[n] = (
-            dot(query, _factors_of(factors, item)),
-            trending[item],
-            order[item],
-        )
-    return wide
+        own = factors.taste[item] if _is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
+        wide[n], columns.trending[n], columns.order[n] = dot(query, own), trending[item], order[item]
 
 
 @borrowing
@@ -138,9 +146,22 @@ def _column(columns: Columns, item: np.uint32, used: int, near: Floats) -> tuple
 
 
 @borrowing
+def _fetch_follows(trends: Trends, follows: FollowTable, items: Ints, shares: Floats) -> None:
+    """Ask for the start of all that `_gather_follows` will read."""
+    starts, neighbours, strengths = follows
+    for row in range(len(items)):
+        item = np.int64(items[row])
+        if item + 1 < len(starts):
+            fetch_run(neighbours, starts[item], np.int64(_FEW_NEIGHBOURS))
+            fetch_run(strengths, starts[item], np.int64(_FEW_NEIGHBOURS))
+        if shares[LATEST, row] > _LEAST_SHARE:
+            fetch_row(trends.rings, item)
+
+
+@borrowing
 def _gather_follows(
     trends: Trends,
-    follows: tuple[Longs, Ints, Floats],
+    follows: FollowTable,
     items: Ints,
     shares: Floats,
     near: Floats,
@@ -207,10 +228,9 @@ def _select(scores: Floats, items: Ints, seen: Mask, order: Ints, chosen: Ints) 
     return len(best)
 
 
-@inline
-def _factors_of(factors: Factors, item: np.uint32) -> Floats:
-    known, taste, _, _, placed_rows, placed, _ = factors
-    return taste[item] if item < min(len(known), len(taste)) and known[item] else placed[placed_rows[item]]  # type: ignore[no-any-return]
+@borrowing
+def _is_trained(factors: Factors, item: np.uint32) -> bool:
+    return bool(item < min(len(factors.known), len(factors.taste)) and factors.known[item])
 
 
 @borrowing
@@ -222,13 +242,15 @@ def _follow_signals(near: Floats, columns: Ints, signals: Floats) -> None:
         signals[s.AVERSION, n] = np.sqrt(max(-near[1, column], np.float32(0)))
 
 
-@inline
+@borrowing
 def _taste_signals(factors: Factors, directions: Floats, scales: Floats, items: Ints, signals: Floats) -> None:
     """Call after `_follow_signals`, whose part of the aversion this weighs and adds to."""
     gain, mean, disliked, audiences = scales[0], scales[1], scales[2], factors.audiences
     for n in range(len(items)):
-        item = np.uint32(items[n])
-        own = _factors_of(factors, item)
+        item, soon = np.uint32(items[n]), np.int64(items[min(n + _AHEAD, len(items) - 1)])
+        fetch_row(factors.taste, soon)
+        fetch_row(audiences, soon)
+        own = factors.taste[item] if _is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
         square = latest = lasting = folded = against = latest_audience = lasting_audience = np.float32(0)
         for k in range(len(own)):
             square += own[k] * own[k]
@@ -253,6 +275,7 @@ def _personal_ratings(ratings: Ratings, vector: Floats, items: Ints, signals: Fl
     factors = ratings.factors
     for n in range(len(items)):
         item, personal = np.uint32(items[n]), np.float32(0)
+        fetch_row(factors, np.int64(items[min(n + 2 * _AHEAD, len(items) - 1)]))
         for k in range(factors.shape[1] if item < len(factors) and ratings.unit else 0):
             personal += factors[item, k] * vector[k]
         signals[s.PERSONAL, n] = personal * ratings.unit

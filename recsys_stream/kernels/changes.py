@@ -30,8 +30,8 @@ CHANGE = np.dtype(
 Columns = tuple[Longs, Ints, Bytes, Floats, Longs]
 
 
-@kernel
-def differing_rows(before: Columns, after: Columns) -> Longs:
+@inline
+def _differing_rows(before: Columns, after: Columns) -> Longs:
     """(user, row before, row after) for each row that says something else now. -1 is a row that is not there."""
     old_starts, old_items, old_kinds, old_ratings, _ = before
     starts, items, kinds, ratings, _ = after
@@ -61,8 +61,9 @@ def differing_rows(before: Columns, after: Columns) -> Longs:
 
 
 @kernel
-def describe_changes(found: Longs, before: Columns, after: Columns, by_kinds: Floats, changes: Records) -> None:
-    depths = depths_of(after[0], after[4])
+def find_changes(before: Columns, after: Columns, by_kinds: Floats) -> Records:
+    found, depths = _differing_rows(before, after), depths_of(after[0], after[4])
+    changes = np.zeros(len(found), CHANGE)
     for n in range(len(found)):
         change, user, old, new = changes[n], found[n, 0], found[n, 1], found[n, 2]
         change["count"] = (new >= 0) - (old >= 0)
@@ -74,6 +75,7 @@ def describe_changes(found: Longs, before: Columns, after: Columns, by_kinds: Fl
                 change["rating"][side] = rating_in(kinds[row], ratings[row])
         change["depth"] = depths[new] if new >= 0 else 0
         _note_company(change, after, by_kinds, after[0][user], new)
+    return changes
 
 
 @inline

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.jit import borrowing, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
 from recsys_stream.schema.event import Kind
 
-_RATING, _RETRACT = int(Kind.RATING), int(Kind.RETRACT)
+_RATING, _RETRACT, _ERASE = int(Kind.RATING), int(Kind.RETRACT), int(Kind.ERASE)
 _VERDICTS = 1 << Kind.LIKE | 1 << Kind.DISLIKE
 
+# Users, items, kinds, ratings and times.
+Events = tuple[Ints, Ints, Bytes, Floats, Longs]
 
-@inline
+
+@borrowing
 def _in_order(a: np.void, b: np.void, order: Ints) -> bool:
     """By (time, item id, type). Of two ratings at one time the higher comes last, and so wins."""
     if a["time"] != b["time"]:
@@ -22,7 +25,7 @@ def _in_order(a: np.void, b: np.void, order: Ints) -> bool:
     return bool(a["rating"] <= b["rating"])
 
 
-@inline
+@borrowing
 def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -> None:
     """A merge sort that leaves ordered runs alone, so that appending to a history costs one pass."""
     width = 1
@@ -45,10 +48,12 @@ def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -
         width *= 2
 
 
-@inline
+@borrowing
 def _keep_newest(entries: Records, first: int, end: int, floor: int, limit: int, seen: Bytes) -> int:
     """Move the newest entry of each item and type to the end of the range, and return where they start."""
     kept = end
+    for n in range(first, end):
+        seen[entries[n]["item"]] = 0
     for n in range(end - 1, first - 1, -1):
         if end - kept == limit or entries[n]["time"] <= floor:
             break
@@ -57,24 +62,23 @@ def _keep_newest(entries: Records, first: int, end: int, floor: int, limit: int,
             seen[item] |= bit
             kept -= 1
             entries[kept] = entries[n]
-    for n in range(kept, end):
-        seen[entries[n]["item"]] = 0
     return kept
 
 
 @kernel
 def merge_entries(
-    starts: Longs, old: Records, users: Ints, new: Records, floors: Longs, order: Ints, limit: int, seen: Bytes
-) -> tuple[Longs, Records]:
-    """Add `new[n]` to the history of `users[n]`, dropping whatever is at or before a user's floor.
-
-    `seen` is scratch space of one zero for each item.
-    """
-    n_users = len(starts) - 1
-    ends = np.zeros(n_users, np.int64)
-    for user in users:
-        ends[user] += 1
-    entries, firsts, longest = np.empty(len(old) + len(new), old.dtype), np.zeros(n_users + 1, np.int64), 0
+    starts: Longs, old: Records, erased: Longs, events: Events, numbers: Ints, order: Ints, limit: int
+) -> tuple[Longs, Records, Longs]:
+    """The starts, entries and times of erasure after the events, whose item n has the number `numbers[n]`."""
+    (users, items, kinds, ratings, times), n_users = events, len(starts) - 1
+    ends, floors, seen = np.zeros(n_users, np.int64), np.empty(n_users, np.int64), np.empty(len(order), np.uint8)
+    for user in range(n_users):
+        floors[user] = erased[user]
+    for n in range(len(users)):
+        ends[users[n]] += kinds[n] < _ERASE
+        if kinds[n] == _ERASE:
+            floors[users[n]] = max(floors[users[n]], times[n])
+    entries, firsts, longest = np.empty(len(old) + len(users), old.dtype), np.zeros(n_users + 1, np.int64), 0
     for user in range(n_users):
         held = starts[user + 1] - starts[user]
         for n in range(held):
@@ -82,9 +86,11 @@ def merge_entries(
         longest = max(longest, held + ends[user])
         firsts[user + 1] = firsts[user] + held + ends[user]
         ends[user] = firsts[user] + held
-    for n in range(len(new)):
-        entries[ends[users[n]]] = new[n]
-        ends[users[n]] += 1
+    for n in range(len(users)):
+        if kinds[n] < _ERASE:
+            new = entries[ends[users[n]]]
+            new["time"], new["item"], new["rating"], new["kind"] = times[n], numbers[items[n]], ratings[n], kinds[n]
+            ends[users[n]] += 1
 
     spare, merged, out = np.empty(longest, old.dtype), np.zeros(n_users + 1, np.int64), 0
     for user in range(n_users):
@@ -93,19 +99,22 @@ def merge_entries(
             entries[out] = entries[n]
             out += 1
         merged[user + 1] = out
-    return merged, entries[:out]
+    return merged, entries[:out], floors
 
 
 @kernel
-def standing(starts: Longs, entries: Records, row_of: Ints) -> tuple[Longs, Ints, Bytes, Floats, Longs]:
-    """The columns of `Interactions`. `row_of` is scratch space of one zero for each item."""
-    size = len(entries)
+def standing(starts: Longs, entries: Records, n_items: int) -> tuple[Longs, Ints, Bytes, Floats, Longs]:
+    """The columns of `Interactions`."""
+    # Only the entries' own items are ever cleared, so that the cost does not grow with the catalogue.
+    size, row_of = len(entries), np.empty(n_items, np.int32)
     items, kinds = np.empty(size, np.int32), np.zeros(size, np.uint8)
     ratings, times = np.zeros(size, np.float32), np.empty(size, np.int64)
     firsts, free = np.empty(len(starts), np.int64), size
     firsts[-1] = size
     # Newest first, so that a tombstone is met before what it masks. row_of holds a row plus one, or -1 once masked.
     for user in range(len(starts) - 2, -1, -1):
+        for n in range(starts[user], starts[user + 1]):
+            row_of[entries[n]["item"]] = 0
         for n in range(starts[user + 1] - 1, starts[user] - 1, -1):
             item, kind = entries[n]["item"], entries[n]["kind"]
             if kind == _RETRACT or row_of[item] < 0:
@@ -120,8 +129,6 @@ def standing(starts: Longs, entries: Records, row_of: Ints) -> tuple[Longs, Ints
                 kinds[row] |= bit
             if kind == _RATING:
                 ratings[row] = entries[n]["rating"]
-        for n in range(starts[user], starts[user + 1]):
-            row_of[entries[n]["item"]] = 0
         firsts[user] = free
     for user in range(len(firsts)):
         firsts[user] -= free

@@ -51,13 +51,12 @@ def solve(rows: Rows, fixed: Fixed, penalty: Floats, vectors: Floats, variances:
     The cost is Σ w (y - f·x)² + Σ doubts·x'² + (x - m)ᵀ penalty (x - m). In x', the last factor has `slope` added.
     Only the first `len(penalty)` numbers of a vector take part. `variances` gets one over the diagonal of the system.
     """
-    padded, costs = np.zeros((len(penalty), vectors.shape[1]), np.float32), np.empty(len(vectors), np.float32)
-    padded[:, : len(penalty)] = penalty
+    penalty, costs = np.ascontiguousarray(penalty, np.float32), np.empty(len(vectors), np.float32)
 
     def work(first: int, end: int) -> None:
         spread = vectors[:0] if variances is None else variances[first:end]
         starts, out = rows.starts[first : end + 1], (vectors[first:end], spread, costs[first:end])
-        _solve(starts, rows.columns, rows.weights, *fixed, padded, *out, width_of(vectors))
+        _solve(starts, rows.columns, rows.weights, *fixed, penalty, *out, width_of(vectors))
 
     if len(vectors) < _FEW_ROWS:
         work(0, len(vectors))
@@ -76,13 +75,17 @@ def _solve(
     offsets: Floats,
     weights: Floats,
     slope: float,
-    penalty: Floats,
+    square_penalty: Floats,
     vectors: Floats,
     variances: Floats,
     costs: Floats,
     width: Width,
 ) -> None:
-    size, step = len(penalty), LANES * len(width)
+    size, step = len(square_penalty), LANES * len(width)
+    penalty = np.zeros((size, step), np.float32)
+    for n in range(size):
+        for k in range(size):
+            penalty[n, k] = square_penalty[n, k]
     # Column `size` of the system is its right-hand side. The three rows past the last whole block of four are scratch.
     system = np.empty((size + 6, step), np.float32)
     right, diagonal = system[size + 3], system[size + 4]
@@ -154,16 +157,6 @@ def _eliminate(system: Floats, size: int, diagonal: Floats, width: Width) -> Non
         for n in range(size):
             store(system, n * step, add_scaled(load(system, n * step, width), -system[n, pivot], unit))
         store(system, pivot * step, unit)
-
-
-@kernel
-def sum_rows(starts: Longs, columns: Ints, vectors: Floats, sums: Floats, width: Width) -> None:
-    """Write the sum of each row's `vectors[columns]` to the front of its row of `sums`."""
-    for row in range(len(sums)):
-        total = zeros(width)
-        for entry in range(starts[row], starts[row + 1]):
-            total = add_scaled(total, 1, load(vectors, columns[entry] * LANES * len(width), width))
-        store(sums, row * sums.shape[1], total)
 
 
 def residuals(rows: Rows, fixed: Fixed, vectors: Floats) -> Floats:

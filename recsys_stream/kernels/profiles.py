@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.jit import borrowing, kernel
 from recsys_stream.kernels.rows import depths_of
-from recsys_stream.kernels.signals import Factors
+from recsys_stream.kernels.signals import Factors, Live
+from recsys_stream.kernels.trends import TIME
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 from recsys_stream.schema.event import SECOND
 
@@ -33,7 +34,7 @@ class Profiles(NamedTuple):
     contexts: Floats
 
 
-@inline
+@borrowing
 def dot(left: Floats, right: Floats) -> np.float32:
     total = np.float32(0)
     for k in range(len(left)):
@@ -43,14 +44,14 @@ def dot(left: Floats, right: Floats) -> np.float32:
 
 @kernel
 def build_profiles(
-    factors: Factors,
+    live: Live,
     rows: tuple[Longs, Ints, Floats, Longs],
     vectors: Floats,
     moments: tuple[Floats, Floats, float],
-    now: int,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """`moments` are the item factors' mean and covariance, and the usual deviation of a unit vector's scores."""
     (starts, items, weights, times), (mean, covariance, spread), (n_users, rank) = rows, moments, vectors.shape
+    factors, now = live.tables[1], live.tables[0].clock[TIME]
     queries, directions = np.empty((n_users, rank), np.float32), np.zeros((n_users, 4, rank), np.float32)
     scales, shares = np.empty((n_users, 3), np.float32), np.zeros((n_users, 2, MEMORY), np.float32)
     contexts, depths = np.zeros((n_users, CONTEXT), np.float32), depths_of(starts, times)
@@ -70,7 +71,7 @@ def build_profiles(
     return queries, directions, scales, shares, contexts
 
 
-@inline
+@borrowing
 def _share_out(weights: Floats, depths: Floats, times: Longs, shares: Floats) -> float:
     """Give each row its shares, of which a disliked row has only a negative RECENT one. Returns the disliked part."""
     latest, liked, disliked, faded = 1e-20, 0.0, 0.0, 1.0
@@ -86,7 +87,7 @@ def _share_out(weights: Floats, depths: Floats, times: Longs, shares: Floats) ->
     return disliked / (liked + disliked + 0.1)
 
 
-@inline
+@borrowing
 def _add_directions(factors: Factors, items: Ints, weights: Floats, latest: Floats, directions: Floats) -> None:
     taste, inverse_lengths, remembered = factors.taste, factors.inverse_lengths, max(len(items) - MEMORY, 0)
     for row in range(len(items)):
@@ -101,7 +102,7 @@ def _add_directions(factors: Factors, items: Ints, weights: Floats, latest: Floa
                     directions[LATEST, k] += scale * taste[item, k]
 
 
-@inline
+@borrowing
 def _inverse_deviation(vector: Floats, covariance: Floats) -> float:
     """Of the vector's scores over all items. It is 0 if they do not differ."""
     variance = 0.0
@@ -110,7 +111,7 @@ def _inverse_deviation(vector: Floats, covariance: Floats) -> float:
     return float(1 / np.sqrt(variance)) if variance > 1e-30 else 0.0
 
 
-@inline
+@borrowing
 def _normalise(directions: Floats) -> None:
     for n in range(len(directions)):
         inverse = np.float32(1) / np.sqrt(dot(directions[n], directions[n]) + np.float32(1e-30))
@@ -118,7 +119,7 @@ def _normalise(directions: Floats) -> None:
             directions[n, k] *= inverse
 
 
-@inline
+@borrowing
 def _describe_visit(weights: Floats, times: Longs, now: int, context: Floats) -> None:
     """A constant, the history's length, the time since its last row, and the length and pace of that session."""
     length, streak = len(times), 1

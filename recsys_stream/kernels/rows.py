@@ -3,10 +3,10 @@
 import numpy as np
 
 from recsys_stream.kernels.jit import inline, kernel
-from recsys_stream.schema.arrays import Bytes, Floats, Longs
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
 from recsys_stream.schema.event import Kind
 
-RATED = 1 << Kind.RATING
+RATED, _PURCHASED = 1 << Kind.RATING, 1 << Kind.PURCHASE
 
 # Places on the rating scale, from 0 to 1. Two stars of five are below the first, and four stars reach the second.
 _INDIFFERENT, _LIKED = 0.35, 0.75
@@ -36,6 +36,33 @@ def weigh_rows(kinds: Bytes, ratings: Floats, by_kinds: Floats, low: float, high
     for row in range(len(kinds)):
         weights[row] = weigh(by_kinds[kinds[row]], rating_in(kinds[row], ratings[row]), low, high) / unit
     return weights
+
+
+@kernel
+def mark_seen(items: Ints, kinds: Bytes, weights: Floats, repeat_purchases: bool, seen: Mask) -> int:
+    """Mark the rows that keep their item out of the user's list. Returns one more than the largest item."""
+    n_items = 0
+    for row in range(len(items)):
+        seen[row] = not (repeat_purchases and kinds[row] & _PURCHASED) or weights[row] < 0
+        n_items = max(n_items, items[row] + 1)
+    return n_items
+
+
+@kernel
+def rated_rows(
+    starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, mean: float, n_known: int
+) -> tuple[Longs, Ints, Floats]:
+    """The starts, items and ratings less `mean` of the rows that have a rating. Unknown items become `n_known`."""
+    firsts, count = np.empty(len(starts), np.int64), 0
+    columns, targets = np.empty(len(items), np.int32), np.empty(len(items), np.float32)
+    firsts[0] = 0
+    for user in range(len(starts) - 1):
+        for row in range(starts[user], starts[user + 1]):
+            columns[count] = items[row] if 0 <= items[row] < n_known else n_known
+            targets[count] = ratings[row] - np.float32(mean)
+            count += kinds[row] & RATED != 0
+        firsts[user + 1] = count
+    return firsts, columns[:count], targets[:count]
 
 
 @kernel

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.held import Held
+from recsys_stream.kernels.jit import borrowing, inline, kernel
 from recsys_stream.kernels.trends import BORN, COUNT, LEVELS, NOW, RATING_COUNT, RATING_SUM, ROWS, Trends
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 
@@ -34,6 +35,9 @@ class Factors(NamedTuple):
     audiences: Floats
 
 
+Live = Held[tuple[Trends, Factors]]
+
+
 class Ratings(NamedTuple):
     """The parts of the rating head that ranking uses. `unit` is one over the deviation of ratings."""
 
@@ -55,8 +59,9 @@ def soften(excess: float) -> np.float32:
 
 
 @kernel
-def trending_scores(trends: Trends, known: Mask, weights: Floats, n_items: int) -> Floats:
+def trending_scores(live: Live, known: Mask, weights: Floats, n_items: int) -> Floats:
     """Each item's weighted popularities, or -inf for an item that may not be listed."""
+    trends = live.tables[0]
     scores, counts = np.empty(n_items, np.float32), trends.tallies[COUNT]
     for item in range(n_items):
         scores[item] = np.float32(0) if counts[item] > 0 else np.float32(-np.inf)
@@ -70,7 +75,7 @@ def trending_scores(trends: Trends, known: Mask, weights: Floats, n_items: int) 
     return scores
 
 
-@inline
+@borrowing
 def item_signals(trends: Trends, known: Mask, ratings: Ratings, items: Ints, signals: Floats) -> None:
     """Fill the rows of `signals` up to BIAS, a column for each item."""
     totals, tallies, now = trends.totals, trends.tallies, trends.clock[NOW]

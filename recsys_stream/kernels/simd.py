@@ -155,6 +155,20 @@ def count_bits(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
+@_intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start fetching the cache line of `array.flat[place]`. A place outside the array does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address, number = _address(context, builder, array, values, Vector(1)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level of the cache, as data.
+        builder.call(fetch, [address, number(0), number(3), number(1)])
+
+    return types.void(array, types.intp), emit
+
+
 def _is_floats(array: Any) -> bool:
     return bool(array.dtype == types.float32 and array.layout == "C")
 

@@ -6,7 +6,7 @@ depends on which events happened, never on their order, batching or duplication.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.profiles import PROFILE, Profile, Profiles, later_than, merge_profiles
 from recsys_stream.schema.arrays import Longs, Mask, Records
 from recsys_stream.schema.attributes import NO_ATTRIBUTES
-from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions, picked
 from recsys_stream.schema.limits import MAX_HISTORY
 from recsys_stream.schema.table import EventTable
 
 ENTRY = np.dtype([("time", "<i8"), ("item", "<i4"), ("rating", "<f4"), ("kind", "u1")])
 NEVER_ERASED = -1
-_ERASE = int(Kind.ERASE)
 
 
 @dataclass(frozen=True)
@@ -43,16 +41,17 @@ class Histories:
 
     @classmethod
     def unpack(cls, packed: Sequence[bytes | memoryview], erased: Sequence[int] | None = None) -> "Histories":
-        starts = np.array([0, *accumulate(map(len, packed))], np.int64) // ENTRY.itemsize
+        size = ENTRY.itemsize
+        starts = np.array([0, *accumulate([len(one) // size for one in packed])], np.int64)
         floors = np.full(len(packed), NEVER_ERASED) if erased is None else np.array(erased, np.int64)
         whole = cls(starts, np.frombuffer(bytearray().join(packed), ENTRY), floors)
-        has_profiles = len(whole.entries) and PROFILE in whole.entries["kind"][starts[1:] - 1].tobytes()
+        has_profiles = PROFILE in [one[-1] for one in packed if one]
         return whole._with_profiles_apart() if has_profiles else whole
 
     def pack(self) -> list[bytes]:
         """Each user's entries and profile as bytes."""
-        whole, cuts = self.entries.tobytes(), (self.starts * ENTRY.itemsize).tolist()
-        packed = [whole[cuts[n] : cuts[n + 1]] for n in range(len(cuts) - 1)]
+        whole, size = self.entries.tobytes(), ENTRY.itemsize
+        packed = [whole[first * size : end * size] for first, end in pairwise(self.starts.tolist())]
         for user, profile in self.profiles.items():
             packed[user] += profile.pack(ENTRY.itemsize)
         return packed
@@ -69,7 +68,7 @@ class Histories:
 
     def interactions(self, n_items: int) -> Interactions:
         attributes = {user: given for user, (_, given) in self.profiles.items() if given != NO_ATTRIBUTES}
-        return Interactions(*standing(self.starts, self.entries, np.zeros(n_items, np.int32)), attributes)
+        return Interactions(*standing(self.starts, self.entries, n_items), attributes)
 
     def _with_profiles_apart(self) -> "Histories":
         kept = self.entries["kind"] != PROFILE
@@ -90,16 +89,10 @@ def item_ids_of(events: EventTable) -> list[str]:
 
 def merge(histories: Histories, events: EventTable, items: ItemIndex, limit: int = MAX_HISTORY) -> Histories:
     """The histories of `events.user_ids` after the events, whose items all have numbers."""
-    new = np.empty(len(events), ENTRY)
-    new["time"], new["rating"], new["kind"] = events.times, events.ratings, events.kinds
-    new["item"] = items.number(events.item_ids)[events.items]
-    users, erased, profiles = events.users, histories.erased, histories.profiles
-    if (itemless := events.kinds >= _ERASE).any():
-        erased, erases = erased.copy(), events.kinds == _ERASE
-        np.maximum.at(erased, users[erases], events.times[erases])
-        users, new, profiles = users[~itemless], new[~itemless], later_than(erased, merge_profiles(profiles, events))
-    seen = np.zeros(len(items), np.uint8)
-    starts, entries = merge_entries(histories.starts, histories.entries, users, new, erased, items.order, limit, seen)
+    columns = events.users, events.items, events.kinds, events.ratings, events.times
+    held = histories.starts, histories.entries, histories.erased
+    starts, entries, erased = merge_entries(*held, columns, items.number(events.item_ids), items.order, limit)
+    profiles = later_than(erased, merge_profiles(histories.profiles, events))
     return Histories(starts, entries, erased, profiles)
 
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from recsys_stream.kernels import ridge
 from recsys_stream.kernels.audiences import average_audiences, seated_users
+from recsys_stream.kernels.held import Holder
 from recsys_stream.kernels.signals import AGE, UNKNOWN, YOUTH, Factors
-from recsys_stream.kernels.trends import STAMP, Trends
+from recsys_stream.kernels.trends import Trends
 from recsys_stream.model.model import Model
 from recsys_stream.online.descriptions import Descriptions, with_room
 from recsys_stream.online.leanings import WORTH
 from recsys_stream.online.statistics import Statistics
-from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
+from recsys_stream.schema.arrays import Doubles, Floats, Ints, Mask
 from recsys_stream.schema.interactions import Interactions
 
 _BLOCK = 4096
@@ -40,19 +41,21 @@ class Placement:
         zeros = np.zeros((1, len(model.usual_taste)), np.float32)
         trained = model.known, model.taste.item_factors, model.inverse_lengths, model.usual_taste
         self.factors = Factors(*trained, np.zeros(0, np.int32), zeros, zeros[:0])
+        self._holder = Holder[tuple[Trends, Factors]]()
 
     def refresh(self, statistics: Statistics) -> None:
         trends, factors, (version, revision) = statistics.trends, self.factors, self.state
         if (room := len(trends.rings)) > len(factors.audiences):
             rows, audiences = with_room(factors.placed_rows, room), with_room(factors.audiences, room)
             self.factors = factors._replace(placed_rows=rows, audiences=audiences)
-        new = average_audiences(trends, self.factors, (trends.tallies[STAMP] > version).nonzero()[0])
+        new = average_audiences(self._holder.of((trends, self.factors)), version)
         if described := self._map is not None and revision != self.descriptions.revision:
             new = np.union1d(new, self._describe(self.descriptions.changed_since(revision)))
         for first in range(0, len(new), _BLOCK):
             self._store(new[first : first + _BLOCK], self._solve(trends, new[first : first + _BLOCK]))
         if described:
             self.promotable = self.items[self.listable[self.items]]
+        self.live = self._holder.of((trends, self.factors))
         self.state = statistics.version, self.descriptions.revision
 
     def scores(self, vectors: Floats, n_items: int) -> Floats:
@@ -78,10 +81,10 @@ class Placement:
         users = np.arange(len(scores))[:, None]
         scores[users, items] += _HEAD_START * (scores[users, items] > _LEAST_TASTE)
 
-    def temper(self, signals: Floats, items: Ints, counts: Longs) -> None:
+    def temper(self, signals: Floats, items: Ints, statistics: Statistics) -> None:
         """The blend learns novelty from items that users have begun to choose. One that nobody has counts as old."""
         if len(self.promotable):
-            users, places = np.nonzero(counts[items] == 0)
+            users, places = np.nonzero(statistics.counts[items] == 0)
             signals[users, AGE, places], signals[users, YOUTH, places], signals[users, UNKNOWN, places] = 1, 0, 0
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:

@@ -1,7 +1,7 @@
 """The questions that a model answers, with the catalogue's rules applied. `Recommender` and HTTP both ask here."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,10 @@ class Recommendation(NamedTuple):
     score: float
 
 
+# `Recommendation(item, score)` runs a Python function for each entry of a list, and this does not.
+_recommendation = partial(tuple.__new__, Recommendation)
+
+
 class Questions:
     def __init__(self, ranker: Ranker, catalogue: Catalogue) -> None:
         self.ranker, self.catalogue, self._items = ranker, catalogue, ranker.items
@@ -55,8 +59,9 @@ class Questions:
         length = min(wanted.offset + wanted.k, len(self._items))
         allowed = self._allowed(wanted) if wanted.categories or wanted.exclude else self.catalogue.visible()
         lists = order.top(data, length, allowed)
-        placed = [Ranked(items[:n], scores[:n]) for items, scores, n in zip(*lists, strict=True)]
-        if (lists.lengths == length).all():
+        lengths = lists.lengths.tolist()
+        placed = [Ranked(lists.items[user, :n], lists.scores[user, :n]) for user, n in enumerate(lengths)]
+        if lengths.count(length) == len(lengths):
             return placed
         # Items that are newer than the order's statistics, or only in the catalogue.
         known = (self.ranker.statistics.counts > 0) | self.catalogue.mask(self.catalogue.listed)
@@ -111,8 +116,8 @@ class Questions:
         return self.catalogue.allowed(wanted.categories, wanted.exclude)
 
     def _named(self, ranked: Ranked, offset: int) -> list[Recommendation]:
-        ids, pairs = self._items.ids, zip(ranked.items[offset:].tolist(), ranked.scores[offset:].tolist(), strict=True)
-        return [Recommendation(ids[item], score) for item, score in pairs]
+        ids = map(self._items.ids.__getitem__, ranked.items.tolist()[offset:])
+        return list(map(_recommendation, zip(ids, ranked.scores.tolist()[offset:], strict=True)))
 
 
 def _padded(ranked: Ranked, rest: Ints, seen: Ints, length: int) -> Ranked:

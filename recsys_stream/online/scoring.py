@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.candidates import Columns, columns_of, pick_candidates
+from recsys_stream.kernels.candidates import FollowTable, columns_of, pick_candidates
+from recsys_stream.kernels.held import hold
 from recsys_stream.kernels.profiles import Profiles, build_profiles
+from recsys_stream.kernels.rows import mark_seen
 from recsys_stream.kernels.signals import Ratings, trending_scores
 from recsys_stream.kernels.topk import top_k_rows
-from recsys_stream.kernels.trends import TIME
 from recsys_stream.model.model import Model
+from recsys_stream.model.rating import RatingHead
 from recsys_stream.online.biases import LiveBiases, live_biases
 from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.items import ItemIndex
@@ -18,7 +20,6 @@ from recsys_stream.online.placement import Placement
 from recsys_stream.online.shortlist import Shortlist
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Floats, Ints, Mask
-from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 
 # Most items are nobody's neighbour. This much of their popularity orders them.
@@ -68,28 +69,29 @@ class Scorer:
         self.placement = Placement(model, descriptions)
         shortlisted = len(model.taste.shortlist) and self.rank_by in ("blend", "taste")
         self.shortlist = Shortlist(model.taste) if shortlisted else None
-        covariance, follows = model.taste.item_covariance, model.follows
+        covariance = model.taste.item_covariance
         spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
         self._moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
-        self._follows = follows.starts, follows.items, follows.strengths
+        self._head: RatingHead | None = None
         self._state = (-1, -1, -1)
         self._refresh()
 
     def fold_in(self, data: Interactions) -> Folded:
         """A head that takes no part in the score is not solved, and gives zeros."""
-        model, weights, n_users = self.model, self.model.weighting.weigh(data), data.n_users
+        model, weights = self.model, self.model.weighting.weigh(data)
+        seen = np.empty(len(weights), np.bool_)
+        needed = mark_seen(data.items, data.kinds, weights, model.params.ranking.repeat_purchases, seen)
         # The kernels do not check bounds.
-        if len(self.items) < max(model.n_items, self.statistics.n_items, data.items.max(initial=-1) + 1):
+        if len(self.items) < max(model.n_items, self.statistics.n_items, needed):
             raise ValueError("the item index is behind the model, the statistics or the histories")
-        seen = ~data.has(Kind.PURCHASE) | (weights < 0) if model.params.ranking.repeat_purchases else data.kinds != 0
         if self.rank_by in ("blend", "taste"):
             taste = model.taste.fold_in(data, weights)
         else:
-            taste = np.zeros((n_users, model.taste.item_factors.shape[1]), np.float32)
+            taste = np.zeros((data.n_users, model.taste.item_factors.shape[1]), np.float32)
         if self.rank_by == "rating" or (self.rank_by == "blend" and model.rating_unit):
             rating = model.rating.fold_in(data)
         else:
-            rating = np.zeros((n_users, model.rating.rank + 1), np.float32)
+            rating = np.zeros((data.n_users, model.rating.rank + 1), np.float32)
         if (leanings := Leanings.of(model, data)) is not None:
             taste, rating = leanings.turned(taste) if self.rank_by == "taste" else taste, rating + leanings.rating
         return Folded(data, weights, seen, taste, rating, leanings)
@@ -111,7 +113,7 @@ class Scorer:
 
         With a shortlist, the scores for every item cost far more than the candidates. Unless `whole`, there are none.
         """
-        nothing = np.empty((users.data.n_users, 0), np.float32)
+        nothing = np.empty((len(users.taste), 0), np.float32)
         if self.rank_by == "blend":
             found = self.candidates(users)
             picked = found.items, found.counts, self.model.blend.scores(found.signals, found.contexts)
@@ -126,25 +128,23 @@ class Scorer:
         """Run the first stage, or score every item and describe those in `given[user]` instead."""
         self._refresh()
         (data, weights, seen, taste, rating, leanings), model, n_items = users, self.model, len(self.items)
-        trends, factors = self.statistics.trends, self.placement.factors
-        rows = data.starts, data.items, weights, data.times
-        profiles = Profiles(*build_profiles(factors, rows, taste, self._moments, trends.clock[TIME]))
+        live, rows = self.placement.live, (data.starts, data.items, weights, data.times)
+        profiles = Profiles(*build_profiles(live, rows, taste, self._moments))
         if leanings is not None:
             leanings.add_to(profiles, self._moments[2])
         if self.shortlist is None or given is not None:
-            columns, scores = self._every_item, self.placement.scores(profiles.queries, n_items)
+            columns = _NONE, _NONE, self._trending, self.items.order
+            scores = self.placement.scores(profiles.queries, n_items)
         else:
-            columns, scores = self.shortlist.columns, self.shortlist.scores(profiles.queries)
-        self.placement.promote(scores, columns.column_of)
+            columns, scores = self.shortlist.columns[:], self.shortlist.scores(profiles.queries)
+        self.placement.promote(scores, column_of=columns[1])
         width = min(model.params.ranking.candidates, n_items)
-        items = np.empty((data.n_users, width), np.int32) if given is None else given
+        items = np.empty((len(taste), width), np.int32) if given is None else given
+        layout, hidden = (columns, self._trending, self.items.order), (data.starts, data.items, seen)
         counts, signals = pick_candidates(
-            (trends, factors, self._ratings, self._follows),
-            (model.blend.first_stage, columns, self._trending, self.items.order),
-            (data.starts, data.items, seen),
-            *(profiles, rating, scores, items, given is None),
+            live, self._trained, layout, hidden, profiles[:4], rating, scores, items, given is None
         )
-        self.placement.temper(signals, items, self.statistics.counts)
+        self.placement.temper(signals, items, self.statistics)
         return Candidates(items, counts, signals, profiles, scores)
 
     def _best_by_taste(self, users: Folded, shortlist: Shortlist) -> tuple[Ints, Ints, Floats]:
@@ -186,12 +186,16 @@ class Scorer:
         self._biases = None
         statistics.grow(n_items)
         self.placement.refresh(statistics)
-        head = self.placement.rating
-        constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
-        self._ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
-        self._trending = trending_scores(statistics.trends, self.placement.listable, model.blend.first_stage, n_items)
-        self._every_item = Columns(_NONE, _NONE, self._trending, self.items.order)
+        if self._head is not self.placement.rating:
+            self._head, self._trained = self.placement.rating, hold(_trained_tables(model, self.placement.rating))
+        self._trending = trending_scores(self.placement.live, self.placement.listable, model.blend.first_stage, n_items)
         if self.shortlist is not None:
             self.shortlist.refresh(self._trending, self.items.order, self.placement)
         if self.rank_by != "blend":
             self._unlisted = np.flatnonzero(self._trending == -np.inf)
+
+
+def _trained_tables(model: Model, head: RatingHead) -> tuple[Ratings, FollowTable, Floats]:
+    constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
+    ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
+    return ratings, (model.follows.starts, model.follows.items, model.follows.strengths), model.blend.first_stage

@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_stream.kernels import trends as layout
 from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
-from recsys_stream.kernels.changes import CHANGE, Columns, describe_changes, differing_rows
+from recsys_stream.kernels.changes import CHANGE, Columns, find_changes
 from recsys_stream.kernels.rows import depths_of
 from recsys_stream.kernels.trends import Trends, add_baseline, apply_changes, revert_changes
 from recsys_stream.model.clock import real_times, stretches
@@ -32,15 +32,12 @@ class Undo(NamedTuple):
     changes: Records
     totals: Doubles
     journal: Ints
-    clock: Longs
+    clock: list[int]
 
 
 def changes_between(before: Interactions, after: Interactions, params: Params) -> Records:
     """The changes, oldest first, that turn these users' histories `before` into `after`."""
-    old, new = _columns(before), _columns(after)
-    found = differing_rows(old, new)
-    changes = np.zeros(len(found), CHANGE)
-    describe_changes(found, old, new, weights_by_kinds(params.ranking), changes)
+    changes = find_changes(_columns(before), _columns(after), weights_by_kinds(params.ranking))
     return changes[np.argsort(changes["time"], kind="stable")] if len(changes) > 1 else changes
 
 
@@ -119,7 +116,7 @@ class Statistics:
     @property
     def version(self) -> int:
         """Rises with every `apply` and `revert`."""
-        return int(self.trends.clock[layout.VERSION])
+        return int(self.trends.clock.item(layout.VERSION))
 
     def grow(self, n_items: int) -> None:
         old = self.trends
@@ -134,7 +131,9 @@ class Statistics:
     def apply(self, changes: Records, n_items: int) -> Undo:
         """Apply changes to items numbered below `n_items`."""
         self.grow(n_items)
-        changes, clock = np.require(changes, CHANGE, ("C", "W")), self.trends.clock[: layout.VERSION].copy()
+        clock = self.trends.clock.tolist()[: layout.VERSION]
+        # The kernel is compiled for writable, contiguous changes.
+        changes = changes if changes.flags.carray else changes.copy()
         return Undo(changes, *apply_changes(self.trends, changes, self.n_items), clock)
 
     def revert(self, undo: Undo) -> None:

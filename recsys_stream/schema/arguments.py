@@ -14,6 +14,8 @@ Ids = str | int | Iterable[str | int]
 
 
 def ids_from(values: Ids, name: str) -> list[str]:
+    if isinstance(values, tuple) and not values:
+        return []
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     return [id_from(value, name) for value in (values if many else [values])]  # type: ignore[union-attr]
 

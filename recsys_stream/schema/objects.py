@@ -16,7 +16,7 @@ def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None) -> li
     arrived, events = now(), []
     for index, fields in enumerate(objects):
         try:
-            if not isinstance(fields, Mapping):
+            if not isinstance(fields, (dict, Mapping)):
                 raise InputError(f"expected a dict with user and item, got {type(fields).__name__}")
             known = {name: plain(fields[name]) for name in Message.__struct_fields__ if name in fields}
             events.append(check_event(msgspec.convert(known, Message), arrived + index, scale))

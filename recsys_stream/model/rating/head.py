@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
+from recsys_stream.kernels.priors import FEATURES, WHO_RANK, add_priors
 from recsys_stream.kernels.ridge import Rows
+from recsys_stream.kernels.rows import rated_rows
 from recsys_stream.kernels.simd import aligned_zeros
 from recsys_stream.model.rating.drift import Timeline, Variances
-from recsys_stream.model.rating.priors import WHO_RANK, Placement, checked, describe
+from recsys_stream.model.rating.priors import Placement, checked
 from recsys_stream.model.rating.seasons import Seasons
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
@@ -85,7 +87,7 @@ class RatingHead:
 
     def fold_in(self, data: Interactions, user_features: Floats | None = None) -> Floats:
         """Each user's factors, with their bias in the last column."""
-        rows = self._rows(rated(data))
+        rows = self._rows(data)
         vectors = self._priors(rows, user_features)
         solve(rows, self._fixed, self.penalty, vectors)
         return vectors[:, : self.rank + 1].copy()
@@ -112,7 +114,7 @@ class RatingHead:
 
     def contributions(self, data: Interactions, items: Ints, user_features: Floats | None = None) -> Contributions:
         """One user's p·q for each item, split by linearity among the rows of their history and their prior."""
-        rows, size = self._rows(rated(data)), self.rank + 1
+        rows, size = self._rows(data), self.rank + 1
         design = self._fixed.design[rows.columns, :size].astype(np.float64)
         doubts = self._fixed.doubts[rows.columns, :size].sum(axis=0)
         system, prior = design.T @ design + np.diag(doubts) + self.penalty, self._priors(rows, user_features)[0, :size]
@@ -138,22 +140,21 @@ class RatingHead:
         unsigned = np.ascontiguousarray(items, np.int32).view(np.uint32)
         return np.minimum(unsigned, np.uint32(len(self.item_biases))).view(np.int32)
 
-    def _rows(self, ratings: Interactions) -> Rows:
-        return Rows(ratings.starts, self._known(ratings.items), ratings.ratings - np.float32(self.mean))
+    def _rows(self, data: Interactions) -> Rows:
+        columns = data.starts, data.items, data.kinds, data.ratings
+        return Rows(*rated_rows(*columns, float(self.mean), len(self.item_biases)))
 
     def _priors(self, rows: Rows, user_features: Floats | None) -> Floats:
-        counts = rows.starts[1:] - rows.starts[:-1]
-        vectors, size = table(len(counts), self.rank), self.rank + 1
-        if self.user_placement is None or user_features is None:
-            user_features = None
-        else:
-            user_features = checked(user_features, len(counts), len(self.user_placement.weights))
+        vectors = np.zeros((len(rows.starts) - 1, self._fixed.design.shape[1]), np.float32)
         if self.user_prior is not None:
-            features = describe(rows, self._places, counts, user_features)
-            vectors[:, :size] = features @ self.user_prior[: features.shape[1]]
+            add_priors(rows.starts, rows.columns, self._places, self.user_prior, vectors)
         if self.user_placement is not None and user_features is not None:
+            user_features, size = checked(user_features, len(vectors), len(self.user_placement.weights)), self.rank + 1
+            if self.user_prior is not None:
+                vectors[:, :size] += user_features @ self.user_prior[FEATURES:]
             placed, known = self.user_placement.place(user_features)
-            vectors[known & (counts == 0), :size] = placed[known & (counts == 0)]
+            unrated = known & (np.diff(rows.starts) == 0)
+            vectors[unrated, :size] = placed[unrated]
         return vectors
 
     @cached_property

@@ -8,12 +8,11 @@ from scipy.sparse import csr_array
 from recsys_stream.errors import InputError
 from recsys_stream.kernels.als import gram
 from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
-from recsys_stream.kernels.posterior import sum_rows
+from recsys_stream.kernels.priors import FEATURES, WHO_RANK, describe_rows
 from recsys_stream.kernels.ridge import Rows
-from recsys_stream.kernels.simd import aligned_zeros, width_of
+from recsys_stream.kernels.simd import aligned_zeros
 from recsys_stream.schema.arrays import Doubles, Floats, Longs, Mask
 
-WHO_RANK = 32
 _DAMPING = 20
 _POWER_STEPS = 4
 # The ridge penalty of a map, in rows, for features scaled to a mean square of 1.
@@ -58,13 +57,10 @@ def _principal_axes(products: Doubles) -> Floats:
 
 def describe(rows: Rows, places: Floats, counts: Longs, extra: Floats | None = None) -> Floats:
     """Each row's features: the direction of the sum of its `places`, its log count, a 1, and any `extra` ones."""
-    features = np.empty((len(counts), WHO_RANK + 2 + (0 if extra is None else extra.shape[1])), np.float32)
-    sum_rows(rows.starts, rows.columns, places, features, width_of(places))
-    who = features[:, :WHO_RANK]
-    who *= ((np.einsum("nk,nk->n", who, who) + np.float32(1e-30)) / WHO_RANK)[:, None] ** -0.5
-    features[:, WHO_RANK], features[:, WHO_RANK + 1] = np.log1p(counts), 1
+    features = np.empty((len(counts), FEATURES + (0 if extra is None else extra.shape[1])), np.float32)
+    describe_rows(rows.starts, rows.columns, places, counts, features)
     if extra is not None:
-        features[:, WHO_RANK + 2 :] = extra
+        features[:, FEATURES:] = extra
     return features
 
 

@@ -1,0 +1,25 @@
+"""Asking for memory before it is read.
+
+One user's list reads a few thousand scattered cache lines. Waiting for each in turn costs more than the arithmetic.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_stream.kernels.jit import borrowing
+from recsys_stream.kernels.simd import LANES, prefetch
+
+
+@borrowing
+def fetch_run(array: NDArray[Any], first: np.int64 | int, count: np.int64 | int) -> None:
+    """`array.flat[first : first + count]`, of numbers that take four bytes."""
+    for line in range((count + LANES - 1) // LANES):
+        prefetch(array, first + line * LANES)
+    prefetch(array, first + count - 1)
+
+
+@borrowing
+def fetch_row(table: NDArray[Any], row: np.int64) -> None:
+    fetch_run(table, row * table.shape[1], table.shape[1])
