@@ -17,7 +17,7 @@ from py4j.protocol import Py4JError
 from pyspark import BarrierTaskContext, SparkConf, SparkContext
 from pyspark.errors import PySparkException
 
-from recsys_stream.errors import ServiceError
+from recsys_stream.errors import RecsysError, ServiceError
 from recsys_stream.kernels.blocks import Blocks
 from recsys_stream.kernels.jit import cores
 from recsys_stream.online.engine import Result
@@ -25,6 +25,7 @@ from recsys_stream.settings import is_loopback
 from recsys_stream.spark.mesh import connected
 
 _SLOT_SECONDS, _CULPRIT_SECONDS = 120, 5
+_ATTEMPTS = 3
 _SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -47,9 +48,16 @@ class Application:
         return max(self.context.defaultParallelism // cores_each, 1)
 
     def run(self, tasks: int, work: Callable[[Blocks], Result]) -> Result:
-        """Run connected tasks at once, and return the first one's result. If one fails, Spark starts all again."""
+        """Run connected tasks at once, and return the first one's result. If one fails, all start again."""
         key = secrets.token_bytes(32)
         stage = self.context.parallelize(range(tasks), tasks).barrier().mapPartitions(lambda _: _task(work, key))
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return stage.collect()[0]
+            except Py4JError as error:
+                # Spark itself never repeats a job's last stage if that is a barrier. Our own errors would only recur.
+                if "failed barrier ResultStage" not in str(error) or RecsysError.__module__ in str(error):
+                    raise
         return stage.collect()[0]
 
 
