@@ -28,8 +28,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The kernels are compiled first, or every process that the tests start would compile them too.
 test: lint browser
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -c 'from recsys_stream.serving.warm import warm_up; warm_up()'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The dashboard's tests use the Chromium on PATH. Without one, root on Debian gets Debian's, and others Playwright's.
 browser: .venv/.dev

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-SYNTHETIC = ("taste", "pipeline", "reads")
+SYNTHETIC = ("taste", "blend", "pipeline", "reads", "catalogue", "breadth", "scale")
 ON_REAL_DATA = ("quality", "rating", "methods", "cold_start", "spark")
 
 names = sys.argv[1:] or [*SYNTHETIC, *(ON_REAL_DATA if os.environ.get("RECSYS_TEST_DATA") else ())]

@@ -94,9 +94,8 @@ def jobs(events: EventTable) -> dict[str, Cost]:
             "export": command(stack, "export", file.with_name("lists.parquet")),
             "evaluate": command(stack, "evaluate", file, "--json", alone=True),
         }
-        print(
-            f"{len(events):,} events: {costs}; Redis has {bytes_for_a_user(store, events):,} B for 100 events and a list"
-        )
+        size = bytes_for_a_user(store, events)
+        print(f"{len(events):,} events: {costs}; Redis holds {size:,} B for a user with 100 events and a list")
         return costs
 
 

@@ -109,7 +109,8 @@ def testbed() -> Iterator[Testbed]:
         prepare(system, store)
         for namespace in (system.namespace, "peer"):
             asyncio.run(ensure_topics(access, namespace))
-        producer = Producer({"bootstrap.servers": access.servers, "linger.ms": 0, "socket.nagle.disable": True})
+        at_once = {"linger.ms": 0, "socket.nagle.disable": True}
+        producer = Producer({"bootstrap.servers": access.servers, "log_level": 0, **at_once})
         bed = Testbed(system, store, power_law_events(EVENTS, USERS, ITEMS), producer)
         with bed.workers():
             import_events(system, bed.events)
@@ -119,7 +120,8 @@ def testbed() -> Iterator[Testbed]:
 
 def _load_peer(bed: Testbed) -> None:
     events = bed.events
-    matrix = sp.csr_matrix((np.ones(len(events), np.float32), (events.users, events.items)))
+    shape = len(events.user_ids), len(events.item_ids)
+    matrix = sp.csr_matrix((np.ones(len(events), np.float32), (events.users, events.items)), shape)
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(64, 30, 3, iterations=3, random_state=0)
         model.fit(matrix, show_progress=False)

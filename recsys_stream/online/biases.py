@@ -47,13 +47,12 @@ def predict(
     items: Ints,
     times: Longs | None,
     scale: Scale | None,
-    user_features: Floats | None = None,
 ) -> Doubles:
     """The rating of each of `items` by the matching one of `users`, who are positions in `data`. Item -1 is unknown."""
     mean = live.mean if live.informed or scale is None else (scale.low + scale.high) / 2
     if not head.trained:
         head = replace(RatingHead.untrained(len(live.items)), mean=mean, item_biases=live.items)
-    ratings = mean + head.personal(data, users, items, times, user_features)
+    ratings = mean + head.personal(data, users, items, times)
     known = (items >= 0) & (items < len(live.items))
     ratings[known] += live.items[items[known]]
     ratings[~known] += head.unrated_bias

@@ -21,7 +21,6 @@ from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.scoring import Scorer
 from recsys_stream.online.statistics import Statistics, changes_between
 from recsys_stream.params import Params
-from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
 
@@ -38,14 +37,11 @@ def train(
     items: ItemIndex,
     params: Params,
     progress: Progress = silent,
-    item_features: Floats | None = None,
-    user_features: Floats | None = None,
     blocks: Blocks = ONE_BLOCK,
 ) -> Model:
     """Fit the heads on all rows, and the blend on the latest rows with heads that have not seen them.
 
-    The features, a row for each item number and for each user of `data`, go to the heads in both fits. Where
-    `data` is one of several `blocks`, the first block's model is the one with the learned blend.
+    Where `data` is one of several `blocks`, the first block's model is the one with the learned blend.
     """
     if params.rank_by == "item-knn" and blocks.count > 1:
         raise ModelError('rank_by = "item-knn" trains on one machine only: use --engine local')
@@ -56,9 +52,7 @@ def train(
     def fit_heads(rows: Interactions) -> Model:
         weights, n_items = weighting.weigh(rows), len(items)
         taste = fit_taste(rows, weights, n_items, params.taste, params.seed, progress, blocks)
-        rating = fit_rating_head(
-            rows, n_items, params.rating, params.seed, progress, item_features, user_features, blocks=blocks
-        )
+        rating = fit_rating_head(rows, n_items, params.rating, params.seed, progress, blocks=blocks)
         follows = fit_follows(rows, weights, items.order, blocks)
         known = blocks.sum(np.bincount(rows.items, minlength=n_items)) > 0
         sizes = blocks.sum(rows.n_users), blocks.sum(len(rows))

@@ -81,15 +81,10 @@ def test_the_blend_is_learned_from_the_same_choices(models):
 
 
 @pytest.mark.parametrize("params", [RatingParams(sweeps=4), RatingParams(sweeps=4, regularisation=3.0)])
-def test_features_give_the_same_rating_head(params):
-    rng = np.random.default_rng(0)
-    of_items, of_users = (rng.random((rows, 3), np.float32) for rows in (len(ITEMS), DATA.n_users))
-    of_users[: CUTS[1]] = 0
-
+def test_the_rating_head_is_the_same(params):
     def predictions(users, blocks):
-        features = {"item_features": of_items, "user_features": of_users[users]}
-        head = fit_rating_head(rows_of(users), len(ITEMS), params, 0, blocks=blocks, **features)
-        return head.fold_in(DATA, of_users)[:, :-1] @ head.item_factors.T + head.item_biases
+        head = fit_rating_head(rows_of(users), len(ITEMS), params, 0, blocks=blocks)
+        return head.fold_in(DATA)[:, :-1] @ head.item_factors.T + head.item_biases
 
     whole = predictions(slice(0, DATA.n_users), blocks_module.ONE_BLOCK)
     np.testing.assert_allclose(in_blocks(CUTS, predictions)[-1], whole, atol=0.01)

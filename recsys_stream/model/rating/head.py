@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
-from recsys_stream.kernels.priors import FEATURES, WHO_RANK, add_priors
+from recsys_stream.kernels.priors import WHO_RANK, add_priors
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.rows import rated_rows
 from recsys_stream.kernels.simd import aligned_zeros
 from recsys_stream.model.rating.drift import Timeline, Variances
-from recsys_stream.model.rating.priors import Placement, checked
 from recsys_stream.model.rating.seasons import Seasons
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
@@ -36,7 +35,7 @@ class RatingHead:
     """r̂ = mean + α_u + item_biases[i] + p_u·item_factors[i], plus the user's mood and the item's season.
 
     Nothing is kept for a user: (p_u, α_u) solves a ridge regression on their history, with the matrix `penalty`. The
-    fields with defaults are what self-tuning and features add to plain ALS.
+    fields with defaults are what self-tuning adds to plain ALS.
     """
 
     mean: float
@@ -55,8 +54,6 @@ class RatingHead:
     user_prior: Floats | None = None
     drift: Variances | None = None
     seasons: Seasons | None = None
-    item_placement: Placement | None = None
-    user_placement: Placement | None = None
     objective: tuple[float, ...] = ()
 
     @classmethod
@@ -85,18 +82,16 @@ class RatingHead:
     def rank(self) -> int:
         return int(self.item_factors.shape[1])
 
-    def fold_in(self, data: Interactions, user_features: Floats | None = None) -> Floats:
+    def fold_in(self, data: Interactions) -> Floats:
         """Each user's factors, with their bias in the last column."""
         rows = self._rows(data)
-        vectors = self._priors(rows, user_features)
+        vectors = self._priors(rows)
         solve(rows, self._fixed, self.penalty, vectors)
         return vectors[:, : self.rank + 1].copy()
 
-    def personal(
-        self, data: Interactions, users: Ints, items: Ints, times: Longs | None, user_features: Floats | None = None
-    ) -> Doubles:
+    def personal(self, data: Interactions, users: Ints, items: Ints, times: Longs | None) -> Doubles:
         """What each predicted rating adds to the mean and the item's bias: α_u + p_u·q_i, and the terms `in_time`."""
-        vectors = self.fold_in(data, user_features)
+        vectors = self.fold_in(data)
         design = self._fixed.design[self._known(items), : self.rank + 1]
         terms = np.einsum("nk,nk->n", vectors[users], design).astype(np.float64)
         return np.asarray(terms if times is None else terms + self.in_time(data, vectors, users, items, times))
@@ -112,28 +107,17 @@ class RatingHead:
         moods = Timeline.of(data.starts, data.times).moods_at(errors, self.drift, *asked).sum(axis=1)
         return np.asarray(moods if self.seasons is None else moods + self.seasons.at(items, times))
 
-    def contributions(self, data: Interactions, items: Ints, user_features: Floats | None = None) -> Contributions:
+    def contributions(self, data: Interactions, items: Ints) -> Contributions:
         """One user's p·q for each item, split by linearity among the rows of their history and their prior."""
         rows, size = self._rows(data), self.rank + 1
         design = self._fixed.design[rows.columns, :size].astype(np.float64)
         doubts = self._fixed.doubts[rows.columns, :size].sum(axis=0)
-        system, prior = design.T @ design + np.diag(doubts) + self.penalty, self._priors(rows, user_features)[0, :size]
+        system, prior = design.T @ design + np.diag(doubts) + self.penalty, self._priors(rows)[0, :size]
         pull = self.penalty @ prior - self._fixed.slope * doubts * (np.arange(size) == self.rank - 1)
         asked = self._fixed.design[self._known(items), : self.rank] @ np.linalg.pinv(system, hermitian=True)[:-1]
         shares = np.zeros((len(items), len(data)))
         shares[:, data.has(Kind.RATING)] = asked @ design.T * (rows.weights - self._fixed.offsets[rows.columns])
         return Contributions(shares, asked @ pull)
-
-    def place_items(self, features: Floats) -> Floats:
-        """Factors, and a bias in the last column, for items known by their features alone.
-
-        Without a learned map, or for a row of zeros, they are those of an unknown item.
-        """
-        unknown = np.append(np.zeros(self.rank, np.float32), np.float32(self.unrated_bias))
-        if self.item_placement is None:
-            return np.tile(unknown, (len(features), 1))
-        placed, known = self.item_placement.place(features)
-        return np.where(known[:, None], placed, unknown)
 
     def _known(self, items: Ints) -> Ints:
         """Every item that the head does not know becomes the last row of `_fixed`."""
@@ -144,17 +128,10 @@ class RatingHead:
         columns = data.starts, data.items, data.kinds, data.ratings
         return Rows(*rated_rows(*columns, float(self.mean), len(self.item_biases)))
 
-    def _priors(self, rows: Rows, user_features: Floats | None) -> Floats:
+    def _priors(self, rows: Rows) -> Floats:
         vectors = np.zeros((len(rows.starts) - 1, self._fixed.design.shape[1]), np.float32)
         if self.user_prior is not None:
             add_priors(rows.starts, rows.columns, self._places, self.user_prior, vectors)
-        if self.user_placement is not None and user_features is not None:
-            user_features, size = checked(user_features, len(vectors), len(self.user_placement.weights)), self.rank + 1
-            if self.user_prior is not None:
-                vectors[:, :size] += user_features @ self.user_prior[FEATURES:]
-            placed, known = self.user_placement.place(user_features)
-            unrated = known & (np.diff(rows.starts) == 0)
-            vectors[unrated, :size] = placed[unrated]
         return vectors
 
     @cached_property

@@ -1,22 +1,23 @@
-"""What is expected of a user or an item before their ratings are read: linear maps from what else is known."""
+"""What is expected of a user or an item before their ratings are read: a linear map of who rated what."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_stream.errors import InputError
 from recsys_stream.kernels.als import gram
-from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
+from recsys_stream.kernels.blocks import Blocks
 from recsys_stream.kernels.priors import FEATURES, WHO_RANK, describe_rows
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.simd import aligned_zeros
-from recsys_stream.schema.arrays import Doubles, Floats, Longs, Mask
+from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
 _DAMPING = 20
 _POWER_STEPS = 4
 # The ridge penalty of a map, in rows, for features scaled to a mean square of 1.
 _RIDGE = 100.0
+# The mean square that each feature is taken to have. The log count and the constant are penalised less.
+_SCALES = np.concatenate([np.ones(WHO_RANK), [0.1, 0.1]])
 # A row with this many ratings counts half in a map: with fewer, its vector mostly repeats the map.
 _HALF_TRUST = 3
 _MOST_ROWS = 100_000
@@ -55,12 +56,10 @@ def _principal_axes(products: Doubles) -> Floats:
     return np.asarray((axes * scales)[:, ::-1], np.float32)
 
 
-def describe(rows: Rows, places: Floats, counts: Longs, extra: Floats | None = None) -> Floats:
-    """Each row's features: the direction of the sum of its `places`, its log count, a 1, and any `extra` ones."""
-    features = np.empty((len(counts), FEATURES + (0 if extra is None else extra.shape[1])), np.float32)
+def describe(rows: Rows, places: Floats, counts: Longs) -> Floats:
+    """Each row's features: the direction of the sum of its `places`, its log count and a 1."""
+    features = np.empty((len(counts), FEATURES), np.float32)
     describe_rows(rows.starts, rows.columns, places, counts, features)
-    if extra is not None:
-        features[:, FEATURES:] = extra
     return features
 
 
@@ -75,55 +74,12 @@ class Regression:
     blocks: Blocks
 
     @classmethod
-    def of(cls, features: Floats, counts: Longs, scales: Doubles, blocks: Blocks) -> "Regression":
-        """`scales` is the mean square that each feature is taken to have. Near 0 it leaves a feature unpenalised."""
+    def of(cls, features: Floats, counts: Longs, blocks: Blocks) -> "Regression":
         rows = np.flatnonzero(counts)
         rows = rows[blocks.thinned(len(rows), _MOST_ROWS)]
         trust, sample = (counts[rows] / (counts[rows] + _HALF_TRUST)).astype(np.float32), features[rows]
-        system = blocks.sum(gram(sample * np.sqrt(trust)[:, None])) + np.diag(_RIDGE * scales + 1e-12)
+        system = blocks.sum(gram(sample * np.sqrt(trust)[:, None])) + np.diag(_RIDGE * _SCALES + 1e-12)
         return cls(rows, trust, sample, np.linalg.inv(system).astype(np.float32) @ (sample.T * trust), blocks)
 
     def fit(self, vectors: Floats) -> Floats:
         return self.blocks.sum(self.solver @ vectors[self.rows])
-
-
-def feature_scales(extra: Floats | None, blocks: Blocks) -> Doubles:
-    """The scales of `describe`'s features."""
-    return np.concatenate([np.ones(WHO_RANK), [0.1, 0.1], [] if extra is None else _common_scale(extra, blocks)])
-
-
-def _common_scale(features: Floats, blocks: Blocks) -> Doubles:
-    """One scale for all the columns, which keeps the weights that their maker gave them."""
-    entries = max(1, blocks.sum(int(features.any(axis=1).sum())) * features.shape[1])
-    squares = blocks.sum(float(np.einsum("nk,nk->", features, features, dtype=np.float64)))
-    return np.full(features.shape[1], squares / entries)
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Factors and a bias from features alone, for those with no ratings."""
-
-    weights: Floats
-    intercept: Floats
-
-    @classmethod
-    def fit(cls, features: Floats, counts: Longs, vectors: Floats, blocks: Blocks = ONE_BLOCK) -> "Placement":
-        scales, known = np.append(_common_scale(features, blocks), 0.01), features.any(axis=1)
-        with_one = np.pad(features, ((0, 0), (0, 1)), constant_values=1)
-        weights = Regression.of(with_one, counts * known, scales, blocks).fit(vectors)
-        return cls(weights[:-1], weights[-1])
-
-    def place(self, features: Floats) -> tuple[Floats, Mask]:
-        """The vectors, and which rows have one. A row of zeros says nothing, and gets zeros."""
-        features = checked(features, len(features), len(self.weights))
-        known = np.asarray(features.any(axis=1))
-        return features @ self.weights + known[:, None] * self.intercept, known
-
-
-def checked(features: Floats, rows: int, columns: int | None = None) -> Floats:
-    features = np.asarray(features, np.float32)
-    if features.ndim != 2 or len(features) != rows or columns not in (None, features.shape[1]):
-        raise InputError(f"the features have shape {features.shape}; expected ({rows}, {columns or 'any'})")
-    if not np.isfinite(features).all():
-        raise InputError("the features hold NaN or infinity; use a row of zeros where nothing is known")
-    return features

@@ -40,8 +40,6 @@ def fit_tuned(
     params: RatingParams,
     seed: int,
     progress: Progress,
-    item_features: Floats | None,
-    user_features: Floats | None,
     blocks: Blocks,
 ) -> tuple[RatingHead, list[float]]:
     """`blank` with its factors learned, and the held-out mean squared error after each sweep."""
@@ -49,7 +47,7 @@ def fit_tuned(
     data = replace(data, ratings=(data.ratings - np.float32(blank.mean)) / unit)
     places = who_rated_what(_rows(data), n_items, seed, blocks)
     whole = Matrix.of(_rows(data), n_items, blocks)
-    posterior = Posterior(whole, places, params.factors, item_features, user_features, seed)
+    posterior = Posterior(whole, places, params.factors, seed)
     errors, drift, strength = _sweep_until_worse(posterior, data, params, seed, progress)
     for _ in range(min(params.sweeps, _LAST_SWEEPS if errors else _FIRST_SWEEPS + _LAST_SWEEPS)):
         posterior.sweep(whole)

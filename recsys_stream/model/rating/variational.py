@@ -14,7 +14,7 @@ from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks, ByItem
 from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
 from recsys_stream.kernels.priors import WHO_RANK
 from recsys_stream.kernels.ridge import Rows
-from recsys_stream.model.rating.priors import Regression, describe, feature_scales
+from recsys_stream.model.rating.priors import Regression, describe
 from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
 _FACTOR_VARIANCE, _BIAS_VARIANCE, _FIRST_NOISE = 0.2, 0.2, 0.5
@@ -50,10 +50,8 @@ class Side:
     variances: Floats
 
     @classmethod
-    def start(
-        cls, features: Floats, counts: Longs, extra: Floats | None, rank: int, size: int, blocks: Blocks
-    ) -> "Side":
-        regression = Regression.of(features, counts, feature_scales(extra, blocks), blocks)
+    def start(cls, features: Floats, counts: Longs, rank: int, size: int, blocks: Blocks) -> "Side":
+        regression = Regression.of(features, counts, blocks)
         weights = np.zeros((features.shape[1], size), np.float32)
         return cls(features, regression, weights, _first_covariance(size), *(table(len(counts), rank) for _ in "ab"))
 
@@ -84,15 +82,13 @@ def _first_covariance(size: int) -> Doubles:
 class Posterior:
     """Everything that the sweeps estimate, for this block's users and all items."""
 
-    def __init__(
-        self, matrix: Matrix, places: Floats, rank: int, item_extra: Floats | None, user_extra: Floats | None, seed: int
-    ) -> None:
+    def __init__(self, matrix: Matrix, places: Floats, rank: int, seed: int) -> None:
         self.blocks, per_user, per_item = matrix.by_item.blocks, np.diff(matrix.by_user.starts), matrix.by_item.counts
         itself = Rows(np.arange(len(places) + 1), np.arange(len(places), dtype=np.int32), places[:0, 0])
-        user_features = describe(matrix.by_user, places, per_user, user_extra)
-        item_features = describe(itself, places, per_item, item_extra)
-        self.users = Side.start(user_features, per_user, user_extra, rank, rank + 1, self.blocks)
-        self.items = Side.start(item_features, per_item, item_extra, rank, rank, ONE_BLOCK)
+        user_features = describe(matrix.by_user, places, per_user)
+        item_features = describe(itself, places, per_item)
+        self.users = Side.start(user_features, per_user, rank, rank + 1, self.blocks)
+        self.items = Side.start(item_features, per_item, rank, rank, ONE_BLOCK)
         self.rank, self.noise = rank, _FIRST_NOISE
         self._ones = np.ones(len(per_item), np.float32)
         self._start_items(matrix.by_user, per_item, seed)

@@ -16,8 +16,6 @@ class World:
     """Synthetic ratings of rank 2, with biases, a mood on each of a user's four days, and noise of 0.3."""
 
     data: Interactions
-    user_traits: np.ndarray
-    item_traits: np.ndarray
     n_items: int = N_ITEMS
 
     def split(self):
@@ -37,7 +35,7 @@ def world():
     ratings = 3 + (p * q)[:, :2].sum(axis=1) + p[:, 2] + q[:, 2] + moods + rng.normal(0, 0.3, len(users))
     times, kinds = days * 200 * DAY + np.arange(len(users)) * SECOND, np.full(len(users), 1 << Kind.RATING, np.uint8)
     data = Interactions(np.arange(N_USERS + 1) * PER_USER, items.astype(np.int32), kinds, np.float32(ratings), times)
-    return World(data, user_traits, item_traits)
+    return World(data)
 
 
 @pytest.fixture(scope="session")

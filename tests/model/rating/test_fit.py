@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from benchmarks.rating import Split, head_rmse
-from recsys_stream.errors import InputError
 from recsys_stream.model.rating import fit_rating_head
 from recsys_stream.online.biases import live_biases, predict
 from recsys_stream.params.rating import RatingParams
@@ -84,32 +83,6 @@ def test_no_rating_gives_an_untrained_head_of_the_right_shape(history):
     head = fit_rating_head(history((0, None)), 3, TUNED, 0)
     assert not head.trained
     assert head.item_factors.shape == (3, TUNED.factors)
-
-
-@pytest.mark.parametrize("params", [TUNED, PLAIN])
-def test_features_place_items_that_have_no_ratings(world, params):
-    train, test = world.data.where(world.data.items >= 15), world.data.where(world.data.items < 15)
-    features = world.item_traits.copy()
-    features[0] = 0
-    placed = fit_rating_head(train, world.n_items, params, 0, item_features=features)
-    assert rmse(placed, train, test) < 0.85 * rmse(fit_rating_head(train, world.n_items, params, 0), train, test)
-    assert not placed.item_factors[0].any()
-    assert placed.place_items(features[:15])[:, :-1] == pytest.approx(placed.item_factors[:15], abs=1e-6)
-
-
-def test_features_place_users_who_have_no_ratings(world):
-    new = world.data.users() < 50
-    train, test = world.data.where(~new), world.data.where(new)
-    head = fit_rating_head(train, world.n_items, TUNED, 0, user_features=world.user_traits)
-    live = live_biases(head, head.counts, head.sums)
-    with_features = predict(head, live, train, test.users(), test.items, None, None, world.user_traits)
-    assert np.std(with_features - test.ratings) < 0.75 * rmse(head, train, test)
-
-
-@pytest.mark.parametrize(("features", "message"), [(np.ones((3, 2)), "shape"), (np.full((150, 2), np.nan), "NaN")])
-def test_bad_features_are_refused(world, features, message):
-    with pytest.raises(InputError, match=message):
-        fit_rating_head(world.data, world.n_items, TUNED, 0, item_features=features)
 
 
 @pytest.mark.usefixtures("real_data")
