@@ -27,6 +27,8 @@ from tests.harness import COMMAND, Observer, eventually, messages, plain_state
 from tests.kafka import applied, produce, producer_for
 
 PAST_THE_SESSION_TIMEOUT = 8
+# A restore waits for a running retrain, so full-length ones would only make the run slow.
+BRIEF_TRAINING = "ranking.learn = false\ntaste.sweeps = 2\nrating.sweeps = 2"
 
 
 @dataclass
@@ -47,7 +49,8 @@ class Scenario(Observer):
         self.env, self.recoveries, self.partitions = environment(self.system), [], 8
         self.producer, self.sent, self.waiting = producer_for(kafka_server.address), [], []
         self.workers = [self._part("worker") for _ in range(2)]
-        self.retrain = self._part("retrain", "--every", "20s")
+        (folder / "settings.toml").write_text(BRIEF_TRAINING)
+        self.retrain = self._part("retrain", "--every", "20s", "--settings", folder / "settings.toml")
         self.wanted, self.turn = {*self.workers, self.retrain}, threading.RLock()
         for part in self.wanted:
             running.enter_context(part)
