@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from recsys_stream.datasets.given import table_from
 from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError, ModelError
 from recsys_stream.model.methods.factors import Factors
@@ -17,9 +18,9 @@ from recsys_stream.online.items import ItemIndex
 from recsys_stream.params.methods import method_params
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
 from recsys_stream.schema.event import parse_time
-from recsys_stream.schema.objects import events_from, id_from, plain
+from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import EventTable, shortest
+from recsys_stream.schema.table import shortest
 
 
 class Match(NamedTuple):
@@ -90,7 +91,7 @@ class Method:
         initial_factors: Mapping[Any, Sequence[float]] | None = None,
     ) -> Self:
         """Learn from a file's path, a DataFrame or a list of events. Items left out of `initial_factors` start at 0."""
-        table = _table(events, options).by_user_id()
+        table = table_from(events, options, None).by_user_id()
         data, index = interactions_of(table)
         data, items = replace(data, starts=np.append(data.starts, len(data))), _Names("item", index)
         initial = None if initial_factors is None else self._initial(initial_factors, items)
@@ -181,13 +182,3 @@ def _checked(k: int) -> int:
     if k < 1:
         raise InputError(f"k is {k}; it must be at least 1")
     return k
-
-
-def _table(source: Any, options: FileOptions) -> EventTable:
-    if isinstance(source, list | tuple):
-        return EventTable.of(events_from(source, None))
-    if isinstance(source, EventTable):
-        return source
-    from recsys_stream.datasets import read_events  # DuckDB loads only for those who pass a file or a DataFrame.
-
-    return read_events(source, options).events

@@ -1,12 +1,12 @@
 """The whole recommender in one process, with no servers. It runs the same code as the stream."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from recsys_stream.datasets.options import FileOptions
+from recsys_stream.datasets.given import is_table, table_from
+from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError
 from recsys_stream.model.model import Model
 from recsys_stream.model.nearest import Metric
@@ -24,17 +24,16 @@ from recsys_stream.online.training import train
 from recsys_stream.params import Params
 from recsys_stream.schema.arguments import Ids, ids_from, items_from
 from recsys_stream.schema.arrays import Doubles
-from recsys_stream.schema.event import Kind, check_rating, parse_time
+from recsys_stream.schema.event import parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.item import Item
-from recsys_stream.schema.objects import events_from, id_from, plain
+from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import EventTable, shortest
 
 __all__ = ["Explained", "Neighbour", "Recommendation", "Recommender"]
 
-_DEFAULT_PARAMS, _DEFAULT_OPTIONS = Params(), FileOptions()
+_DEFAULT_PARAMS = Params()
 
 
 class Recommender:
@@ -65,9 +64,9 @@ class Recommender:
     def model(self) -> Model:
         return self._ranker.model
 
-    def fit(self, events: Any, options: FileOptions = _DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
+    def fit(self, events: Any, options: FileOptions = DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
         """Start afresh from a file's path, a DataFrame or a list of events."""
-        table = _table(events, options, self._given_scale).by_user_id()
+        table = table_from(events, options, self._given_scale).by_user_id()
         if not item_ids_of(table):
             raise InputError("there are no events to fit")
         histories, items = histories_of(table)
@@ -80,7 +79,7 @@ class Recommender:
 
     def update(self, events: Any) -> None:
         """Apply new events, given as for `fit`. If one is bad, none is applied."""
-        table = _table(events, _DEFAULT_OPTIONS, self.scale)
+        table = table_from(events, DEFAULT_OPTIONS, self.scale)
         self._items.extend(self._items.missing(item_ids_of(table)))
         histories, data, changes = step(self._histories_of(table.user_ids), table, self._items, self.params)
         self._ranker.statistics.apply(changes, len(self._items))
@@ -92,13 +91,13 @@ class Recommender:
 
         Fields that are left out keep their value. The catalogue outlives `fit`.
         """
-        if _is_table(updates):
+        if is_table(updates):
             from recsys_stream.datasets import read_items
 
             updates = read_items(updates)
         self._describe(items_from(updates))
 
-    def update_users(self, users: Any, options: FileOptions = _DEFAULT_OPTIONS) -> None:
+    def update_users(self, users: Any, options: FileOptions = DEFAULT_OPTIONS) -> None:
         """Set users' attributes from a file's path or a DataFrame: a column for the user, and one for each attribute.
 
         For single users, pass `update` an event of type profile. Like all events, profiles do not outlive `fit`.
@@ -197,8 +196,7 @@ class Recommender:
         self._ranker.statistics.grow(len(self._items))
         self._catalogue.apply(updates)
         for update in updates:
-            given = {name: value for name, value in vars(update).items() if value is not None}
-            self._entries[update.item] = replace(self._entries.get(update.item, update), **given)
+            self._entries[update.item] = self._entries.get(update.item, update).after(update)
         if has_outgrown(self._mapped_items, size := self._catalogue.descriptions.size):
             self._mapped_items = size
             self._serve(with_item_map(self.model, self._catalogue.descriptions), self._ranker.statistics)
@@ -224,28 +222,6 @@ class Recommender:
         if self._latest is not None and self._latest[0] == users:
             return self._latest[1]
         return self._histories_of(users).interactions(len(self._items))
-
-
-def _table(source: Any, options: FileOptions, scale: Scale | None) -> EventTable:
-    if isinstance(source, list):
-        return EventTable.of(events_from(source, scale))
-    if isinstance(source, EventTable):
-        ratings = source.ratings[source.kinds == Kind.RATING]
-        for extreme in (ratings.min(), ratings.max()) if len(ratings) else ():
-            check_rating(shortest(extreme), scale)
-        return source
-    if isinstance(source, Mapping):
-        source = [source]
-    if _is_table(source):
-        from recsys_stream.datasets import read_events  # DuckDB loads only for those who pass a file or a DataFrame.
-
-        return read_events(source, options, scale).events
-    return EventTable.of(events_from(source, scale))
-
-
-def _is_table(source: Any) -> bool:
-    """Whether this is a file's path or a DataFrame."""
-    return isinstance(source, str) or hasattr(source, "columns") or not isinstance(source, Iterable)
 
 
 def _wanted(k: int, offset: int, category: Ids, exclude: Ids) -> Wanted:

@@ -10,6 +10,7 @@ import typer
 
 from recsys_stream.cli.data import left_out, size_of
 from recsys_stream.cli.file_options import with_event_file_options
+from recsys_stream.cli.options import AsJson
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError
@@ -33,7 +34,6 @@ ListLength = Annotated[int, typer.Option("-k", "--k", min=1, max=MAX_K, help="Th
 SettingsFile = Annotated[Path | None, typer.Option(help="A TOML file of model parameters to use, not the defaults.")]
 ScaleText = Annotated[str | None, typer.Option(help="The range of ratings, such as 1-5. Unset, it is inferred.")]
 LikedFrom = Annotated[float | None, typer.Option(help="The lowest rating that is liked. Unset, 4 of 5 or 8 of 10.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
 class Metric(StrEnum):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from recsys_stream.store.connection import Store
 
 Command = Callable[..., None]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON: the body of the HTTP call, where there is one.")]
 
 
 def expand(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from recsys_stream.cli.options import expand, running_system
+from recsys_stream.cli.options import AsJson, expand, running_system
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.schema.event import check_id
 from recsys_stream.schema.limits import MAX_K, MAX_OFFSET
@@ -17,7 +17,6 @@ from recsys_stream.store.reads import Page
 if TYPE_CHECKING:
     from recsys_stream.store.connection import Store
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print the HTTP call's body.")]
 _CAUSES_SHOWN = 2
 
 

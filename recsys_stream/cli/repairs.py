@@ -6,13 +6,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from recsys_stream.cli.options import expand, running_system
+from recsys_stream.cli.options import AsJson, expand, running_system
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.settings import System
 
 models = typer.Typer(help="List the kept models, or go back to an earlier one.", no_args_is_help=True)
 dead_letters = typer.Typer(help="List the records that could not be applied, or replay them.", no_args_is_help=True)
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @models.command("list")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from recsys_stream.cli.options import Command, expand, running_system
+from recsys_stream.cli.options import AsJson, Command, expand, running_system
 from recsys_stream.cli.terminal import console, printable, say
 from recsys_stream.errors import ServiceError
 from recsys_stream.settings import System
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from recsys_stream.serving.status import Status
     from recsys_stream.store.connection import Store
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print the HTTP call's body.")]
 _LETTERS_SHOWN = 3
 
 

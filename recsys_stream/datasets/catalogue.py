@@ -1,7 +1,7 @@
 """Catalogue entries from a file or a DataFrame."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 
@@ -10,7 +10,7 @@ from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.datasets.source import DataFrame, opened
 from recsys_stream.errors import InputError
 from recsys_stream.schema.event import check_id
-from recsys_stream.schema.item import Item
+from recsys_stream.schema.item import Item, decode_item
 
 _NO_CATEGORY = ("", "(no genres listed)")
 _TRUTHS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
@@ -47,7 +47,8 @@ def read_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOpti
         for row, *cells in table.database.sql(query).fetchall():
             try:
                 item = _item(*cells)
-                items[item.item] = _updated(items[item.item], item) if item.item in items else item
+                # As the log will see it, so that a row past a limit is refused here and does not become a dead letter.
+                items[item.item] = decode_item(msgspec.json.encode(items.get(item.item, item).after(item)))
             except InputError as error:
                 faults.append((row, str(error)))
         table.refuse_bad_rows(len(faults), *(faults[0] if faults else (0, "")))
@@ -79,7 +80,3 @@ def _categories(text: str) -> tuple[str, ...]:
     except msgspec.DecodeError:
         names = text.split("|")
     return tuple(dict.fromkeys(name.strip() for name in names if name.strip() not in _NO_CATEGORY))
-
-
-def _updated(old: Item, new: Item) -> Item:
-    return replace(old, **{name: value for name, value in vars(new).items() if value is not None})

@@ -1,6 +1,6 @@
 """Catalogue entries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import msgspec
@@ -19,6 +19,9 @@ class Item:
     categories: tuple[str, ...] | None = None
     description: str | None = None
     hidden: bool | None = None
+
+    def after(self, update: "Item") -> "Item":
+        return replace(self, **{name: value for name, value in vars(update).items() if value is not None})
 
 
 Category = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]

@@ -54,3 +54,8 @@ def test_a_bad_row_is_named_or_counted(tmp_path):
 def test_real_catalogues_are_recognised_and_read(real_data, name, count):
     assert is_catalogue(real_data / name)
     assert len(read_items(real_data / name)) == count
+
+
+def test_a_row_that_the_log_would_refuse_is_a_bad_row():
+    with pytest.raises(InputError, match=r"row 2: .*the limit is 65,536"):
+        read_items(pd.DataFrame({"item": ["a", "b"], "description": ["short", "long" * 20_000]}))
