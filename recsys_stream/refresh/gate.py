@@ -1,8 +1,8 @@
 """What a model must pass before it goes live: it is finite, complete, and not clearly worse than the live one.
 
 The new model has seen the recent events, so a stand-in is judged in its place: the same settings, trained without
-them. The live model is judged itself where enough events are newer than all that it has seen. Where they are not,
-only a change of settings can have made a difference, and the live settings get a stand-in too.
+them. The live model is judged itself where enough events are newer than all that it has seen, and hardly any of them
+repeats a pair of user and item that it knows. Otherwise the live settings get a stand-in too, if they differ.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from recsys_stream.schema.interactions import Interactions
 _RECENT_SHARE, _FEWEST_RECENT, _MOST_RECENT = 0.1, 200, 20_000
 # "Clearly worse" is both by this much and by this many standard errors.
 _NDCG_LOSS, _RMSE_GAIN, _STANDARD_ERRORS = 0.1, 0.03, 3.0
+_MOST_MOVED = 0.02
 # A first model has nothing to beat, so its quality is measured only where a second training is cheap.
 _MEASURE_FIRST_UP_TO = 1_000_000
 
@@ -30,6 +31,14 @@ Trainer = Callable[[Params, int], Model]
 class Live(NamedTuple):
     model: Model
     info: ModelInfo
+    older_rows: int
+    """The snapshot's rows that are no newer than the newest event that the model was trained on."""
+    newer_rows: int
+
+    @property
+    def knows_newer_rows(self) -> bool:
+        """Another event on the same item moves a row that the model was trained on among the newer ones."""
+        return self.info.interactions - self.older_rows > _MOST_MOVED * self.newer_rows
 
 
 class Verdict(NamedTuple):
@@ -55,7 +64,7 @@ def judge(data: Interactions, items: ItemIndex, params: Params, live: Live | Non
     until = int(np.quantile(data.times, 1 - min(_RECENT_SHARE, _MOST_RECENT / len(data)), method="lower"))
     if (data.times > until).sum() < _FEWEST_RECENT or (live is None and len(data) > _MEASURE_FIRST_UP_TO):
         return Verdict({})
-    live_can_sit = live is not None and (data.times > live.info.newest_event).sum() >= _FEWEST_RECENT
+    live_can_sit = live and not live.knows_newer_rows and (data.times > live.info.newest_event).sum() >= _FEWEST_RECENT
     if live and live_can_sit:
         until = max(until, live.info.newest_event)
     elif live and live.model.params == params:

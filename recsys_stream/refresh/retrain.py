@@ -75,7 +75,7 @@ class Retrain:
         def trainer(params: Params, until: int | None = None) -> Model:
             return saved.engine.run(partial(_train, saved.items, params, until))
 
-        live, n_items = None if self.force else self._live(variant), len(saved.items)
+        live, n_items = None if self.force else self._live(saved, variant), len(saved.items)
         verdict = judge(saved.engine.sample, saved.items, variant.params, live, trainer)
         if verdict.objection:
             return None, verdict.objection
@@ -91,12 +91,18 @@ class Retrain:
         publish(self.store, self._models, variant.name, info.name)
         return info.name, None
 
-    def _live(self, variant: Variant) -> Live | None:
+    def _live(self, saved: Saved, variant: Variant) -> Live | None:
         """A live model that does not load is no rival."""
         with suppress(KeyError, StorageError):
             name = read_config(self.store).models[variant.name]
-            return Live(self._models.load(name), self._models.info(name))
+            model, info = self._models.load(name), self._models.info(name)
+            older = saved.engine.run(partial(_rows_until, info.newest_event))
+            return Live(model, info, older, saved.n_events - older)
         return None
+
+
+def _rows_until(moment: int, block: Block) -> int:
+    return block.blocks.sum(int((block.data.times <= moment).sum()))
 
 
 def _train(items: ItemIndex, params: Params, until: int | None, block: Block) -> Model:

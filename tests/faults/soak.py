@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from recsys_stream.datasets import power_law_events
 from tests.harness import Up, messages
@@ -40,7 +41,7 @@ def measure(up):
 def soak(folder, minutes):
     """Each minute's peak of every measure."""
     events, rng, peaks = messages(power_law_events(50_000, 2000, 1000)), random.Random(0), []
-    with Up(folder / "data", "--retrain-every", "55s") as up:
+    with Up(folder / "data", "--retrain-every", "50s") as up:
         for first in range(0, len(events), 10_000):
             up.http.post("/v1/events?wait=true", json=events[first : first + 10_000]).raise_for_status()
         pids, began = up.pids, time.monotonic()
@@ -54,7 +55,8 @@ def soak(folder, minutes):
             peaks.append({name: max(sample[name] for sample in samples) for name in samples[0]})
             print(minute + 1, {name: round(value, 1) for name, value in peaks[-1].items()}, flush=True)
         assert up.pids == pids, "a part was restarted"
-        print(up.store.counts())
+        print(counts := up.store.counts())
+        assert counts["retrains_published"] >= 0.8 * minutes
     return peaks
 
 
@@ -63,9 +65,10 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=int, default=30)
     with tempfile.TemporaryDirectory() as scratch:
         peaks = soak(Path(scratch), parser.parse_args().minutes)
+    # Medians, because only some samples catch the moment at which two snapshots exist.
     third, grown = len(peaks) // 3, []
     for name in peaks[0]:
-        middle, last = (max(peak[name] for peak in part) for part in (peaks[third:-third], peaks[-third:]))
-        print(f"{name}: peak {middle:,.1f} in the middle third, {last:,.1f} in the last")
+        middle, last = (median(peak[name] for peak in part) for part in (peaks[third:-third], peaks[-third:]))
+        print(f"{name}: usual peak {middle:,.1f} in the middle third, {last:,.1f} in the last")
         grown += [name] * (last > LEVEL_WITHIN * middle)
     sys.exit(f"still growing: {', '.join(grown)}" if grown else 0)

@@ -55,6 +55,12 @@ def test_a_model_that_only_memorises_is_rejected_though_it_has_seen_the_recent_e
     assert live.retrain(force=True)[0].model == live_model(live) != before
 
 
+def test_repeated_events_do_not_favour_the_live_model_that_knows_their_pairs(live):
+    again = np.random.default_rng(0).choice(messages(EVENTS.take(slice(-1500))), 3000, replace=False)
+    live.feed([event | {"timestamp": None} for event in again])
+    assert live.retrain()[0].result == "published"
+
+
 def test_a_model_from_a_garbled_import_is_rejected(live):
     rng, old = np.random.default_rng(0), EVENTS.take(slice(-3000))
     load_events(live.store, replace(old, ratings=rng.permutation(old.ratings), times=old.times + 1))
