@@ -5,6 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALL_PROJECT := $(INSTALL) --constraint constraints.txt --editable
 REQUIREMENTS := pyproject.toml constraints.txt
 
+# The tests start hundreds of processes, and each would parse the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help install demo lint test browser check-infra bench lock
 .NOTPARALLEL:
 
@@ -28,10 +31,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The kernels are compiled first, or every process that the tests start would compile them too.
-test: lint browser
-	$(BIN)/python -c 'from recsys_stream.serving.warm import warm_up; warm_up()'
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+# The kernels are compiled first, beside the linters, or every process that the tests start would compile them too.
+test: browser
+	$(BIN)/python -c 'from recsys_stream.serving.warm import warm_up; warm_up()' & $(MAKE) --no-print-directory lint && wait $$!
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 # The dashboard's tests use the Chromium on PATH. Without one, root on Debian gets Debian's, and others Playwright's.
 browser: .venv/.dev
