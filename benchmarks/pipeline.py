@@ -14,7 +14,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks import peer_pipeline
-from benchmarks.testbed import Testbed, testbed, until
+from benchmarks.testbed import USERS, Testbed, testbed, until
 from benchmarks.timing import Row, show
 from recsys_stream.local.process import Child
 from recsys_stream.local.stack import RETRAIN_NICENESS
@@ -58,7 +58,7 @@ def delays(bed: Testbed, topic: str, rate: int = _RATE, going: Callable[[], bool
 
     (thread := threading.Thread(target=listen, daemon=True)).start()
     began, sent = time.perf_counter(), 0
-    while going() if going else sent < rate * _SECONDS:
+    while going() if going else sent < min(rate * _SECONDS, USERS):  # `due` has one place for each user.
         for user, value in bed.next_events(max(rate // 20, 1)):
             due[user], sent = began + sent / rate, sent + 1
             time.sleep(max(began + (sent - 1) / rate - time.perf_counter(), 0))
@@ -129,13 +129,13 @@ def plot_delays(bed: Testbed, path: str) -> None:
     figure.savefig(path, dpi=110)
 
 
-def run() -> list[Row]:
+def main() -> None:
     sys.setswitchinterval(0.0002)  # The sender and the listener share this process.
     with testbed() as bed:
+        show("Kafka to Redis, on a million synthetic ratings", delay_rows(bed) + throughput_rows(bed))
         if plot := os.environ.get("BENCH_PLOT"):
             plot_delays(bed, plot)
-        return delay_rows(bed) + throughput_rows(bed)
 
 
 if __name__ == "__main__":
-    show("Kafka to Redis, on a million synthetic ratings", run())
+    main()

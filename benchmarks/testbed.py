@@ -109,7 +109,8 @@ def testbed() -> Iterator[Testbed]:
         prepare(system, store)
         for namespace in (system.namespace, "peer"):
             asyncio.run(ensure_topics(access, namespace))
-        at_once = {"linger.ms": 0, "socket.nagle.disable": True}
+        # This broker syncs its disk for each request, so without a limit in flight they would queue up, not batch.
+        at_once = {"linger.ms": 0, "max.in.flight": 1, "socket.nagle.disable": True}
         producer = Producer({"bootstrap.servers": access.servers, "log_level": 0, **at_once})
         bed = Testbed(system, store, power_law_events(EVENTS, USERS, ITEMS), producer)
         with bed.workers():
