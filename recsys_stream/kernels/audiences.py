@@ -10,6 +10,8 @@ from recsys_stream.schema.arrays import Ints, Longs
 
 # The company that the usual taste is worth.
 _SHRINKAGE = 3 * COMPANY
+# Most runs of this many items hold none that was touched, which one vector pass can tell.
+_RUN = 128
 
 
 @kernel
@@ -39,14 +41,16 @@ def average_audiences(live: Live, version: int) -> Ints:
 
 @inline
 def _touched_since(stamps: Longs, version: int) -> Ints:
-    count = 0
-    for item in range(len(stamps)):
-        count += stamps[item] > version
-    items, found, item = np.empty(count, np.int32), 0, 0
-    while found < count:
-        items[found] = item
-        found, item = found + (stamps[item] > version), item + 1
-    return items
+    items, found = np.empty(len(stamps), np.int32), 0
+    for first in range(0, len(stamps), _RUN):
+        start, end, latest = np.uint64(first), np.uint64(min(first + _RUN, len(stamps))), 0
+        for item in range(start, end):
+            latest = max(latest, stamps[item])
+        if latest > version:
+            for item in range(start, end):
+                items[found] = item
+                found += stamps[item] > version
+    return items[:found]
 
 
 @kernel

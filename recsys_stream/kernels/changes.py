@@ -36,26 +36,27 @@ def _differing_rows(before: Columns, after: Columns) -> Longs:
     old_starts, old_items, old_kinds, old_ratings, _ = before
     starts, items, kinds, ratings, _ = after
     found, count, largest = np.empty((len(old_items) + len(items), 3), np.int64), 0, 0
-    for item in old_items:
-        largest = max(largest, item)
+    for n in range(len(old_items)):
+        largest = max(largest, old_items[n])
     # Left uninitialised, so that the cost does not grow with the catalogue: an entry counts only if it points back.
     row_of, kept = np.empty(largest + 1, np.int32), np.zeros(len(old_items), np.bool_)
     for user in range(len(starts) - 1):
         first, end = old_starts[user], old_starts[user + 1]
-        for old in range(first, end):
-            row_of[old_items[old]] = old
-        for new in range(starts[user], starts[user + 1]):
-            old = row_of[items[new]] if items[new] <= largest else -1
-            if first <= old < end and old_items[old] == items[new]:
-                kept[old] = True
+        for row in range(np.uint64(first), np.uint64(end)):
+            row_of[np.uint32(old_items[row])] = row
+        for new in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
+            old = row_of[np.uint32(items[new])] if items[new] <= largest else -1
+            was = np.uint64(old)
+            if first <= old < end and old_items[was] == items[new]:
+                kept[was] = True
             else:
                 old = -1
-            if old < 0 or old_kinds[old] != kinds[new] or old_ratings[old] != ratings[new]:
+            if old < 0 or old_kinds[was] != kinds[new] or old_ratings[was] != ratings[new]:
                 found[count, 0], found[count, 1], found[count, 2] = user, old, new
                 count += 1
-        for old in range(first, end):
-            if not kept[old]:
-                found[count, 0], found[count, 1], found[count, 2] = user, old, -1
+        for row in range(np.uint64(first), np.uint64(end)):
+            if not kept[row]:
+                found[count, 0], found[count, 1], found[count, 2] = user, row, -1
                 count += 1
     return found[:count]
 

@@ -8,6 +8,8 @@ from recsys_stream.schema.event import Kind
 
 _RATING, _RETRACT, _ERASE = int(Kind.RATING), int(Kind.RETRACT), int(Kind.ERASE)
 _VERDICTS = 1 << Kind.LIKE | 1 << Kind.DISLIKE
+# Unsigned indexes spare Numba's handling of negative ones.
+_ONE = np.uint64(1)
 
 # Users, items, kinds, ratings and times.
 Events = tuple[Ints, Ints, Bytes, Floats, Longs]
@@ -32,10 +34,9 @@ def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -
     while width < end - first:
         for low in range(first, end - width, 2 * width):
             right, high = low + width, min(low + 2 * width, end)
-            if _in_order(entries[right - 1], entries[right], order):
+            if _in_order(entries[np.uint64(right - 1)], entries[np.uint64(right)], order):
                 continue
-            for n in range(width):
-                spare[n] = entries[low + n]
+            _copy(entries, low, right, spare, 0)
             left, out = 0, low
             while left < width:
                 if right == high or _in_order(spare[left], entries[right], order):
@@ -52,17 +53,25 @@ def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -
 def _keep_newest(entries: Records, first: int, end: int, floor: int, limit: int, seen: Bytes) -> int:
     """Move the newest entry of each item and type to the end of the range, and return where they start."""
     kept = end
-    for n in range(first, end):
-        seen[entries[n]["item"]] = 0
-    for n in range(end - 1, first - 1, -1):
-        if end - kept == limit or entries[n]["time"] <= floor:
+    for n in range(np.uint64(first), np.uint64(end)):
+        seen[np.uint32(entries[n]["item"])] = 0
+    for back in range(end - first):
+        entry = entries[np.uint64(end - 1 - back)]
+        if end - kept == limit or entry["time"] <= floor:
             break
-        item, bit = entries[n]["item"], 1 << entries[n]["kind"]
+        item, bit = np.uint32(entry["item"]), 1 << entry["kind"]
         if not seen[item] & bit:
             seen[item] |= bit
             kept -= 1
-            entries[kept] = entries[n]
+            entries[np.uint64(kept)] = entry
     return kept
+
+
+@borrowing
+def _copy(source: Records, first: int, end: int, target: Records, at: int) -> int:
+    for n in range(np.uint64(end - first)):
+        target[np.uint64(at) + n] = source[np.uint64(first) + n]
+    return at + end - first
 
 
 @kernel
@@ -81,8 +90,7 @@ def merge_entries(
     entries, firsts, longest = np.empty(len(old) + len(users), old.dtype), np.zeros(n_users + 1, np.int64), 0
     for user in range(n_users):
         held = starts[user + 1] - starts[user]
-        for n in range(held):
-            entries[firsts[user] + n] = old[starts[user] + n]
+        _copy(old, starts[user], starts[user + 1], entries, firsts[user])
         longest = max(longest, held + ends[user])
         firsts[user + 1] = firsts[user] + held + ends[user]
         ends[user] = firsts[user] + held
@@ -92,14 +100,12 @@ def merge_entries(
             new["time"], new["item"], new["rating"], new["kind"] = times[n], numbers[items[n]], ratings[n], kinds[n]
             ends[users[n]] += 1
 
-    spare, merged, out = np.empty(longest, old.dtype), np.zeros(n_users + 1, np.int64), 0
+    spare, merged = np.empty(longest, old.dtype), np.zeros(n_users + 1, np.int64)
     for user in range(n_users):
         _sort(entries, firsts[user], ends[user], spare, order)
-        for n in range(_keep_newest(entries, firsts[user], ends[user], floors[user], limit, seen), ends[user]):
-            entries[out] = entries[n]
-            out += 1
-        merged[user + 1] = out
-    return merged, entries[:out], floors
+        kept = _keep_newest(entries, firsts[user], ends[user], floors[user], limit, seen)
+        merged[user + 1] = _copy(entries, kept, ends[user], entries, merged[user])
+    return merged, entries[: merged[-1]], floors
 
 
 @kernel
@@ -107,28 +113,29 @@ def standing(starts: Longs, entries: Records, n_items: int) -> tuple[Longs, Ints
     """The columns of `Interactions`."""
     # Only the entries' own items are ever cleared, so that the cost does not grow with the catalogue.
     size, row_of = len(entries), np.empty(n_items, np.int32)
-    items, kinds = np.empty(size, np.int32), np.zeros(size, np.uint8)
-    ratings, times = np.zeros(size, np.float32), np.empty(size, np.int64)
+    items, kinds = np.empty(size, np.int32), np.empty(size, np.uint8)
+    ratings, times = np.empty(size, np.float32), np.empty(size, np.int64)
     firsts, free = np.empty(len(starts), np.int64), size
     firsts[-1] = size
     # Newest first, so that a tombstone is met before what it masks. row_of holds a row plus one, or -1 once masked.
     for user in range(len(starts) - 2, -1, -1):
-        for n in range(starts[user], starts[user + 1]):
-            row_of[entries[n]["item"]] = 0
-        for n in range(starts[user + 1] - 1, starts[user] - 1, -1):
-            item, kind = entries[n]["item"], entries[n]["kind"]
+        first, end = np.uint64(starts[user]), np.uint64(starts[user + 1])
+        for n in range(first, end):
+            row_of[np.uint32(entries[n]["item"])] = 0
+        for back in range(end - first):
+            entry = entries[end - _ONE - back]
+            item, kind = np.uint32(entry["item"]), entry["kind"]
             if kind == _RETRACT or row_of[item] < 0:
                 row_of[item] = -1
                 continue
+            row, bit = np.uint64(row_of[item] - 1), 1 << kind
             if row_of[item] == 0:
-                row_of[item] = free
-                free -= 1
-                items[free], times[free] = item, entries[n]["time"]
-            row, bit = row_of[item] - 1, 1 << kind
-            if not (bit & _VERDICTS and kinds[row] & _VERDICTS):
+                row_of[item], row, free = free, np.uint64(free - 1), free - 1
+                items[row], times[row], kinds[row], ratings[row] = item, entry["time"], bit, 0
+            elif not (bit & _VERDICTS and kinds[row] & _VERDICTS):
                 kinds[row] |= bit
             if kind == _RATING:
-                ratings[row] = entries[n]["rating"]
+                ratings[row] = entry["rating"]
         firsts[user] = free
     for user in range(len(firsts)):
         firsts[user] -= free

@@ -1,10 +1,11 @@
 """The ridge solve for explicit ratings, where the other side's vectors may themselves be uncertain."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.jit import across_cores, inline, kernel
+from recsys_stream.kernels.jit import Result, across_cores, inline, kernel
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.simd import LANES, Width, add_scaled, aligned_zeros, dot, load, store, width_of, zeros
 from recsys_stream.schema.arrays import Floats, Ints, Longs
@@ -56,17 +57,21 @@ def solve(rows: Rows, fixed: Fixed, penalty: Floats, vectors: Floats, variances:
     def work(first: int, end: int) -> None:
         spread = vectors[:0] if variances is None else variances[first:end]
         starts, out = rows.starts[first : end + 1], (vectors[first:end], spread, costs[first:end])
-        _solve(starts, rows.columns, rows.weights, *fixed, penalty, *out, width_of(vectors))
+        solve_rows(starts, rows.columns, rows.weights, *fixed, penalty, *out, width_of(vectors))
 
-    if len(vectors) < _FEW_ROWS:
-        work(0, len(vectors))
-    else:
-        across_cores(work, rows.starts + _ROW_COST * np.arange(len(rows.starts)))
+    across_rows(work, rows.starts)
     return costs
 
 
+def across_rows(work: Callable[[int, int], Result], starts: Longs) -> list[Result]:
+    """`across_cores` for solving these rows."""
+    if len(starts) <= _FEW_ROWS:
+        return [work(0, len(starts) - 1)]
+    return across_cores(work, starts + _ROW_COST * np.arange(len(starts)))
+
+
 @kernel
-def _solve(
+def solve_rows(
     starts: Longs,
     columns: Ints,
     targets: Floats,

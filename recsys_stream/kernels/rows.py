@@ -23,11 +23,9 @@ def weigh(implicit: float, rating: float, low: float, high: float) -> float:
     if implicit < 0 or np.isnan(rating):
         return implicit
     place = max(rating - low, 0.0) / (high - low) if high > low else 1.0
-    if place < _INDIFFERENT:
-        return place / _INDIFFERENT - 1
-    if place < _LIKED:
-        return (place - _INDIFFERENT) / (_LIKED - _INDIFFERENT)
-    return max(implicit, 1.0)
+    # A sum of three parts, as a branch on a rating is seldom foreseen.
+    rise = min(max(place - _INDIFFERENT, 0.0) / (_LIKED - _INDIFFERENT), 1.0)
+    return min(place / _INDIFFERENT - 1, 0.0) + rise + (place >= _LIKED) * max(implicit - 1.0, 0.0)
 
 
 @kernel
@@ -53,14 +51,14 @@ def rated_rows(
     starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, mean: float, n_known: int
 ) -> tuple[Longs, Ints, Floats]:
     """The starts, items and ratings less `mean` of the rows that have a rating. Unknown items become `n_known`."""
-    firsts, count = np.empty(len(starts), np.int64), 0
-    columns, targets = np.empty(len(items), np.int32), np.empty(len(items), np.float32)
+    firsts, count = np.empty(len(starts), np.int64), np.uint64(0)
+    columns, targets = np.empty(starts[-1] - starts[0], np.int32), np.empty(starts[-1] - starts[0], np.float32)
     firsts[0] = 0
     for user in range(len(starts) - 1):
-        for row in range(starts[user], starts[user + 1]):
+        for row in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
             columns[count] = items[row] if 0 <= items[row] < n_known else n_known
             targets[count] = ratings[row] - np.float32(mean)
-            count += kinds[row] & RATED != 0
+            count += np.uint64(kinds[row] & RATED != 0)
         firsts[user + 1] = count
     return firsts, columns[:count], targets[:count]
 
@@ -72,8 +70,8 @@ def depths_of(starts: Longs, times: Longs) -> Floats:
     for user in range(len(starts) - 1):
         first = starts[user]
         for end in range(first + 1, starts[user + 1] + 1):
-            if end == starts[user + 1] or times[end] != times[first]:
-                for row in range(first, end):
+            if end == starts[user + 1] or times[np.uint64(end)] != times[np.uint64(first)]:
+                for row in range(np.uint64(first), np.uint64(end)):
                     depths[row] = (first + end - 1) / 2 - starts[user]
                 first = end
     return depths

@@ -51,6 +51,11 @@ class Ratings(NamedTuple):
     unit: float
 
 
+@borrowing
+def is_trained(factors: Factors, item: np.uint32) -> bool:
+    return bool(item < min(len(factors.known), len(factors.taste)) and factors.known[item])
+
+
 @inline
 def soften(excess: float) -> np.float32:
     """About log(1 + eˣ), from a square root, which vectorises. Its slow tail still tells old events from older."""

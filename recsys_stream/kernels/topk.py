@@ -53,7 +53,8 @@ def _best(scores: Floats, k: int, order: Ints, ranked: np.bool_) -> Ints:
     items = _reaching(scores, _threshold(scores, k))
     keys = np.empty(len(items), np.int64)
     for n in range(len(items)):
-        keys[n] = (_ordinal(scores[items[n]]) << 32) - order[items[n]]
+        item = np.uint32(items[n])
+        keys[n] = (_ordinal(scores[item]) << 32) - order[item]
     _arrange(keys, items, k, ranked)
     return items[:k]
 
@@ -102,7 +103,7 @@ def _reaching(scores: Floats, threshold: np.float32) -> Ints:
     for block in range(len(masks)):
         mask = masks[block]
         while mask:
-            items[count] = block * _BLOCK + count_bits(~mask & (mask - 1))
+            items[np.uint64(count)] = block * _BLOCK + count_bits(~mask & (mask - 1))
             mask, count = mask & (mask - 1), count + 1
     for item in range(len(masks) * _BLOCK, len(scores)):
         items[count] = item
@@ -135,7 +136,7 @@ def _partition(keys: Longs, items: Ints, first: int, end: int) -> int:
     _swap(keys, items, pivot, last)
     cut, bound = first, keys[last]
     for n in range(first, last):
-        larger = keys[n] > bound
+        larger = keys[np.uint64(n)] > bound
         _swap(keys, items, n, cut)
         cut += larger
     _swap(keys, items, cut, last)
@@ -158,4 +159,4 @@ def _sort_few(keys: Longs, items: Ints, spare: Ints) -> None:
         place = 0
         for other in range(len(keys)):
             place += keys[other] > keys[n]
-        items[place] = spare[n]
+        items[np.uint64(place)] = spare[n]

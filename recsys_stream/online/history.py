@@ -10,10 +10,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from recsys_stream.kernels.history import merge_entries, standing
+from recsys_stream.kernels.history import Events, merge_entries, standing
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.profiles import PROFILE, Profile, Profiles, later_than, merge_profiles
-from recsys_stream.schema.arrays import Longs, Mask, Records
+from recsys_stream.schema.arrays import Ints, Longs, Mask, Records
 from recsys_stream.schema.attributes import NO_ATTRIBUTES
 from recsys_stream.schema.interactions import Interactions, picked
 from recsys_stream.schema.limits import MAX_HISTORY
@@ -67,8 +67,14 @@ class Histories:
         return Histories(self._starts_of(kept), self.entries[kept], erased, later_than(erased, self.profiles))
 
     def interactions(self, n_items: int) -> Interactions:
-        attributes = {user: given for user, (_, given) in self.profiles.items() if given != NO_ATTRIBUTES}
-        return Interactions(*standing(self.starts, self.entries, n_items), attributes)
+        return Interactions(*standing(self.starts, self.entries, n_items), self.attributes())
+
+    def attributes(self) -> dict[int, str]:
+        return {user: given for user, (_, given) in self.profiles.items() if given != NO_ATTRIBUTES}
+
+    def after(self, events: EventTable, starts: Longs, entries: Records, erased: Longs) -> "Histories":
+        """The same users, with the entries that merging the events gave."""
+        return Histories(starts, entries, erased, later_than(erased, merge_profiles(self.profiles, events)))
 
     def _with_profiles_apart(self) -> "Histories":
         kept = self.entries["kind"] != PROFILE
@@ -89,11 +95,14 @@ def item_ids_of(events: EventTable) -> list[str]:
 
 def merge(histories: Histories, events: EventTable, items: ItemIndex, limit: int = MAX_HISTORY) -> Histories:
     """The histories of `events.user_ids` after the events, whose items all have numbers."""
+    return histories.after(events, *merge_entries(*to_merge(histories, events, items), limit))
+
+
+def to_merge(
+    histories: Histories, events: EventTable, items: ItemIndex
+) -> tuple[Longs, Records, Longs, Events, Ints, Ints]:
     columns = events.users, events.items, events.kinds, events.ratings, events.times
-    held = histories.starts, histories.entries, histories.erased
-    starts, entries, erased = merge_entries(*held, columns, items.number(events.item_ids), items.order, limit)
-    profiles = later_than(erased, merge_profiles(histories.profiles, events))
-    return Histories(starts, entries, erased, profiles)
+    return histories.starts, histories.entries, histories.erased, columns, items.number(events.item_ids), items.order
 
 
 def histories_of(events: EventTable) -> tuple[Histories, ItemIndex]:

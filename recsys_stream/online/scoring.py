@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.candidates import FollowTable, columns_of, pick_candidates
+from recsys_stream.kernels.candidates import pick_candidates
+from recsys_stream.kernels.columns import columns_of
 from recsys_stream.kernels.held import hold
+from recsys_stream.kernels.nearby import FollowTable
 from recsys_stream.kernels.profiles import Profiles, build_profiles
 from recsys_stream.kernels.rows import mark_seen
 from recsys_stream.kernels.signals import Ratings, trending_scores

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys_stream.kernels import panels
-from recsys_stream.kernels.candidates import Columns
+from recsys_stream.kernels.columns import Columns
 from recsys_stream.kernels.topk import select_k
 from recsys_stream.model.taste import TasteHead
 from recsys_stream.online.placement import Placement

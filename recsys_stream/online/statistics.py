@@ -17,7 +17,7 @@ from recsys_stream.schema.arrays import Doubles, Ints, Longs, Records
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 
-__all__ = ["CHANGE", "Statistics", "Undo", "changes_between"]
+__all__ = ["CHANGE", "Statistics", "Undo", "changes_between", "oldest_first"]
 
 # Half-lives are shares of the baseline's size. Below this size the shortest would forget at every event.
 _SMALLEST_SIZE = 10_000
@@ -37,7 +37,10 @@ class Undo(NamedTuple):
 
 def changes_between(before: Interactions, after: Interactions, params: Params) -> Records:
     """The changes, oldest first, that turn these users' histories `before` into `after`."""
-    changes = find_changes(_columns(before), _columns(after), weights_by_kinds(params.ranking))
+    return oldest_first(find_changes(_columns(before), _columns(after), weights_by_kinds(params.ranking)))
+
+
+def oldest_first(changes: Records) -> Records:
     return changes[np.argsort(changes["time"], kind="stable")] if len(changes) > 1 else changes
 
 

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
-from recsys_stream.online.history import Histories, merge
+from recsys_stream.kernels.chains import merge_and_compare
+from recsys_stream.model.weights import weights_by_kinds
+from recsys_stream.online.history import Histories, to_merge
 from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.statistics import changes_between
+from recsys_stream.online.statistics import oldest_first
 from recsys_stream.params import Params
 from recsys_stream.schema.arrays import Records
 from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.limits import MAX_HISTORY
 from recsys_stream.schema.table import EventTable
 
 
@@ -21,6 +24,7 @@ class Step(NamedTuple):
 
 def step(before: Histories, events: EventTable, items: ItemIndex, params: Params) -> Step:
     """`before` holds the histories of `events.user_ids`, and every item has a number."""
-    histories = merge(before, events, items)
-    interactions = histories.interactions(len(items))
-    return Step(histories, interactions, changes_between(before.interactions(len(items)), interactions, params))
+    weights = weights_by_kinds(params.ranking)
+    merged, columns, changes = merge_and_compare(*to_merge(before, events, items), MAX_HISTORY, weights)
+    histories = before.after(events, *merged)
+    return Step(histories, Interactions(*columns, histories.attributes()), oldest_first(changes))

@@ -4,9 +4,9 @@
 -- when it is out of memory.
 --
 -- KEYS: the journal's last position, the journal, the running snapshot's earlier histories.
--- ARGV: the position that the caller read at, then four sections, each a count and that many lists, each list a
+-- ARGV: the position that the caller read at, then five sections, each a count and that many lists, each list a
 -- length and its words: guards (an expected reply, then a read command), versions (history keys and their headers,
--- in turn), journal entries (fields and values), and write commands.
+-- in turn), write commands, journal entries (fields and values), and the commands that open the latch.
 
 local at = 1
 local function section()
@@ -19,7 +19,7 @@ local function section()
   end
   return lists
 end
-local guards, versions, entries, commands = section(), section(), section(), section()
+local guards, versions, commands, entries, clearing = section(), section(), section(), section(), section()
 
 local function each_history(visit)
   for _, list in ipairs(versions) do
@@ -28,6 +28,10 @@ local function each_history(visit)
     end
   end
   return true
+end
+
+local function run(lists)
+  for _, list in ipairs(lists) do redis.call(unpack(ARGV, list.first, list.last)) end
 end
 
 local position = ARGV[1]
@@ -46,11 +50,10 @@ if not undisturbed and not each_history(unchanged) then return {'conflict'} end
 if #entries > 0 and redis.call('EXISTS', KEYS[3]) == 1 then
   each_history(function(key) redis.call('HSETNX', KEYS[3], key, redis.call('GET', key) or '') end)
 end
-for _, command in ipairs(commands) do
-  redis.call(unpack(ARGV, command.first, command.last))
-end
+run(commands)
 for _, entry in ipairs(entries) do
   position = redis.call('XADD', KEYS[2], '*', unpack(ARGV, entry.first, entry.last))
   redis.call('SET', KEYS[1], position)
 end
+run(clearing)
 return {'done', position, undisturbed and 1 or 0}

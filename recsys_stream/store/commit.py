@@ -1,9 +1,10 @@
 """Writing to Redis: everything at once, or nothing."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
+from typing import Any
 
 from redis.exceptions import NoScriptError
 
@@ -31,7 +32,12 @@ class Committed:
 
 @dataclass
 class Commit:
-    """Collects checks and writes for one call of `commit.lua`. Sending it twice changes nothing more."""
+    """Collects checks and writes for one call of `commit.lua`. Sending it twice changes nothing more.
+
+    Lua would copy and hash every byte of a history or a list, which doubles Redis's work. So these go past it, in an
+    MSETNX of the same transaction. That writes nothing while one of its keys exists, and among them is the latch,
+    which is set before the script, and which the script deletes, with the old values, only if it has succeeded.
+    """
 
     store: Store
     entry: dict[str, bytes] = field(default_factory=dict)
@@ -39,6 +45,8 @@ class Commit:
     _guards: list[tuple[type[Exception], list[Word]]] = field(default_factory=list)
     _versions: list[Word] = field(default_factory=list)
     _commands: list[Sequence[Word]] = field(default_factory=list)
+    _keys: list[str] = field(default_factory=list)
+    _values: list[bytes] = field(default_factory=list)
 
     def expect(self, reply: Word, *command: Word, otherwise: type[Exception] = ConflictError) -> None:
         """Go ahead only if the read command gives this reply. Nil counts as empty text."""
@@ -61,22 +69,28 @@ class Commit:
 
     def add_many(self, command: Sequence[Word], words: Sequence[Word]) -> None:
         """A variadic command over any number of single or paired words."""
-        for first in range(0, len(words), _WORDS_PER_COMMAND):
-            self._commands.append([*command, *words[first : first + _WORDS_PER_COMMAND]])
+        self._commands += _pieces(command, words)
+
+    def put(self, keys: Iterable[str], values: Iterable[bytes]) -> None:
+        """Set strings, after all other writes."""
+        self._keys += keys
+        self._values += values
 
     def send(self, position: bytes) -> Committed:
         """Write, provided that all which was read at this journal position still holds."""
         keys = self.store.keys
         words: list[Word] = [3, keys.position, keys.journal, keys.before, position]
         entries = [interleave(list(self.entry), list(self.entry.values()))] if self.entry else []
-        for section in ([guard for _, guard in self._guards], [self._versions], entries, self._commands):
+        clearing = _pieces(["DEL"], [*self._keys, keys.latch])
+        for section in ([guard for _, guard in self._guards], [self._versions], self._commands, entries, clearing):
             words.append(len(section))
             for part in section:
-                words += (len(part), *part)
+                words.append(len(part))
+                words += part
         try:
-            reply = self.store.exchange(["EVALSHA", _SHA, *words])
+            reply = self._transact(["EVALSHA", _SHA, *words])
         except NoScriptError:
-            reply = self.store.exchange(["EVAL", _SCRIPT, *words])
+            reply = self._transact(["EVAL", _SCRIPT, *words])
         if reply[0] == b"done":
             return Committed(reply[1], bool(reply[2]))
         raise self._guards[reply[1]][0] if reply[0] == b"guard" else ConflictError
@@ -85,6 +99,18 @@ class Commit:
         """Just run the writes: for a restore, when there is no journal and so no other writer."""
         if self._commands:
             self.store.exchange(*self._commands)
+
+    def _transact(self, script: list[Word]) -> Any:
+        latch = self.store.keys.latch, b""
+        strings = ["MSETNX", *latch, *interleave(self._keys, self._values)]
+        _, reply, _ = self.store.exchange(["MULTI"], ["SET", *latch], script, strings, ["EXEC"])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+
+def _pieces(command: Sequence[Word], words: Sequence[Word]) -> list[Sequence[Word]]:
+    return [[*command, *words[at : at + _WORDS_PER_COMMAND]] for at in range(0, len(words), _WORDS_PER_COMMAND)]
 
 
 def interleave(firsts: Sequence[Word], seconds: Sequence[Word]) -> list[Word]:

@@ -1,6 +1,6 @@
 """Connecting to Redis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -19,6 +19,7 @@ SENTINEL_SCHEME = "redis+sentinel"
 READ_TIMEOUT = 2.0
 """Seconds that a read for a caller waits, so that it fails fast when Redis is down."""
 WORK_TIMEOUT = 30.0
+_PACKED_WORDS, _PIECE_BYTES = 128, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,14 @@ class Store:
         return cls(_client(redis.asyncio, url, timeout), Keys(namespace))
 
     def exchange(self, *commands: Sequence[Word]) -> Any:
-        """Send commands in one write, and return the last one's raw reply. Blocking clients only.
+        """Send commands together, and return the last one's raw reply. Blocking clients only.
 
         This is for the hot path. redis-py checks each word in Python, which for a batch costs more than Redis does.
         """
-        pack: Any = hiredis.pack_command  # Its stub allows only commands of one word.
-        pool, packed = self.redis.connection_pool, b"".join([pack(tuple(command)) for command in commands])
+        pool = self.redis.connection_pool
         connection = pool.get_connection()
         try:
-            connection.send_packed_command([packed])
+            connection.send_packed_command(_packed(commands))
             return [connection.read_response() for _ in commands][-1]
         except BaseException:
             connection.disconnect()  # Replies may be left unread.
@@ -86,6 +86,20 @@ def describe_error(error: BaseException) -> str | None:
 def without_secrets(url: str) -> str:
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+
+
+def _packed(commands: Sequence[Sequence[Word]]) -> Iterator[bytes]:
+    """What to write, in pieces: hiredis is slow on a long command, and Redis can read one while the next is packed."""
+    pack: Any = hiredis.pack_command  # Its stub allows only commands of one word.
+    piece = b""
+    for command in commands:
+        piece += b"*%d\r\n" % len(command)
+        for at in range(0, len(command), _PACKED_WORDS):
+            if len(piece) > _PIECE_BYTES:
+                yield piece
+                piece = b""
+            piece += pack(tuple(command[at : at + _PACKED_WORDS])).partition(b"\n")[2]
+    yield piece
 
 
 def _client(library: Any, url: str, timeout: float) -> Any:

@@ -37,6 +37,7 @@ class Keys:
         self.baseline = f"{namespace}:baseline"  # hash: item statistics at the last snapshot
         self.journal = f"{namespace}:journal"  # stream: what changed since
         self.position = f"{namespace}:position"  # the id of the journal's last entry
+        self.latch = f"{namespace}:latch"  # empty: see `Commit`
         self.before = f"{namespace}:before"  # hash: histories as they were when the running snapshot began
 
         self.dead_letters = f"{namespace}:dead-letters"  # stream

@@ -40,8 +40,8 @@ class ListWriter:
         head = np.frombuffer(bytearray(msgspec.json.encode(empty)[: -len(_TAIL)]), np.uint8)
         text, starts = np.frombuffer(self._text, np.uint8), np.frombuffer(self._starts, np.int64)
         out, cuts = render_lists(head, _TAIL, lists.items, lists.scores, lists.lengths, text, starts)
-        whole = out.tobytes()
-        return [whole[first:end] for first, end in pairwise(cuts.tolist())]
+        whole = out.data
+        return [whole[first:end].tobytes() for first, end in pairwise(cuts.tolist())]
 
 
 def trending_field(variant: str, category: str | None = None) -> str:

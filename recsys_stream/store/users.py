@@ -62,8 +62,7 @@ def write_histories(commit: Commit, users: Users, histories: Histories) -> list[
     """Store the users' new histories, and say who still has one."""
     keys, header, packed = commit.store.keys, new_header(), histories.pack()
     present = [bool(entries) for entries in packed]
-    values = [header + entries for entries in packed if entries]
-    commit.add_many(["MSET"], interleave(list(compress(users.keys, present)), values))
+    commit.put(compress(users.keys, present), [header + entries for entries in packed if entries])
 
     commit.add_many(["DEL"], [key for key, here in zip(users.keys, present, strict=True) if not here])
     erased = users.newly_erased(histories)
@@ -86,7 +85,7 @@ def write_lists(
 ) -> None:
     """Store the lists of the users who have a history, and drop those of the others."""
     keys, kept = commit.store.keys, list(compress(ids, present))
-    commit.add_many(["MSET"], interleave([keys.top + user for user in kept], list(compress(lists, present))))
+    commit.put([keys.top + user for user in kept], compress(lists, present))
     register(commit, kept, made_at)
     drop_lists(commit, [user for user, here in zip(ids, present, strict=True) if not here])
 

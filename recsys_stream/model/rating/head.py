@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
+from recsys_stream.kernels.chains import RatingTables, fold_in_ratings
+from recsys_stream.kernels.posterior import Fixed, across_rows, residuals, table
 from recsys_stream.kernels.priors import WHO_RANK, add_priors
 from recsys_stream.kernels.ridge import Rows
 from recsys_stream.kernels.rows import rated_rows
-from recsys_stream.kernels.simd import aligned_zeros
+from recsys_stream.kernels.simd import aligned_zeros, width_of
 from recsys_stream.model.rating.drift import Timeline, Variances
 from recsys_stream.model.rating.seasons import Seasons
 from recsys_stream.params.rating import RatingParams
@@ -84,10 +85,12 @@ class RatingHead:
 
     def fold_in(self, data: Interactions) -> Floats:
         """Each user's factors, with their bias in the last column."""
-        rows = self._rows(data)
-        vectors = self._priors(rows)
-        solve(rows, self._fixed, self.penalty, vectors)
-        return vectors[:, : self.rank + 1].copy()
+
+        def work(first: int, end: int) -> Floats:
+            return fold_in_ratings(data.starts[first : end + 1], data.items, data.kinds, data.ratings, self._tables)
+
+        parts = across_rows(work, data.starts)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def personal(self, data: Interactions, users: Ints, items: Ints, times: Longs | None) -> Doubles:
         """What each predicted rating adds to the mean and the item's bias: α_u + p_u·q_i, and the terms `in_time`."""
@@ -142,15 +145,22 @@ class RatingHead:
         if self.item_variances is not None:
             doubts[:-1, : self.rank] = self.item_variances
         # The self-tuning head's last factor is the item's bias over the spread, less a constant.
-        slope = 0.0 if self.item_variances is None else self.spread
+        slope = 0.0 if self.item_variances is None else float(self.spread)
         offsets = np.append(self.item_biases, np.float32(self.unrated_bias))
         return Fixed(design, doubts, offsets, np.ones(n_items + 1, np.float32), slope)
 
     @cached_property
     def _places(self) -> Floats:
-        places = aligned_zeros(len(self.item_biases) + 1, WHO_RANK)
-        places[:-1] = self.item_places
+        places = aligned_zeros(0 if self.item_places is None else len(self.item_biases) + 1, WHO_RANK)
+        places[:-1] = 0 if self.item_places is None else self.item_places
         return places
+
+    @cached_property
+    def _tables(self) -> RatingTables:
+        """The small ones are copied: a kernel would be compiled again for a read-only array from a model's folder."""
+        prior = np.array(self.penalty[:0] if self.user_prior is None else self.user_prior, np.float32, order="C")
+        fixed, penalty = self._fixed, np.array(self.penalty, np.float32, order="C")
+        return float(self.mean), self._places, prior, *fixed, penalty, width_of(fixed.design)
 
 
 def rated(data: Interactions) -> Interactions:

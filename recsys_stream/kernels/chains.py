@@ -1,0 +1,40 @@
+"""Kernels that always run in turn, as one call each. For one user, going back to Python costs more than they do."""
+
+import numpy as np
+
+from recsys_stream.kernels.changes import Columns, find_changes
+from recsys_stream.kernels.history import Events, merge_entries, standing
+from recsys_stream.kernels.jit import kernel
+from recsys_stream.kernels.posterior import solve_rows
+from recsys_stream.kernels.priors import add_priors
+from recsys_stream.kernels.rows import rated_rows
+from recsys_stream.kernels.simd import Width
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
+
+RatingTables = tuple[float, Floats, Floats, Floats, Floats, Floats, Floats, float, Floats, Width]
+"""The mean, the places and their map (which may have no rows), a `Fixed`, the penalty and the vectors' width."""
+
+
+@kernel
+def merge_and_compare(
+    starts: Longs, old: Records, erased: Longs, events: Events, numbers: Ints, order: Ints, limit: int, by_kinds: Floats
+) -> tuple[tuple[Longs, Records, Longs], Columns, Records]:
+    """What `merge_entries` returns, what then stands, and how that differs from before."""
+    merged = merge_entries(starts, old, erased, events, numbers, order, limit)
+    after = standing(merged[0], merged[1], len(order))
+    return merged, after, find_changes(standing(starts, old, len(order)), after, by_kinds)
+
+
+@kernel
+def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, tables: RatingTables) -> Floats:
+    mean, places, prior, design, doubts, offsets, weights, slope, penalty, width = tables
+    rows, n_users = rated_rows(starts, items, kinds, ratings, mean, len(offsets) - 1), len(starts) - 1
+    vectors, costs = np.zeros((n_users, design.shape[1]), np.float32), np.empty(n_users, np.float32)
+    if len(prior):
+        add_priors(rows[0], rows[1], places, prior, vectors)
+    solve_rows(*rows, design, doubts, offsets, weights, slope, penalty, vectors, vectors[:0], costs, width)
+    solved = np.empty((n_users, len(penalty)), np.float32)
+    for user in range(n_users):
+        for k in range(len(penalty)):
+            solved[user, k] = vectors[user, k]
+    return solved
