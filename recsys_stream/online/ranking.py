@@ -18,7 +18,7 @@ from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.scale import Scale
 
 # Users are scored in blocks, so that memory is never users × items.
-_BLOCK_USERS, _BLOCK_SCORES = 64, 1 << 20
+_BLOCK_USERS, _BLOCK_SCORES = 32, 1 << 20
 _ALL_ALLOWED = np.zeros(0, bool)
 
 

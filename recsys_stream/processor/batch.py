@@ -14,6 +14,8 @@ from recsys_stream.schema.table import EventTable
 
 class Batch(NamedTuple):
     chunks: Sequence[Chunk]
+    scale: Scale | None
+    """What the ratings were checked against."""
     events: EventTable
     updates: list[Item]
     dead_letters: list[DeadLetter]
@@ -32,7 +34,7 @@ def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
             except InputError as error:
                 place = chunk.topic, chunk.partition, record.offset, record.milliseconds / 1000
                 dead_letters.append(DeadLetter.of(value, str(error), *place))
-    return Batch(chunks, EventTable.of(events), updates, dead_letters)
+    return Batch(chunks, scale, EventTable.of(events), updates, dead_letters)
 
 
 def halves(chunks: Sequence[Chunk]) -> list[Sequence[Chunk]]:

@@ -11,9 +11,10 @@ import faust
 from aiokafka.errors import KafkaError
 
 from recsys_stream.broker.kafka import KafkaLog, ensure_topics, partition_name
-from recsys_stream.broker.log import CONSUMED, DEAD_LETTERS, RATINGS, Chunk
+from recsys_stream.broker.log import CONSUMED, DEAD_LETTERS, RATINGS
 from recsys_stream.broker.topics import topic_name
 from recsys_stream.errors import ServiceError
+from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.faust_consumer import BatchConsumer
 from recsys_stream.processor.worker import IDLE_SECONDS, REPORT_SECONDS, RETRY_SECONDS, Worker
 from recsys_stream.settings import KafkaAccess
@@ -79,12 +80,12 @@ class _Run:
             self._consumer.handled.set()
             await asyncio.wait(map(asyncio.ensure_future, (self._app.stop(), self._log.close())), timeout=_STOP_SECONDS)
 
-    async def _apply(self, batches: AsyncIterable[list[Chunk]]) -> None:
+    async def _apply(self, batches: AsyncIterable[Batch]) -> None:
         """The agent."""
-        async for chunks in batches:
+        async for batch in batches:
             try:
                 with self._worker.patiently():
-                    self._worker.handle(chunks)
+                    self._worker.apply(batch, meanwhile=self._consumer.fetch_ahead)
             except Exception as error:
                 self._consumer.failure = error
             self._consumer.handled.set()

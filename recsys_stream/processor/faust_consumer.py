@@ -7,6 +7,7 @@ the offsets that count are those in Redis, written with the state; Kafka's own a
 import asyncio
 import time
 from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from recsys_stream.broker.kafka import client_options, partition_name
 from recsys_stream.broker.log import MAX_CHUNK, Chunk, Record
 from recsys_stream.broker.topics import topic_name
 from recsys_stream.errors import RecsysError, StorageError
+from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.worker import RETRY_SECONDS, Worker
 from recsys_stream.settings import KafkaAccess
 from recsys_stream.store.offsets import claim_offsets
@@ -43,7 +45,7 @@ class MissingRecordsError(StorageError):
 
 
 class BatchConsumer(Consumer):  # type: ignore[misc]
-    """Fetches again only once the agent has set `handled`, so that a batch is whatever arrived meanwhile."""
+    """Short of a backlog, fetches only once the agent has set `handled`, so that a batch is all that came meanwhile."""
 
     def __init__(self, *args: Any, worker: Worker, access: KafkaAccess, cluster: str, **kwargs: Any) -> None:
         self.worker, self.access, self._cluster = worker, access, cluster
@@ -53,6 +55,8 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         self.failure: Exception | None = None
         """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
         self._positions: dict[TopicPartition, int] = {}
+        self._in_backlog = False
+        self._ahead: Future[Batch] | None = None
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -73,6 +77,11 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         if self._positions and self.worker.in_step:
             await self._ask(self._kafka.commit(dict(self._positions)))
 
+    def fetch_ahead(self) -> None:
+        """In a backlog, have the next batch fetched and decoded while Redis writes this one."""
+        if self._in_backlog and self._ahead is None:
+            self._ahead = self._start(self._fetch(dict(self._positions), 0))
+
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
         await self.handled.wait()
         if self.failure:
@@ -81,18 +90,18 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
         try:
-            chunks = await self._fetch(timeout) if self.worker.in_step else await self._resume()
+            batch = await (self._next_batch(timeout) if self.worker.in_step else self._resume())
         except RecsysError as error:
             self.failure = error
             return
         self.polled_at = time.monotonic()
-        if chunks:
+        if batch and batch.chunks:
             self.handled.clear()
-            place = TP(topic_name(self.worker.store.keys.namespace, chunks[0].topic), chunks[0].partition)
+            place = self._place(batch.chunks[0])
             generation = self.app.consumer_generation_id
             yield (
                 place,
-                ConsumerMessage(*place, 0, 0.0, 0, None, None, chunks, None, 0, 0, place, generation_id=generation),
+                ConsumerMessage(*place, 0, 0.0, 0, None, None, batch, None, 0, 0, place, generation_id=generation),
             )
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
@@ -112,8 +121,10 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         self.worker.in_step, self._positions = False, {}
         self.handled.set()
 
-    async def _resume(self) -> list[Chunk]:
-        self._positions, worker = {}, self.worker
+    async def _resume(self) -> None:
+        if self._ahead:
+            self._ahead.cancel()
+        self._positions, self._ahead, worker = {}, None, self.worker
         await asyncio.sleep(RETRY_SECONDS if worker.waiting else 0)
         worker.in_step, places = True, list(self._kafka.assignment())
         try:
@@ -128,23 +139,32 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         except (KafkaError, TimeoutError):
             worker.in_step = False
             await asyncio.sleep(RETRY_SECONDS)
-        return []
 
-    async def _fetch(self, timeout: float) -> list[Chunk]:
+    async def _next_batch(self, timeout: float) -> Batch | None:
+        fetching, self._ahead = self._ahead or self._start(self._fetch(dict(self._positions), timeout)), None
         try:
-            fetched = await self._in_thread(_fetch(self._kafka, timeout))
-        except (NoOffsetForPartitionError, OffsetOutOfRangeError):
-            self.worker.in_step = False
+            batch = await asyncio.wrap_future(fetching)
+        except BaseException as error:
+            self.worker.in_step = False  # Kafka's client may have moved past records that never got here.
+            if not isinstance(error, NoOffsetForPartitionError | OffsetOutOfRangeError):
+                raise
         if not self.worker.in_step:
-            return []
-        chunks = []
-        for place, (end, records) in fetched.items():
-            if end > self._positions.get(place, end):
-                chunks.append(
-                    Chunk(_topic(place), place.partition, self._name(place), self._positions[place], end, records)
-                )
-                self._positions[place] = end
-        return chunks
+            return None
+        self._positions |= {TopicPartition(*self._place(chunk)): chunk.end for chunk in batch.chunks}
+        self._in_backlog = sum(len(chunk.records) for chunk in batch.chunks) == MAX_CHUNK
+        return batch
+
+    async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> Batch:
+        """Runs in the consumer's thread."""
+        chunks = [
+            Chunk(_topic(place), place.partition, self._name(place), positions[place], end, records)
+            for place, (end, records) in (await _poll(self._kafka, timeout)).items()
+            if end > positions.get(place, end)
+        ]
+        return self.worker.decode(chunks)
+
+    def _place(self, chunk: Chunk) -> TP:
+        return TP(topic_name(self.worker.store.keys.namespace, chunk.topic), chunk.partition)
 
     def _name(self, place: TopicPartition) -> str:
         return partition_name(self._cluster, _topic(place), place.partition)
@@ -156,11 +176,11 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
     def _new_consumer_thread(self) -> Any:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
-    async def _in_thread(self, call: Coroutine[Any, Any, Result]) -> Result:
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._thread.thread_loop))
+    def _start(self, call: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return asyncio.run_coroutine_threadsafe(call, self._thread.thread_loop)
 
     async def _ask(self, call: Coroutine[Any, Any, Result]) -> Result:
-        return await asyncio.wait_for(self._in_thread(call), _ASK_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(self._start(call)), _ASK_SECONDS)
 
 
 class _Thread(AIOKafkaConsumerThread):  # type: ignore[misc]
@@ -168,7 +188,7 @@ class _Thread(AIOKafkaConsumerThread):  # type: ignore[misc]
         return AIOKafkaConsumer(**client_options(self.consumer.access), group_id=self.app.conf.id, **_SETTINGS)
 
 
-async def _fetch(kafka: Any, timeout: float) -> dict[TopicPartition, tuple[int, list[Record]]]:
+async def _poll(kafka: Any, timeout: float) -> dict[TopicPartition, tuple[int, list[Record]]]:
     fetched = await kafka.getmany(timeout_ms=timeout * 1000, max_records=MAX_CHUNK)
     if fetched:
         return {

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.broker.log import Chunk
@@ -25,25 +25,28 @@ class Handler:
     def __init__(self, replica: Replica, lineup: Lineup, lister: Lister, notes: ErasureNotes | None) -> None:
         self._replica, self._lineup, self._lister, self._notes = replica, lineup, lister, notes
 
-    def handle(self, chunks: Sequence[Chunk]) -> None:
-        """Apply the records exactly once, or raise `OutOfStepError`."""
-        pending = [chunks]
+    def decode(self, chunks: Sequence[Chunk]) -> Batch:
+        """This changes nothing, so any thread may call it."""
+        return decode_batch(chunks, self._replica.config.scale)
+
+    def handle(self, batch: Batch, meanwhile: Callable[[], object]) -> None:
+        """Apply the records exactly once, or raise `OutOfStepError`. `meanwhile` is called while Redis writes."""
+        pending = [batch]
         while pending:
             part = pending.pop()
             try:
-                self._apply(part)
+                self._apply(part, meanwhile)
             except ConflictError:
                 # Another worker touched one of these users. A smaller batch is likelier to get through.
-                pending += reversed(halves(part))
+                pending += map(self.decode, reversed(halves(part.chunks)))
                 time.sleep(random.uniform(0, _LONGEST_BACKOFF))
 
-    def _apply(self, chunks: Sequence[Chunk]) -> None:
-        replica, scale = self._replica, self._replica.config.scale
-        batch = decode_batch(chunks, scale)
+    def _apply(self, batch: Batch, meanwhile: Callable[[], object]) -> None:
+        replica = self._replica
         ids = item_ids_of(batch.events) + [update.item for update in batch.updates]
         replica.number(ids)
         users = replica.read(batch.events.user_ids)
-        if replica.config.scale != scale or replica.items.missing(ids):
+        if replica.config.scale != batch.scale or replica.items.missing(ids):
             raise ConflictError
         self._lineup.follow()
 
@@ -52,7 +55,7 @@ class Handler:
             self._notes.add({replica.store.keys.marker(user).hex(): time for user, time in erased.items()})
         undo = replica.statistics.apply(after.changes, len(replica.items))
         try:
-            replica.send(self._commit(batch, users, after), after.changes)
+            replica.send(self._fill(Commit(replica.store, meanwhile=meanwhile), batch, users, after), after.changes)
         except BaseException:
             replica.statistics.revert(undo)
             raise
@@ -60,8 +63,7 @@ class Handler:
             # Lists that were made while the item was hidden lack it.
             update_config(replica.store, lambda _: {}, refresh=True)
 
-    def _commit(self, batch: Batch, users: Users, after: Step) -> Commit:
-        commit = Commit(self._replica.store)
+    def _fill(self, commit: Commit, batch: Batch, users: Users, after: Step) -> Commit:
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
         users.guard(commit)

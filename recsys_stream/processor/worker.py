@@ -4,7 +4,7 @@ import gc
 import os
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -14,6 +14,7 @@ from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.broker.log import Chunk
+from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.handler import Handler
 from recsys_stream.processor.lists import Lister
 from recsys_stream.processor.upkeep import Upkeep
@@ -35,6 +36,8 @@ RETRY_SECONDS = 0.2
 # Lists in one piece of the refresh. A live event waits for at most one piece, so they are short while events flow.
 _PIECE_BESIDE_EVENTS, _PIECE_WHEN_QUIET = 16, 256
 _QUIET_AFTER_SECONDS = 0.25
+# More than a full batch holds, so that its records are gone before a collection would look at them.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 class Worker:
@@ -57,6 +60,7 @@ class Worker:
         """False when the driver must seek to the stored offsets before it reads on."""
         # Without this, each full garbage collection walks all of Numba's objects, and delays events by 100 ms.
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
     @property
     def settled(self) -> bool:
@@ -77,9 +81,15 @@ class Worker:
             self.in_step, self.waiting = False, True
 
     def handle(self, chunks: Sequence[Chunk]) -> None:
-        self._handler.handle(chunks)
+        self.apply(self.decode(chunks))
+
+    def decode(self, chunks: Sequence[Chunk]) -> Batch:
+        return self._handler.decode(chunks)
+
+    def apply(self, batch: Batch, meanwhile: Callable[[], object] = lambda: None) -> None:
+        self._handler.handle(batch, meanwhile)
         self._handled_at = time.monotonic()
-        logged = np.array([record.milliseconds for chunk in chunks for record in chunk.records])
+        logged = np.array([record.milliseconds for chunk in batch.chunks for record in chunk.records])
         delays = np.maximum(time.time() - logged / 1000, 0)
         self._delay_counts += np.bincount(np.searchsorted(DELAY_BOUNDS, delays), minlength=len(self._delay_counts))
         self._delay_sum += float(delays.sum())

@@ -1,7 +1,7 @@
 """Writing to Redis: everything at once, or nothing."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
@@ -42,6 +42,8 @@ class Commit:
     store: Store
     entry: dict[str, bytes] = field(default_factory=dict)
     """What the journal is told, if anything."""
+    meanwhile: Callable[[], object] | None = None
+    """Called once all is sent, while Redis writes."""
     _guards: list[tuple[type[Exception], list[Word]]] = field(default_factory=list)
     _versions: list[Word] = field(default_factory=list)
     _commands: list[Sequence[Word]] = field(default_factory=list)
@@ -103,7 +105,7 @@ class Commit:
     def _transact(self, script: list[Word]) -> Any:
         latch = self.store.keys.latch, b""
         strings = ["MSETNX", *latch, *interleave(self._keys, self._values)]
-        _, reply, _ = self.store.exchange(["MULTI"], ["SET", *latch], script, strings, ["EXEC"])
+        _, reply, _ = self.store.exchange(["MULTI"], ["SET", *latch], script, strings, ["EXEC"], meanwhile=self.meanwhile)
         if isinstance(reply, Exception):
             raise reply
         return reply

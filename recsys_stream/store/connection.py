@@ -1,6 +1,6 @@
 """Connecting to Redis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -39,7 +39,7 @@ class Store:
         """The same, with a client whose calls are awaited."""
         return cls(_client(redis.asyncio, url, timeout), Keys(namespace))
 
-    def exchange(self, *commands: Sequence[Word]) -> Any:
+    def exchange(self, *commands: Sequence[Word], meanwhile: Callable[[], object] | None = None) -> Any:
         """Send commands together, and return the last one's raw reply. Blocking clients only.
 
         This is for the hot path. redis-py checks each word in Python, which for a batch costs more than Redis does.
@@ -48,6 +48,8 @@ class Store:
         connection = pool.get_connection()
         try:
             connection.send_packed_command(_packed(commands))
+            if meanwhile:
+                meanwhile()
             return [connection.read_response() for _ in commands][-1]
         except BaseException:
             connection.disconnect()  # Replies may be left unread.
