@@ -27,6 +27,8 @@ def configure_logging(part: str) -> None:
     formatter = structlog.stdlib.ProcessorFormatter
     structlog.configure([*stamp, formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory())
     handler = logging.StreamHandler()
+    # A new Kafka answers so while it creates its own topic of offsets, and the client asks again.
+    handler.addFilter(lambda record: "GroupCoordinatorNotAvailableError" not in record.getMessage())
     handler.addFilter(_Once())
     handler.setFormatter(formatter(processors=[formatter.remove_processors_meta, *render], foreign_pre_chain=stamp))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)

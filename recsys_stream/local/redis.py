@@ -14,7 +14,7 @@ _SETTINGS = {
     "maxmemory-policy": "noeviction",
     "appendonly": "yes",
     "save": "",  # The append-only file has everything, so periodic dumps would only cost forks.
-    "rdbcompression": "no",  # Compressing would triple the work of rewriting that file.
+    "rdbcompression": "no",  # Compressing is most of the work of rewriting that file.
     "locale-collate": "C",  # Otherwise Redis refuses to start under a locale that is not installed.
 }
 

@@ -105,7 +105,9 @@ class Commit:
     def _transact(self, script: list[Word]) -> Any:
         latch = self.store.keys.latch, b""
         strings = ["MSETNX", *latch, *interleave(self._keys, self._values)]
-        _, reply, _ = self.store.exchange(["MULTI"], ["SET", *latch], script, strings, ["EXEC"], meanwhile=self.meanwhile)
+        _, reply, _ = self.store.exchange(
+            ["MULTI"], ["SET", *latch], script, strings, ["EXEC"], meanwhile=self.meanwhile
+        )
         if isinstance(reply, Exception):
             raise reply
         return reply

@@ -14,6 +14,7 @@ from confluent_kafka.admin import AdminClient
 from recsys_stream import Recommender
 from recsys_stream.datasets import power_law_events
 from recsys_stream.local.process import Child
+from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import environment
 from recsys_stream.settings import KafkaAccess
 from recsys_stream.store.workers import live_workers
@@ -60,6 +61,25 @@ def test_a_killed_worker_loses_no_event_and_counts_none_twice(on_kafka):
             eventually(lambda: sum(place.offset for place in lag_tool.committed(places)) == len(EVENTS) + 2)
         worker.stop()
         assert worker.exit_code() == 0
+
+
+def test_a_backlog_is_applied_whole_though_writes_fail_with_a_batch_fetched_ahead(on_kafka, tmp_path):
+    with running_redis(tmp_path / "own") as server:
+        observer = Observer(replace(on_kafka.system, redis=server.url))
+        redis = observer.store.redis
+        with worker_of(observer) as worker:
+            await_worker(observer, worker)
+            os.kill(worker.pid, signal.SIGSTOP)
+            produce(observer.system, EVENTS)
+            os.kill(worker.pid, signal.SIGCONT)
+            eventually(lambda: applied(observer))
+            redis.config_set("min-replicas-to-write", 1)
+            assert applied(observer) < len(EVENTS)
+            eventually(lambda: "waiting for Redis" in (observer.system.data_dir / "worker.log").read_text())
+            redis.config_set("min-replicas-to-write", 0)
+            eventually(lambda: applied(observer) == len(EVENTS))
+        assert observer.state() == plain_state(EVENTS)
+        assert observer.store.counts() == {"events": len(EVENTS)}
 
 
 def test_aborted_records_are_ignored_and_dropped_ones_stop_the_worker(on_kafka):
