@@ -63,7 +63,7 @@ def test_a_killed_worker_loses_no_event_and_counts_none_twice(on_kafka):
         assert worker.exit_code() == 0
 
 
-def test_a_backlog_is_applied_whole_though_writes_fail_with_a_batch_fetched_ahead(on_kafka, tmp_path):
+def test_a_backlog_is_applied_whole_though_redis_refuses_writes_in_the_middle(on_kafka, tmp_path):
     with running_redis(tmp_path / "own") as server:
         observer = Observer(replace(on_kafka.system, redis=server.url))
         redis = observer.store.redis
