@@ -1,10 +1,11 @@
 """From raw records to checked events, catalogue updates and dead letters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from recsys_stream.broker.log import RATINGS, Chunk
+from recsys_stream.broker.log import MAX_CHUNK, RATINGS, Chunk
 from recsys_stream.errors import InputError
+from recsys_stream.online.history import item_ids_of
 from recsys_stream.schema.dead_letter import DeadLetter
 from recsys_stream.schema.event import decode_event
 from recsys_stream.schema.item import Item, decode_item
@@ -19,6 +20,12 @@ class Batch(NamedTuple):
     events: EventTable
     updates: list[Item]
     dead_letters: list[DeadLetter]
+
+    def item_ids(self) -> list[str]:
+        return item_ids_of(self.events) + [update.item for update in self.updates]
+
+    def is_full(self) -> bool:
+        return sum(len(chunk.records) for chunk in self.chunks) >= MAX_CHUNK
 
 
 def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
@@ -35,6 +42,18 @@ def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
                 place = chunk.topic, chunk.partition, record.offset, record.milliseconds / 1000
                 dead_letters.append(DeadLetter.of(value, str(error), *place))
     return Batch(chunks, scale, EventTable.of(events), updates, dead_letters)
+
+
+def independent(batches: Iterable[Batch]) -> list[Batch]:
+    """The first batches, as far as none needs what an earlier one writes: a user, or the catalogue."""
+    found: list[Batch] = []
+    users: set[str] = set()
+    for batch in batches:
+        if found and (found[-1].updates or not users.isdisjoint(batch.events.user_ids)):
+            break
+        found.append(batch)
+        users.update(batch.events.user_ids)
+    return found
 
 
 def halves(chunks: Sequence[Chunk]) -> list[Sequence[Chunk]]:

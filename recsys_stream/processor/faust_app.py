@@ -61,7 +61,7 @@ class _Run:
             value_serializer="raw",
         )
         topics = self._app.topic(*(topic_name(namespace, topic) for topic in CONSUMED), acks=False)
-        self._app.agent(topics, name="apply")(lambda batches: self._apply(batches))
+        self._app.agent(topics, name="apply")(lambda fetches: self._apply(fetches))
         self._app.finalize()
         self._consumer = BatchConsumer.install(self._app, worker=worker, access=access, cluster=cluster)
 
@@ -80,12 +80,12 @@ class _Run:
             self._consumer.handled.set()
             await asyncio.wait(map(asyncio.ensure_future, (self._app.stop(), self._log.close())), timeout=_STOP_SECONDS)
 
-    async def _apply(self, batches: AsyncIterable[Batch]) -> None:
+    async def _apply(self, fetches: AsyncIterable[list[Batch]]) -> None:
         """The agent."""
-        async for batch in batches:
+        async for batches in fetches:
             try:
                 with self._worker.patiently():
-                    self._worker.apply(batch, meanwhile=self._consumer.fetch_ahead)
+                    self._worker.apply(batches, meanwhile=self._consumer.fetch_ahead)
             except Exception as error:
                 self._consumer.failure = error
             self._consumer.handled.set()

@@ -27,6 +27,7 @@ from recsys_stream.store.offsets import claim_offsets
 
 Result = TypeVar("Result")
 _ASK_SECONDS = 5.0
+_BATCHES_AT_ONCE = 4
 _SETTINGS = {
     "enable_auto_commit": False,
     "auto_offset_reset": "none",  # Never jump over records in silence.
@@ -56,7 +57,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
         self._positions: dict[TopicPartition, int] = {}
         self._in_backlog = False
-        self._ahead: Future[Batch] | None = None
+        self._ahead: Future[list[Batch]] | None = None
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -78,7 +79,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             await self._ask(self._kafka.commit(dict(self._positions)))
 
     def fetch_ahead(self) -> None:
-        """In a backlog, have the next batch fetched and decoded while Redis writes this one."""
+        """In a backlog, have the next batches fetched and decoded while Redis writes."""
         if self._in_backlog and self._ahead is None:
             self._ahead = self._start(self._fetch(dict(self._positions), 0))
 
@@ -90,18 +91,18 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
         try:
-            batch = await (self._next_batch(timeout) if self.worker.in_step else self._resume())
+            batches = await (self._next_batches(timeout) if self.worker.in_step else self._resume())
         except RecsysError as error:
             self.failure = error
             return
         self.polled_at = time.monotonic()
-        if batch and batch.chunks:
+        if batches:
             self.handled.clear()
-            place = self._place(batch.chunks[0])
+            place = self._place(batches[0].chunks[0])
             generation = self.app.consumer_generation_id
             yield (
                 place,
-                ConsumerMessage(*place, 0, 0.0, 0, None, None, batch, None, 0, 0, place, generation_id=generation),
+                ConsumerMessage(*place, 0, 0.0, 0, None, None, batches, None, 0, 0, place, generation_id=generation),
             )
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
@@ -140,28 +141,34 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             worker.in_step = False
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _next_batch(self, timeout: float) -> Batch | None:
+    async def _next_batches(self, timeout: float) -> list[Batch]:
         fetching, self._ahead = self._ahead or self._start(self._fetch(dict(self._positions), timeout)), None
         try:
-            batch = await asyncio.wrap_future(fetching)
+            batches = await asyncio.wrap_future(fetching)
         except BaseException as error:
             self.worker.in_step = False  # Kafka's client may have moved past records that never got here.
             if not isinstance(error, NoOffsetForPartitionError | OffsetOutOfRangeError):
                 raise
         if not self.worker.in_step:
-            return None
-        self._positions |= {TopicPartition(*self._place(chunk)): chunk.end for chunk in batch.chunks}
-        self._in_backlog = sum(len(chunk.records) for chunk in batch.chunks) == MAX_CHUNK
-        return batch
+            return []
+        self._positions |= {TopicPartition(*self._place(c)): c.end for batch in batches for c in batch.chunks}
+        self._in_backlog = any(batch.is_full() for batch in batches)
+        return batches
 
-    async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> Batch:
-        """Runs in the consumer's thread."""
-        chunks = [
-            Chunk(_topic(place), place.partition, self._name(place), positions[place], end, records)
-            for place, (end, records) in (await _poll(self._kafka, timeout)).items()
-            if end > positions.get(place, end)
-        ]
-        return self.worker.decode(chunks)
+    async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> list[Batch]:
+        """Runs in the consumer's thread. A backlog gives several batches, from different partitions and so users."""
+        batches: list[Batch] = []
+        for _ in range(_BATCHES_AT_ONCE):
+            chunks = [
+                Chunk(_topic(place), place.partition, self._name(place), start, end, records)
+                for place, (end, records) in (await _poll(self._kafka, list(positions), timeout)).items()
+                if end > (start := positions.pop(place, end))
+            ]
+            batches += [self.worker.decode(chunks)] if chunks else []
+            if not (chunks and positions and batches[-1].is_full()):
+                break
+            timeout = 0
+        return batches
 
     def _place(self, chunk: Chunk) -> TP:
         return TP(topic_name(self.worker.store.keys.namespace, chunk.topic), chunk.partition)
@@ -188,8 +195,10 @@ class _Thread(AIOKafkaConsumerThread):  # type: ignore[misc]
         return AIOKafkaConsumer(**client_options(self.consumer.access), group_id=self.app.conf.id, **_SETTINGS)
 
 
-async def _poll(kafka: Any, timeout: float) -> dict[TopicPartition, tuple[int, list[Record]]]:
-    fetched = await kafka.getmany(timeout_ms=timeout * 1000, max_records=MAX_CHUNK)
+async def _poll(
+    kafka: Any, places: list[TopicPartition], timeout: float
+) -> dict[TopicPartition, tuple[int, list[Record]]]:
+    fetched = await kafka.getmany(*places, timeout_ms=timeout * 1000, max_records=MAX_CHUNK)
     if fetched:
         return {
             place: (records[-1].offset + 1, [Record(r.offset, r.timestamp, r.value) for r in records])
@@ -198,7 +207,7 @@ async def _poll(kafka: Any, timeout: float) -> dict[TopicPartition, tuple[int, l
     # Transaction markers move a partition's position without giving a record.
     with suppress(KafkaError, TimeoutError):
         async with asyncio.timeout(timeout):
-            return {place: (await kafka.position(place), []) for place in kafka.assignment()}
+            return {place: (await kafka.position(place), []) for place in places}
     return {}
 
 

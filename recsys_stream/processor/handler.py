@@ -2,13 +2,16 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise
 
 from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.broker.log import Chunk
-from recsys_stream.online.history import item_ids_of
+from recsys_stream.online.statistics import Undo
 from recsys_stream.online.step import Step, step
-from recsys_stream.processor.batch import Batch, decode_batch, halves
+from recsys_stream.processor.batch import Batch, decode_batch, halves, independent
 from recsys_stream.processor.lists import Lister
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
@@ -24,46 +27,67 @@ _LONGEST_BACKOFF = 0.005
 class Handler:
     def __init__(self, replica: Replica, lineup: Lineup, lister: Lister, notes: ErasureNotes | None) -> None:
         self._replica, self._lineup, self._lister, self._notes = replica, lineup, lister, notes
+        self._writer = ThreadPoolExecutor(1, "commits")
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
         """This changes nothing, so any thread may call it."""
         return decode_batch(chunks, self._replica.config.scale)
 
-    def handle(self, batch: Batch, meanwhile: Callable[[], object]) -> None:
-        """Apply the records exactly once, or raise `OutOfStepError`. `meanwhile` is called while Redis writes."""
-        pending = [batch]
+    def handle(self, batches: Iterable[Batch], meanwhile: Callable[[], object]) -> None:
+        """Apply the records exactly once, or raise `OutOfStepError`. `meanwhile` is called during the last write."""
+        pending = deque(batches)
         while pending:
-            part = pending.pop()
             try:
-                self._apply(part, meanwhile)
+                self._apply(pending, meanwhile)
             except ConflictError:
                 # Another worker touched one of these users. A smaller batch is likelier to get through.
-                pending += map(self.decode, reversed(halves(part.chunks)))
+                pending.extendleft(map(self.decode, reversed(halves(pending.popleft().chunks))))
                 time.sleep(random.uniform(0, _LONGEST_BACKOFF))
 
-    def _apply(self, batch: Batch, meanwhile: Callable[[], object]) -> None:
-        replica = self._replica
-        ids = item_ids_of(batch.events) + [update.item for update in batch.updates]
-        replica.number(ids)
-        users = replica.read(batch.events.user_ids)
-        if replica.config.scale != batch.scale or replica.items.missing(ids):
-            raise ConflictError
-        self._lineup.follow()
-
-        after = step(users.histories, batch.events, replica.items, self._lineup.params)
-        if self._notes and (erased := users.newly_erased(after.histories)):
-            self._notes.add({replica.store.keys.marker(user).hex(): time for user, time in erased.items()})
-        undo = replica.statistics.apply(after.changes, len(replica.items))
+    def _apply(self, pending: deque[Batch], meanwhile: Callable[[], object]) -> None:
+        """Take the first batches, and drop each once it is written. Redis writes one while the next is ranked."""
+        replica, batches, undos = self._replica, independent(pending), deque[Undo]()
+        read, writing = self._read(batches), None
         try:
-            replica.send(self._fill(Commit(replica.store, meanwhile=meanwhile), batch, users, after), after.changes)
+            for batch, users in zip(batches, read, strict=True):
+                after = self._step(batch, users)
+                undos.append(replica.statistics.apply(after.changes, len(replica.items)))
+                commit = self._commit(batch, users, after)
+                if writing is not None:
+                    writing.result()
+                    del pending[0], undos[0]
+                if batch is not batches[-1]:
+                    writing = self._writer.submit(replica.send, commit, after.changes)
+            commit.meanwhile = meanwhile
+            replica.send(commit, after.changes)
+            del pending[0]
         except BaseException:
-            replica.statistics.revert(undo)
+            for undo in reversed(undos):
+                replica.statistics.revert(undo)
             raise
         if any(update.hidden is False and replica.catalogue.is_hidden(update.item) for update in batch.updates):
             # Lists that were made while the item was hidden lack it.
             update_config(replica.store, lambda _: {}, refresh=True)
 
-    def _fill(self, commit: Commit, batch: Batch, users: Users, after: Step) -> Commit:
+    def _read(self, batches: Sequence[Batch]) -> list[Users]:
+        """Each batch's users, all as of one instant."""
+        replica, ids = self._replica, [item for batch in batches for item in batch.item_ids()]
+        replica.number(ids)
+        users = replica.read([user for batch in batches for user in batch.events.user_ids])
+        if any(batch.scale != replica.config.scale for batch in batches) or replica.items.missing(ids):
+            raise ConflictError
+        self._lineup.follow()
+        cuts = accumulate((len(batch.events.user_ids) for batch in batches), initial=0)
+        return [users] if len(batches) == 1 else [users.between(*cut) for cut in pairwise(cuts)]
+
+    def _step(self, batch: Batch, users: Users) -> Step:
+        after = step(users.histories, batch.events, self._replica.items, self._lineup.params)
+        if self._notes and (erased := users.newly_erased(after.histories)):
+            self._notes.add({self._replica.store.keys.marker(user).hex(): time for user, time in erased.items()})
+        return after
+
+    def _commit(self, batch: Batch, users: Users, after: Step) -> Commit:
+        commit = Commit(self._replica.store)
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
         users.guard(commit)

@@ -36,8 +36,8 @@ RETRY_SECONDS = 0.2
 # Lists in one piece of the refresh. A live event waits for at most one piece, so they are short while events flow.
 _PIECE_BESIDE_EVENTS, _PIECE_WHEN_QUIET = 16, 256
 _QUIET_AFTER_SECONDS = 0.25
-# More than a full batch holds, so that its records are gone before a collection would look at them.
-_OBJECTS_PER_COLLECTION = 20_000
+# More than a fetch holds, so that its records are gone before a collection would look at them.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 class Worker:
@@ -81,15 +81,15 @@ class Worker:
             self.in_step, self.waiting = False, True
 
     def handle(self, chunks: Sequence[Chunk]) -> None:
-        self.apply(self.decode(chunks))
+        self.apply([self.decode(chunks)])
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
         return self._handler.decode(chunks)
 
-    def apply(self, batch: Batch, meanwhile: Callable[[], object] = lambda: None) -> None:
-        self._handler.handle(batch, meanwhile)
+    def apply(self, batches: Sequence[Batch], meanwhile: Callable[[], object] = lambda: None) -> None:
+        self._handler.handle(batches, meanwhile)
         self._handled_at = time.monotonic()
-        logged = np.array([record.milliseconds for chunk in batch.chunks for record in chunk.records])
+        logged = np.array([r.milliseconds for batch in batches for chunk in batch.chunks for r in chunk.records])
         delays = np.maximum(time.time() - logged / 1000, 0)
         self._delay_counts += np.bincount(np.searchsorted(DELAY_BOUNDS, delays), minlength=len(self._delay_counts))
         self._delay_sum += float(delays.sum())

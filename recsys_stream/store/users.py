@@ -43,6 +43,10 @@ class Users:
         histories = Histories.unpack([value[HEADER_BYTES:] for value in values], floors)
         return cls(ids, keys, [value[:HEADER_BYTES] for value in values], histories, erasures or b"", read_at)
 
+    def between(self, first: int, end: int) -> "Users":
+        ids, keys, headers = self.ids[first:end], self.keys[first:end], self.headers[first:end]
+        return Users(ids, keys, headers, self.histories.between(first, end), self.erasures, self.read_at)
+
     def newly_erased(self, histories: Histories) -> dict[str, int]:
         """Those whom `histories` erases anew, and as of when."""
         erased = np.flatnonzero(histories.erased != self.histories.erased).tolist()

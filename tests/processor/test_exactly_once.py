@@ -1,5 +1,6 @@
 """Redelivery, stale workers and races between workers change nothing."""
 
+import itertools
 import threading
 import uuid
 
@@ -121,3 +122,36 @@ def test_workers_that_share_users_end_as_one_worker_would(rig):
             step(thread)
     assert rig.state() == plain_state(events)
     assert rig.store.counts()["events"] == len(events)
+
+
+EVENTS = st.lists(
+    st.fixed_dictionaries(
+        {"user": st.sampled_from("uvwxyz"), "item": st.sampled_from("ABCD"), "rating": st.integers(1, 5)}
+        | {"timestamp": st.integers(1, 4)}
+    ),
+    min_size=1,
+    max_size=3,
+)
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(EVENTS, min_size=2, max_size=4), EVENTS, st.integers(0, 4))
+def test_batches_taken_together_end_as_if_taken_in_turn(redis_url, tmp_path, monkeypatch, ours, theirs, turn):
+    rig = Rig(System(tmp_path, redis_url, uuid.uuid4().hex))
+    other, lists_for, turns = Worker(rig.system), Lister.lists_for, itertools.count()
+
+    def interrupted(*args):
+        if next(turns) == turn:
+            other.handle([rig.chunk(theirs, partition=9)])
+        return lists_for(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Lister, "lists_for", interrupted)
+        rig.worker.apply([rig.worker.decode([rig.chunk(events, n)]) for n, events in enumerate(ours)])
+    sent = [event for events in (*ours, theirs * (next(turns) > turn)) for event in events]
+    assert rig.state() == plain_state(sent)
+    assert rig.store.counts()["events"] == len(sent)
+    own, fresh = rig.worker._handler._replica, Replica(rig.store)
+    own.read(), fresh.read()
+    assert own.statistics.counts.tolist() == fresh.statistics.counts.tolist()
+    assert own.statistics.rating_sums.tolist() == fresh.statistics.rating_sums.tolist()
