@@ -20,7 +20,7 @@ from recsys_stream.local.process import Child
 from recsys_stream.local.stack import RETRAIN_NICENESS
 
 OURS = "recsys.ratings"
-_BACKLOG, _REPEATS = 48_000, 3
+_BACKLOG, _REPEATS = 48_000, 5
 _RATE, _SECONDS = 1000, 8
 _LOADS = (100, 300, 1000, 2000, 4000, 8000)
 
