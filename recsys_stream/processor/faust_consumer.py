@@ -157,17 +157,21 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> list[Batch]:
         """Runs in the consumer's thread. A backlog gives several batches, from different partitions and so users."""
-        batches: list[Batch] = []
+        kafka, batches = self._kafka, list[Batch]()
+        kafka.resume(*kafka.paused())
         for _ in range(_BATCHES_AT_ONCE):
             chunks = [
                 Chunk(_topic(place), place.partition, self._name(place), start, end, records)
-                for place, (end, records) in (await _poll(self._kafka, list(positions), timeout)).items()
+                for place, (end, records) in (await _poll(kafka, list(positions), timeout)).items()
                 if end > (start := positions.pop(place, end))
             ]
             batches += [self.worker.decode(chunks)] if chunks else []
             if not (chunks and positions and batches[-1].is_full()):
                 break
             timeout = 0
+        if batches and not batches[0].is_full():
+            # The client would ask again at once, and the next batch would lack all that arrives during this one.
+            kafka.pause(*kafka.assignment())
         return batches
 
     def _place(self, chunk: Chunk) -> TP:
