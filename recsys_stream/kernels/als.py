@@ -6,11 +6,10 @@ weight, and p is 1 if w > 0, else 0.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from recsys_stream.kernels.blas import one_blas_thread
 from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks, ByItem
 from recsys_stream.kernels.jit import across_cores
 from recsys_stream.kernels.ridge import Rows, improve
@@ -65,8 +64,7 @@ def sweeps(
     items = np.zeros((n_items, params.factors), np.float32)
     for sweep in range(params.sweeps):
         stride = _STRIDE if 0 < sweep < params.sweeps - 1 else 1.0
-        # BLAS threads would spin while ours work.
-        with _blas().limit(limits=1):
+        with one_blas_thread():
             if sweep in _BALANCED_SWEEPS:
                 balance(users, items, blocks)
             _update_items(by_item, items, whiten(users, params.regularisation, blocks), params.alpha, stride)
@@ -116,6 +114,3 @@ def _update(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: 
             vectors[start:stop] = half_sweep(rows.between(start, stop), vectors[start:stop], fixed, alpha, stride)
 
     across_cores(work, rows.starts + _ROW_COST * np.arange(len(rows.starts)))
-
-
-_blas = cache(ThreadpoolController)

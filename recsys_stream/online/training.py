@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from recsys_stream.errors import ModelError
+from recsys_stream.kernels.blas import one_blas_thread
 from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.model.blend import Blend
 from recsys_stream.model.blend_fit import fit_blend
@@ -32,6 +33,7 @@ _NEWCOMERS_APART = 20
 _MOST_SCORES = 500_000_000
 
 
+@one_blas_thread()
 def train(
     data: Interactions,
     items: ItemIndex,

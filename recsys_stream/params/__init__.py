@@ -22,4 +22,6 @@ class Params(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rating: Annotated[RatingParams, Meta(description="The rating head: how users rate.")] = RatingParams()
     ranking: Annotated[RankingParams, Meta(description="Event weights and the blend.")] = RankingParams()
     neighbours: Annotated[NeighbourParams, Meta(description="Item k-NN, where it ranks.")] = NeighbourParams()
-    seed: Annotated[int, Meta(ge=0, description="Training with the same seed and events gives the same model.")] = 0
+    seed: Annotated[
+        int, Meta(ge=0, description="The same seed, events, machine and `RECSYS_THREADS` give the same model.")
+    ] = 0

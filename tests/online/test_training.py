@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from recsys_stream.model.blend import Blend
 from recsys_stream.online.examples import moments_of, replay
@@ -32,8 +33,12 @@ def test_weights_stay_fixed_without_enough_timed_events(users, times, learn):
     np.testing.assert_array_equal(model.blend.linear, Blend.fixed().linear)
 
 
-def test_the_same_seed_gives_the_same_blend():
-    first, second = (System(clustered(400, 30)).model.blend for _ in range(2))
+def test_the_same_seed_gives_the_same_blend_whatever_threads_blas_has():
+    def blend(threads):
+        with threadpool_limits(threads, "blas"):
+            return System(clustered(400, 30)).model.blend
+
+    first, second = blend(1), blend(3)
     assert len(first.output)
     np.testing.assert_array_equal(first.hidden, second.hidden)
 
