@@ -3,12 +3,15 @@
 import numpy as np
 
 from recsys_stream.kernels.jit import borrowing, kernel
+from recsys_stream.kernels.panels import PANEL, TILE, multiply_panel
 from recsys_stream.kernels.profiles import dot
+from recsys_stream.kernels.simd import LANES, add_scaled, load, maximum, store, zeros
 from recsys_stream.kernels.topk import top_k
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
 
 # The distance between the worst candidate and the best of the other items.
 _STEP_DOWN = 0.01
+_WHOLE = (0,) * (PANEL // LANES)
 
 
 @kernel
@@ -16,33 +19,44 @@ def blend_scores(
     signals: Floats, contexts: Floats, linear: Floats, hidden: Floats, hidden_context: Floats, output: Floats
 ) -> Floats:
     """score = (linear · context) · signals + output · max(hidden · signals + hidden_context · context, 0)"""
-    n_users, n_signals, width = signals.shape
-    scores, unit = np.zeros((n_users, width), np.float32), np.empty(width, np.float32)
-    weights = np.empty(n_signals, np.float32)
+    (n_users, n_signals, width), n_hidden = signals.shape, len(output)
+    # A last signal of 1 carries what the context adds to each hidden unit, and a last unit is the linear part.
+    panel, weights = np.ones((n_signals + 1, PANEL), np.float32), np.zeros((n_hidden + 1, n_signals + 1), np.float32)
+    scores, sums = np.empty((n_users, width), np.float32), np.empty((n_hidden + 1, PANEL), np.float32)
+    for unit in range(n_hidden):
+        for signal in range(n_signals):
+            weights[unit, signal] = hidden[unit, signal]
     for user in range(n_users):
         for signal in range(n_signals):
-            weights[signal] = dot(linear[signal], contexts[user])
-        _add_rows(weights, signals[user], scores[user])
-        for h in range(len(output)):
-            unit[:] = dot(hidden_context[h], contexts[user])
-            _add_rows(hidden[h], signals[user], unit)
-            for n in range(width):
-                scores[user, n] += output[h] * max(unit[n], np.float32(0))
+            weights[n_hidden, signal] = dot(linear[signal], contexts[user])
+        for unit in range(n_hidden):
+            weights[unit, n_signals] = dot(hidden_context[unit], contexts[user])
+        for first in range(0, width, PANEL):
+            count = min(PANEL, width - first)
+            _copy_columns(signals[user], first, count, panel, 0)
+            multiply_panel(weights, panel, sums, 0, TILE)
+            _add_units(sums, output)
+            _copy_columns(sums[n_hidden:], 0, count, scores[user : user + 1], first)
     return scores
 
 
 @borrowing
-def _add_rows(weights: Floats, rows: Floats, total: Floats) -> None:
-    """total += weights · rows, four rows at a time, so that `total` is loaded and stored less often."""
-    whole = len(weights) // 4 * 4
-    for r in range(0, whole, 4):
-        a, b, c, d = weights[r], weights[r + 1], weights[r + 2], weights[r + 3]
-        first, second, third, fourth = rows[r], rows[r + 1], rows[r + 2], rows[r + 3]
-        for n in range(len(total)):
-            total[n] += a * first[n] + b * second[n] + c * third[n] + d * fourth[n]
-    for r in range(whole, len(weights)):
-        for n in range(len(total)):
-            total[n] += weights[r] * rows[r, n]
+def _copy_columns(source: Floats, first: int, count: int, target: Floats, at: int) -> None:
+    for row in range(len(source)):
+        if count == PANEL:
+            store(target, row * target.shape[1] + at, load(source, row * source.shape[1] + first, _WHOLE))
+        else:
+            for n in range(count):
+                target[row, at + n] = source[row, first + n]
+
+
+@borrowing
+def _add_units(sums: Floats, output: Floats) -> None:
+    """Add the hidden units' outputs to the last row of `sums`."""
+    total = load(sums, len(output) * PANEL, _WHOLE)
+    for unit in range(len(output)):
+        total = add_scaled(total, output[unit], maximum(load(sums, unit * PANEL, _WHOLE), zeros(_WHOLE)))
+    store(sums, len(output) * PANEL, total)
 
 
 @kernel

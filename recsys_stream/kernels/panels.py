@@ -7,21 +7,21 @@ are rearranged once, into panels. A user's scores also come out the same whoever
 import numpy as np
 from numba.core.codegen import get_host_cpu_features
 
-from recsys_stream.kernels.jit import inline, kernel
+from recsys_stream.kernels.jit import borrowing, kernel
 from recsys_stream.kernels.simd import LANES, Width, add_scaled, aligned_zeros, load, store, zeros
 from recsys_stream.schema.arrays import Floats
 
-_PANEL = 64
+PANEL = 64
 # Four users' sums must fit in the registers.
-_TILE = (0,) * (4 if "+avx512f" in get_host_cpu_features() else 1)
+TILE = (0,) * (4 if "+avx512f" in get_host_cpu_features() else 1)
 
 
 def to_panels(factors: Floats) -> Floats:
     """[panel, factor, item]: each run of 64 items, transposed. The last is filled with zeros."""
-    (whole, rest), rank = divmod(len(factors), _PANEL), factors.shape[1]
-    panels = aligned_zeros((whole + 1) * rank, _PANEL).reshape(whole + 1, rank, _PANEL)
-    panels[:whole] = factors[: whole * _PANEL].reshape(whole, _PANEL, rank).transpose(0, 2, 1)
-    panels[whole, :, :rest] = factors[whole * _PANEL :].T
+    (whole, rest), rank = divmod(len(factors), PANEL), factors.shape[1]
+    panels = aligned_zeros((whole + 1) * rank, PANEL).reshape(whole + 1, rank, PANEL)
+    panels[:whole] = factors[: whole * PANEL].reshape(whole, PANEL, rank).transpose(0, 2, 1)
+    panels[whole, :, :rest] = factors[whole * PANEL :].T
     return panels
 
 
@@ -30,34 +30,40 @@ def multiply(vectors: Floats, panels: Floats, n_items: int) -> Floats:
     if vectors.shape[1] != panels.shape[1]:
         raise ValueError(f"expected vectors of {panels.shape[1]} factors, got {vectors.shape[1]}")
     scores = np.empty((len(vectors), n_items), np.float32)
-    _multiply(np.ascontiguousarray(vectors, np.float32), panels, scores, _TILE)
+    _multiply(np.ascontiguousarray(vectors, np.float32), panels, scores, TILE)
     return scores
 
 
 @kernel
 def _multiply(vectors: Floats, panels: Floats, scores: Floats, tile: Width) -> None:
-    n_items, edge = scores.shape[1], np.empty((len(vectors), _PANEL), np.float32)
-    for panel in range(min(len(panels), -(-n_items // _PANEL))):
-        first = panel * _PANEL
-        whole = first + _PANEL <= n_items
-        for offset in range(0, _PANEL, LANES * len(tile)):
-            _tiles(vectors, panels[panel], offset, scores if whole else edge, first if whole else 0, tile)
+    n_items, edge = scores.shape[1], np.empty((len(vectors), PANEL), np.float32)
+    for panel in range(min(len(panels), -(-n_items // PANEL))):
+        first = panel * PANEL
+        whole = first + PANEL <= n_items
+        multiply_panel(vectors, panels[panel], scores if whole else edge, first if whole else 0, tile)
         for user in range(0 if whole else len(vectors)):
             for item in range(first, n_items):
                 scores[user, item] = edge[user, item - first]
     for user in range(len(vectors)):
-        for item in range(len(panels) * _PANEL, n_items):
+        for item in range(len(panels) * PANEL, n_items):
             scores[user, item] = 0
 
 
-@inline
+@borrowing
+def multiply_panel(vectors: Floats, panel: Floats, scores: Floats, first: int, tile: Width) -> None:
+    """scores[:, first : first + 64] = vectors @ panel"""
+    for offset in range(0, PANEL, LANES * len(tile)):
+        _tiles(vectors, panel, offset, scores, first, tile)
+
+
+@borrowing
 def _tiles(vectors: Floats, panel: Floats, offset: int, scores: Floats, first: int, tile: Width) -> None:
     """Score every user on the panel's items from `offset`. Four users at a time share each load."""
     fours, stride, first = len(vectors) // 4 * 4, scores.shape[1], first + offset
     for user in range(0, fours, 4):
         a = b = c = d = zeros(tile)
         for factor in range(len(panel)):
-            items = load(panel, factor * _PANEL + offset, tile)
+            items = load(panel, factor * PANEL + offset, tile)
             a, b = add_scaled(a, vectors[user, factor], items), add_scaled(b, vectors[user + 1, factor], items)
             c, d = add_scaled(c, vectors[user + 2, factor], items), add_scaled(d, vectors[user + 3, factor], items)
         store(scores, user * stride + first, a)
@@ -67,5 +73,5 @@ def _tiles(vectors: Floats, panel: Floats, offset: int, scores: Floats, first: i
     for user in range(fours, len(vectors)):
         a = zeros(tile)
         for factor in range(len(panel)):
-            a = add_scaled(a, vectors[user, factor], load(panel, factor * _PANEL + offset, tile))
+            a = add_scaled(a, vectors[user, factor], load(panel, factor * PANEL + offset, tile))
         store(scores, user * stride + first, a)

@@ -6,7 +6,7 @@ from recsys_stream.kernels import panels
 
 @pytest.fixture(params=[1, 4], ids=["narrow registers", "wide registers"], autouse=True)
 def tile(request, monkeypatch):
-    monkeypatch.setattr(panels, "_TILE", (0,) * request.param)
+    monkeypatch.setattr(panels, "TILE", (0,) * request.param)
 
 
 @pytest.mark.parametrize(("known", "wanted"), [(0, 0), (0, 70), (5, 5), (64, 64), (130, 130), (130, 300), (200, 70)])
