@@ -1,6 +1,7 @@
 """Making the lists that are stored: each user's, and the trending ones."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -56,7 +57,9 @@ class Lister:
         replica, ranker = self._replica, served.ranker
         length, visible = replica.config.list_length, replica.catalogue.visible()
         ranker.placement()  # Brings it up to date, so that the threads only read.
-        costs = np.arange(data.n_users + 1) * _USER_COST
-        parts = across_cores(lambda first, end: ranker.top(data.between(first, end), length, visible), costs)
-        head = replica.items, served.name, served.variant, served.source
-        return [rendered for lists in parts for rendered in self._writer.render(lists, *head)]
+
+        def work(first: int, end: int) -> list[bytes]:
+            lists = ranker.top(data.between(first, end), length, visible)
+            return self._writer.render(lists, replica.items, served.name, served.variant, served.source)
+
+        return list(chain.from_iterable(across_cores(work, np.arange(data.n_users + 1) * _USER_COST)))

@@ -6,6 +6,7 @@ Pairs take half the memory of objects. A quote inside an id is written as \\u002
 end of an id without decoding the list.
 """
 
+import threading
 from array import array
 from collections.abc import Mapping
 from itertools import pairwise
@@ -25,23 +26,28 @@ _TAIL = np.frombuffer(bytearray(b"]}"), np.uint8)
 
 
 class ListWriter:
-    """Renders lists, and keeps the items' ids ready as JSON."""
+    """Renders lists, and keeps the items' ids ready as JSON. Threads may share it while the item index stands still."""
 
     def __init__(self) -> None:
         self._items: ItemIndex | None = None
+        self._turn = threading.Lock()
 
     def render(self, lists: Lists, items: ItemIndex, model: str | None, variant: str, source: str) -> list[bytes]:
-        if items is not self._items:
-            self._items, self._text, self._starts = items, bytearray(), array("q", [0])
-        for item in items.ids[len(self._starts) - 1 :]:
-            self._text += b'"%s"' % msgspec.json.encode(item)[1:-1].replace(b'\\"', b"\\u0022")
-            self._starts.append(len(self._text))
+        with self._turn:
+            self._follow(items)
         empty: dict[str, object] = {"format": FORMAT, "model": model, "variant": variant, "source": source, "items": []}
         head = np.frombuffer(bytearray(msgspec.json.encode(empty)[: -len(_TAIL)]), np.uint8)
         text, starts = np.frombuffer(self._text, np.uint8), np.frombuffer(self._starts, np.int64)
         out, cuts = render_lists(head, _TAIL, lists.items, lists.scores, lists.lengths, text, starts)
         whole = out.data
         return [whole[first:end].tobytes() for first, end in pairwise(cuts.tolist())]
+
+    def _follow(self, items: ItemIndex) -> None:
+        if items is not self._items:
+            self._items, self._text, self._starts = items, bytearray(), array("q", [0])
+        for item in items.ids[len(self._starts) - 1 :]:
+            self._text += b'"%s"' % msgspec.json.encode(item)[1:-1].replace(b'\\"', b"\\u0022")
+            self._starts.append(len(self._text))
 
 
 def trending_field(variant: str, category: str | None = None) -> str:
