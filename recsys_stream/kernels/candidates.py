@@ -7,37 +7,40 @@ from recsys_stream.kernels.columns import Columns, back_to_items, columns_of, wi
 from recsys_stream.kernels.held import Held
 from recsys_stream.kernels.jit import borrowing, inline, kernel
 from recsys_stream.kernels.nearby import FollowTable, fetch_follows, gather_follows
+from recsys_stream.kernels.panels import TILE, Table, products
 from recsys_stream.kernels.personal import follow_signals, personal_ratings, taste_signals
-from recsys_stream.kernels.profiles import MEMORY
+from recsys_stream.kernels.profiles import MEMORY, build_profiles
 from recsys_stream.kernels.signals import Live, Ratings, item_signals
 from recsys_stream.kernels.topk import select_k
+from recsys_stream.kernels.unproven import promote, temper
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
 
 _N_SIGNALS = len(s.SIGNALS)
 
+Trained = Held[tuple[Ratings, FollowTable, tuple[Floats, Floats, float], Floats, tuple[Floats, Floats, Floats, Floats]]]
+"""The last three are the moments for `build_profiles`, the first stage's weights, and those of `blend_scores`."""
+Layout = tuple[tuple[Ints, Ints, Floats, Ints], Table, Ints, Floats, Ints]
+"""`Columns`, their factors, the columns to `promote`, and every item's trending score and order."""
+Rows = tuple[Longs, Ints, Floats, Longs, Mask]
+"""The starts, items, weights and times of the users' rows, and whether each hides its item."""
+Vectors = tuple[Floats, Floats, Floats]
+"""The users' fold-ins by the taste and the rating head, and their leanings, which may have no rows."""
+
 
 @kernel
 def pick_candidates(
-    live: Live,
-    trained: Held[tuple[Ratings, FollowTable, Floats]],
-    layout: tuple[tuple[Ints, Ints, Floats, Ints], Floats, Ints],
-    rows: tuple[Longs, Ints, Mask],
-    profiles: tuple[Floats, Floats, Floats, Floats],
-    rating_vectors: Floats,
-    scores: Floats,
-    candidates: Ints,
-    select: bool,
-) -> tuple[Ints, Floats]:
-    """Pick candidates from `scores`, the columns' products with the users' queries, and describe them.
+    live: Live, trained: Trained, layout: Layout, rows: Rows, vectors: Vectors, candidates: Ints, select: np.bool_
+) -> tuple[Ints, Floats, tuple[Floats, Floats, Floats, Floats, Floats], Floats]:
+    """Fill `candidates`, unless they are given and `select` is not set, and describe them.
 
-    `trained` ends in the first stage's weights. `layout` is (`Columns`, every item's trending score and order), `rows`
-    are (starts, items, seen), and `profiles` are the first four of `Profiles`. Where every item has a column, `scores`
-    become first-stage scores, and unless `select` is set `candidates` are given. Returns how many each user has, and
-    signals[user, signal, candidate].
+    Returns how many each user has, signals[user, signal, candidate], the `Profiles`, and the first stage's scores,
+    which mean something only where every item has a column.
     """
-    (trends, factors), (ratings, follows, weights) = live.tables, trained.tables
-    columns, (_, trending, order), (queries, directions, scales, shares) = Columns(*layout[0]), layout, profiles
-    (starts, items, seen), (n_users, width) = rows, candidates.shape
+    (trends, factors), (ratings, follows, moments, weights, _) = live.tables, trained.tables
+    columns, (_, table, unproven, trending, order), (n_users, width) = Columns(*layout[0]), layout, candidates.shape
+    (starts, items, _, _, seen), (taste_vectors, rating_vectors, leanings) = rows, vectors
+    profiles = queries, directions, scales, shares, _ = build_profiles(live, rows[:4], taste_vectors, leanings, moments)
+    scores = products(queries, table, TILE)
     counts, signals = np.empty(n_users, np.int32), np.empty((n_users, _N_SIGNALS, width), np.float32)
     narrow, fixed = len(columns.column_of) > 0, scores.shape[1]
     own = with_spare(columns) if narrow else columns
@@ -48,6 +51,8 @@ def pick_candidates(
         fetch_follows(trends, follows, remembered, shares[user])
         used = gather_follows(trends, follows, remembered, shares[user], near, own, fixed)
         row, held, hides = scores[user], items[first:end], seen[first:end]
+        if len(unproven):
+            promote(row, unproven, columns.order)
         if narrow:
             row = wide[:used]
             widen(scores[user], row, own, queries[user], factors, trending, order)
@@ -60,7 +65,9 @@ def pick_candidates(
         item_signals(trends, factors.known, ratings, chosen, signals[user])
         taste_signals(factors, directions[user], scales[user], chosen, signals[user])
         personal_ratings(ratings, rating_vectors[user], chosen, signals[user])
-    return counts, signals
+        if len(unproven):
+            temper(trends, chosen, signals[user])
+    return counts, signals, profiles, scores
 
 
 @borrowing

@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from recsys_stream.kernels.blend import blend_scores, write_lists
+from recsys_stream.kernels.candidates import Layout, Rows, Trained, Vectors, pick_candidates
 from recsys_stream.kernels.changes import Columns, find_changes
 from recsys_stream.kernels.history import Events, merge_entries, standing
 from recsys_stream.kernels.jit import kernel
 from recsys_stream.kernels.posterior import solve_rows
 from recsys_stream.kernels.priors import add_priors
 from recsys_stream.kernels.rows import rated_rows
+from recsys_stream.kernels.signals import Live
 from recsys_stream.kernels.simd import Width
-from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
 
 RatingTables = tuple[float, Floats, Floats, Floats, Floats, Floats, Floats, float, Floats, Width]
 """The mean, the places and their map (which may have no rows), a `Fixed`, the penalty and the vectors' width."""
@@ -38,3 +41,29 @@ def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, t
         for k in range(len(penalty)):
             solved[user, k] = vectors[user, k]
     return solved
+
+
+@kernel
+def write_blended(
+    live: Live,
+    trained: Trained,
+    layout: Layout,
+    rows: Rows,
+    vectors: Vectors,
+    block: tuple[int, int],
+    allowed: Mask,
+    lists: tuple[Ints, Floats, Ints],
+) -> None:
+    """Both stages and `write_lists`, for a `block` of so many users and candidates at a time.
+
+    With a shortlist, a list ends with its candidates.
+    """
+    (starts, items, weights, times, seen), (taste, rating, leanings), (step, width) = rows, vectors, block
+    for first in range(0, len(taste), step):
+        end = min(first + step, len(taste))
+        own, candidates = starts[first : end + 1], np.empty((end - first, width), np.int32)
+        users = (own, items, weights, times, seen), (taste[first:end], rating[first:end], leanings[first:end])
+        counts, signals, profiles, scores = pick_candidates(live, trained, layout, *users, candidates, np.True_)
+        picked = candidates, counts, blend_scores(signals, profiles[4], *trained.tables[4])
+        rest = np.empty((end - first, 0), np.float32) if len(layout[0][1]) else scores
+        write_lists(rest, picked, (own, items, seen), allowed, layout[4], lists, first)

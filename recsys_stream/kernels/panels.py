@@ -8,12 +8,19 @@ import numpy as np
 from numba.core.codegen import get_host_cpu_features
 
 from recsys_stream.kernels.jit import borrowing, kernel
+from recsys_stream.kernels.profiles import dot
 from recsys_stream.kernels.simd import LANES, Width, add_scaled, aligned_zeros, load, store, zeros
-from recsys_stream.schema.arrays import Floats
+from recsys_stream.schema.arrays import Floats, Ints
 
 PANEL = 64
 # Four users' sums must fit in the registers.
 TILE = (0,) * (4 if "+avx512f" in get_host_cpu_features() else 1)
+
+Table = tuple[tuple[Floats, Floats], tuple[int, int], tuple[Ints, Floats]]
+"""Two runs of panels; the columns at which they end, cut or filled with zeros; and columns whose factors lie apart.
+
+The n-th of those has row n + 1.
+"""
 
 
 def to_panels(factors: Floats) -> Floats:
@@ -25,27 +32,32 @@ def to_panels(factors: Floats) -> Floats:
     return panels
 
 
-def multiply(vectors: Floats, panels: Floats, n_items: int) -> Floats:
-    """vectors @ factors.T, cut or filled with zeros to `n_items` columns."""
+@kernel
+def products(vectors: Floats, table: Table, tile: Width) -> Floats:
+    """Each vector's product with each column of the table."""
+    (panels, later_panels), (cut, width), (columns, factors) = table
     if vectors.shape[1] != panels.shape[1]:
-        raise ValueError(f"expected vectors of {panels.shape[1]} factors, got {vectors.shape[1]}")
-    scores = np.empty((len(vectors), n_items), np.float32)
-    _multiply(np.ascontiguousarray(vectors, np.float32), panels, scores, TILE)
+        raise ValueError("the vectors and the items have different numbers of factors")
+    scores, edge = np.empty((len(vectors), width), np.float32), np.empty((len(vectors), PANEL), np.float32)
+    for run, start, end in ((panels, 0, cut), (later_panels, cut, width)):
+        _multiply(vectors, run, scores, start, end, edge, tile)
+    for n in range(len(columns)):
+        for user in range(len(vectors)):
+            scores[user, columns[n]] = dot(vectors[user], factors[n + 1])
     return scores
 
 
-@kernel
-def _multiply(vectors: Floats, panels: Floats, scores: Floats, tile: Width) -> None:
-    n_items, edge = scores.shape[1], np.empty((len(vectors), PANEL), np.float32)
-    for panel in range(min(len(panels), -(-n_items // PANEL))):
-        first = panel * PANEL
-        whole = first + PANEL <= n_items
+@borrowing
+def _multiply(vectors: Floats, panels: Floats, scores: Floats, start: int, end: int, edge: Floats, tile: Width) -> None:
+    for panel in range(min(len(panels), -((start - end) // PANEL))):
+        first = start + panel * PANEL
+        whole = first + PANEL <= end
         multiply_panel(vectors, panels[panel], scores if whole else edge, first if whole else 0, tile)
         for user in range(0 if whole else len(vectors)):
-            for item in range(first, n_items):
+            for item in range(first, end):
                 scores[user, item] = edge[user, item - first]
     for user in range(len(vectors)):
-        for item in range(len(panels) * PANEL, n_items):
+        for item in range(start + len(panels) * PANEL, end):
             scores[user, item] = 0
 
 

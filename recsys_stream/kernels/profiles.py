@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.jit import borrowing, kernel
+from recsys_stream.kernels.jit import borrowing, inline
 from recsys_stream.kernels.rows import depths_of
 from recsys_stream.kernels.signals import Factors, Live
 from recsys_stream.kernels.trends import TIME
@@ -42,14 +42,18 @@ def dot(left: Floats, right: Floats) -> np.float32:
     return total
 
 
-@kernel
+@inline
 def build_profiles(
     live: Live,
     rows: tuple[Longs, Ints, Floats, Longs],
     vectors: Floats,
+    leanings: Floats,
     moments: tuple[Floats, Floats, float],
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """`moments` are the item factors' mean and covariance, and the usual deviation of a unit vector's scores."""
+    """`moments` are the item factors' mean and covariance, and the usual deviation of a unit vector's scores.
+
+    `leanings` are what the users' attributes say of their taste, and may have no rows.
+    """
     (starts, items, weights, times), (mean, covariance, spread), (n_users, rank) = rows, moments, vectors.shape
     factors, now = live.tables[1], live.tables[0].clock[TIME]
     queries, directions = np.empty((n_users, rank), np.float32), np.zeros((n_users, 4, rank), np.float32)
@@ -67,6 +71,8 @@ def build_profiles(
         scales[user, 0], scales[user, 1], scales[user, 2] = gain, gain * dot(directions[user, FOLDED], mean), disliked
         for k in range(rank):
             queries[user, k] = gain * directions[user, FOLDED, k] - away * directions[user, DISLIKED, k]
+        if len(leanings):
+            _lean(leanings[user], spread, directions[user], scales[user], queries[user])
         _describe_visit(weights[first:end], times[first:end], now, contexts[user])
     return queries, directions, scales, shares, contexts
 
@@ -100,6 +106,17 @@ def _add_directions(factors: Factors, items: Ints, weights: Floats, latest: Floa
                 scale = latest[row - remembered] * inverse_lengths[item]
                 for k in range(taste.shape[1]):
                     directions[LATEST, k] += scale * taste[item, k]
+
+
+@borrowing
+def _lean(leaning: Floats, spread: float, directions: Floats, scales: Floats, query: Floats) -> None:
+    """The taste signals are linear in these vectors, so each gains what is expected of such a user."""
+    for k in range(len(leaning)):
+        if leaning[k] and not scales[0]:
+            scales[0] = 1 / spread
+        for side in range(DISLIKED):
+            directions[side, k] += leaning[k]
+        query[k] += scales[0] * leaning[k]
 
 
 @borrowing

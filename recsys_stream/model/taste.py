@@ -25,7 +25,7 @@ class TasteHead:
     """A user's scores are `fold_in(...) @ item_factors.T`.
 
     `item_factors` are whitened for folding in users, and are zero for items without events. `item_panels` holds them
-    again, laid out for `scores`. `user_whitener` whitens the users' vectors in turn, for folding in items.
+    again, laid out for `panels.products`. `user_whitener` whitens the users' vectors in turn, for folding in items.
     `shortlist` holds the items of a large catalogue that are scored for every user, and is empty where all are.
     """
 
@@ -64,15 +64,6 @@ class TasteHead:
         """Each user's vector. Rows with items that the head does not know are ignored."""
         vectors = ridge.solve(Rows(data.starts, data.items, weights), self.alpha, self._aligned_factors)
         return np.ascontiguousarray(vectors[:, : self.item_factors.shape[1]])
-
-    def scores(self, vectors: Floats, n_items: int) -> Floats:
-        """A fast `vectors @ item_factors.T` for the first `n_items` items. Those the head does not know score 0."""
-        return panels.multiply(vectors, self.item_panels, n_items)
-
-    def standardise(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """Each user's mean and standard deviation of scores over the items with events; 0 for a vector of zeros."""
-        variances = np.maximum(np.vecdot(vectors @ self.item_covariance, vectors), 0)
-        return (vectors @ self.item_mean).astype(np.float32), np.sqrt(variances).astype(np.float32)
 
     def place_items(self, starts: Longs, user_vectors: Floats, weights: Floats) -> Floats:
         """Factors for new items. Item i has events from the users `user_vectors[starts[i]:starts[i + 1]]`."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.profiles import DISLIKED, Profiles
 from recsys_stream.model.features import of_attributes
 from recsys_stream.model.model import Model
 from recsys_stream.schema.arrays import Floats
@@ -44,10 +43,3 @@ class Leanings(NamedTuple):
         """The taste head's fold-ins, each turned towards its direction."""
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.asarray(vectors + np.where(lengths > 0, lengths, 1) * self.direction, np.float32)
-
-    def add_to(self, profiles: Profiles, spread: float) -> None:
-        """The blend's taste signals are linear in these vectors, so each gains what is expected of such a user."""
-        gains = profiles.scales[:, 0]
-        gains[(gains == 0) & self.taste.any(axis=1)] = 1 / spread
-        profiles.directions[:, :DISLIKED] += self.taste[:, None]
-        profiles.queries[:] += gains[:, None] * self.taste

@@ -7,7 +7,8 @@ import numpy as np
 from recsys_stream.kernels import ridge
 from recsys_stream.kernels.audiences import average_audiences, seated_users
 from recsys_stream.kernels.held import Holder
-from recsys_stream.kernels.signals import AGE, UNKNOWN, YOUTH, Factors
+from recsys_stream.kernels.panels import Table
+from recsys_stream.kernels.signals import Factors
 from recsys_stream.kernels.trends import Trends
 from recsys_stream.model.model import Model
 from recsys_stream.online.descriptions import Descriptions, with_room
@@ -17,9 +18,6 @@ from recsys_stream.schema.arrays import Doubles, Floats, Ints, Mask
 from recsys_stream.schema.interactions import Interactions
 
 _BLOCK = 4096
-# The candidates kept for described items that are new to the model, and the standard score that they need.
-_RESERVED, _LEAST_TASTE = 8, 1.0
-_HEAD_START = np.float32(1e4)
 
 
 class Placement:
@@ -58,34 +56,14 @@ class Placement:
         self.live = self._holder.of((trends, self.factors))
         self.state = statistics.version, self.descriptions.revision
 
-    def scores(self, vectors: Floats, n_items: int) -> Floats:
-        """The vectors' products with every item's factors, trained or placed."""
-        scores = self._taste.scores(vectors, n_items)
-        if len(self.items):
-            scores[:, self.items] = vectors @ self.factors.placed[1 : len(self.items) + 1].T
-        return scores
+    def table(self, n_items: int) -> Table:
+        """Every item's factors, trained or placed."""
+        return (self._taste.item_panels,) * 2, (n_items, n_items), (self.items, self.factors.placed)
 
     def factors_of(self, items: Ints) -> Floats:
         """Trained or placed."""
         trained = ridge.gather(self._taste.item_factors, items)
         return np.asarray(trained + self.factors.placed[self.factors.placed_rows[items]], np.float32)
-
-    def promote(self, scores: Floats, column_of: Ints) -> None:
-        """Make candidates of the described new items that suit each user best, for which they lack the popularity."""
-        if not len(items := self.promotable):
-            return
-        if len(column_of):
-            items = column_of[items][column_of[items] >= 0]
-        if len(items) > _RESERVED:
-            items = items[np.argpartition(scores[:, items], -_RESERVED)[:, -_RESERVED:]]
-        users = np.arange(len(scores))[:, None]
-        scores[users, items] += _HEAD_START * (scores[users, items] > _LEAST_TASTE)
-
-    def temper(self, signals: Floats, items: Ints, statistics: Statistics) -> None:
-        """The blend learns novelty from items that users have begun to choose. One that nobody has counts as old."""
-        if len(self.promotable):
-            users, places = np.nonzero(statistics.counts[items] == 0)
-            signals[users, AGE, places], signals[users, YOUTH, places], signals[users, UNKNOWN, places] = 1, 0, 0
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """Each row's share of one user's product with each item's factors, trained or placed."""

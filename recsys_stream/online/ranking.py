@@ -62,9 +62,11 @@ class Ranker:
             shortlist = self._scorer.shortlist
             width = n_items if shortlist is None else len(self.model.taste.shortlist)
             step = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // width))
-            for first in range(0, n_users, step):
-                block = users if n_users <= step else users.between(first, min(first + step, n_users))
-                self._write(block, allowed, lists, first, whole=False)
+            if self._scorer.rank_by == "blend":
+                self._scorer.write_blended(users, step, allowed, lists)
+            else:
+                for first in range(0, n_users, step):
+                    self._write(users.between(first, min(first + step, n_users)), allowed, lists, first, whole=False)
             # Where a shortlist's candidates run out, the list goes on through the whole catalogue.
             for user in np.flatnonzero(lists[2] < k).tolist() if shortlist else ():
                 self._write(users.between(user, user + 1), allowed, lists, user, whole=True)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.candidates import pick_candidates
+from recsys_stream.kernels.candidates import Layout, Rows, Trained, Vectors, pick_candidates
+from recsys_stream.kernels.chains import write_blended
 from recsys_stream.kernels.columns import columns_of
 from recsys_stream.kernels.held import hold
-from recsys_stream.kernels.nearby import FollowTable
-from recsys_stream.kernels.profiles import Profiles, build_profiles
+from recsys_stream.kernels.panels import TILE, products
+from recsys_stream.kernels.profiles import Profiles
 from recsys_stream.kernels.rows import mark_seen
 from recsys_stream.kernels.signals import Ratings, trending_scores
 from recsys_stream.kernels.topk import top_k_rows
@@ -26,7 +27,7 @@ from recsys_stream.schema.interactions import Interactions
 
 # Most items are nobody's neighbour. This much of their popularity orders them.
 _TIE_BREAK = np.float32(1e-6)
-_NONE = np.zeros(0, np.int32)
+_NONE, _NO_ROWS = np.zeros(0, np.int32), np.zeros((0, 0), np.float32)
 
 
 class Folded(NamedTuple):
@@ -43,6 +44,10 @@ class Folded(NamedTuple):
         rows, users = slice(self.data.starts[first], self.data.starts[end]), slice(first, end)
         data, leanings = self.data.between(first, end), self.leanings and self.leanings.between(first, end)
         return Folded(data, self.weights[rows], self.seen[rows], self.taste[users], self.rating[users], leanings)
+
+    def arrays(self) -> tuple[Rows, Vectors]:
+        data, leanings = self.data, _NO_ROWS if self.leanings is None else self.leanings.taste
+        return (data.starts, data.items, self.weights, data.times, self.seen), (self.taste, self.rating, leanings)
 
 
 class Candidates(NamedTuple):
@@ -71,9 +76,6 @@ class Scorer:
         self.placement = Placement(model, descriptions)
         shortlisted = len(model.taste.shortlist) and self.rank_by in ("blend", "taste")
         self.shortlist = Shortlist(model.taste) if shortlisted else None
-        covariance = model.taste.item_covariance
-        spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
-        self._moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
         self._head: RatingHead | None = None
         self._state = (-1, -1, -1)
         self._refresh()
@@ -110,18 +112,23 @@ class Scorer:
             self._biases = live_biases(self.placement.rating, *totals)
         return self._biases
 
+    def write_blended(self, users: Folded, step: int, allowed: Mask, lists: tuple[Ints, Floats, Ints]) -> None:
+        """The blend's lists, `step` users at a time. With a shortlist, a list ends with its candidates."""
+        self._refresh()
+        tables = self.placement.live, self._trained, self._narrow
+        write_blended(*tables, *users.arrays(), (step, self._width), allowed, lists)
+
     def stages(self, users: Folded, *, whole: bool = True) -> tuple[Floats, tuple[Ints, Ints, Floats]]:
         """A score for every item, and the candidates that go before the rest: their items, counts and scores.
 
-        With a shortlist, the scores for every item cost far more than the candidates. Unless `whole`, there are none.
+        With a shortlist, the scores for every item cost far more than the candidates. A single head leaves them out
+        unless `whole`.
         """
-        nothing = np.empty((len(users.taste), 0), np.float32)
         if self.rank_by == "blend":
             found = self.candidates(users)
             picked = found.items, found.counts, self.model.blend.scores(found.signals, found.contexts)
-            if self.shortlist is None:
-                return found.scores, picked
-            return self.candidates(users, found.items).scores if whole else nothing, picked
+            return (found if self.shortlist is None else self.candidates(users, found.items)).scores, picked
+        nothing = np.empty((len(users.taste), 0), np.float32)
         if self.shortlist is None:
             return self._head_scores(users), (nothing.astype(np.int32), np.zeros(len(nothing), np.int32), nothing)
         return self._head_scores(users) if whole else nothing, self._best_by_taste(users, self.shortlist)
@@ -129,29 +136,14 @@ class Scorer:
     def candidates(self, users: Folded, given: Ints | None = None) -> Candidates:
         """Run the first stage, or score every item and describe those in `given[user]` instead."""
         self._refresh()
-        (data, weights, seen, taste, rating, leanings), model, n_items = users, self.model, len(self.items)
-        live, rows = self.placement.live, (data.starts, data.items, weights, data.times)
-        profiles = Profiles(*build_profiles(live, rows, taste, self._moments))
-        if leanings is not None:
-            leanings.add_to(profiles, self._moments[2])
-        if self.shortlist is None or given is not None:
-            columns = _NONE, _NONE, self._trending, self.items.order
-            scores = self.placement.scores(profiles.queries, n_items)
-        else:
-            columns, scores = self.shortlist.columns[:], self.shortlist.scores(profiles.queries)
-        self.placement.promote(scores, column_of=columns[1])
-        width = min(model.params.ranking.candidates, n_items)
-        items = np.empty((len(taste), width), np.int32) if given is None else given
-        layout, hidden = (columns, self._trending, self.items.order), (data.starts, data.items, seen)
-        counts, signals = pick_candidates(
-            live, self._trained, layout, hidden, profiles[:4], rating, scores, items, given is None
-        )
-        self.placement.temper(signals, items, self.statistics)
-        return Candidates(items, counts, signals, profiles, scores)
+        items = np.empty((len(users.taste), self._width), np.int32) if given is None else given
+        tables = self.placement.live, self._trained, self._narrow if given is None else self._whole
+        counts, signals, profiles, scores = pick_candidates(*tables, *users.arrays(), items, np.bool_(given is None))
+        return Candidates(items, counts, signals, Profiles(*profiles), scores)
 
     def _best_by_taste(self, users: Folded, shortlist: Shortlist) -> tuple[Ints, Ints, Floats]:
         self._refresh()
-        scores, columns = shortlist.scores(users.taste), shortlist.columns
+        scores, columns = products(users.taste, shortlist.table, TILE), shortlist.columns
         held, hides = columns_of(users.data.items, users.seen, columns.column_of)
         scores[users.data.users()[hides], held[hides]] = scores[:, columns.trending == -np.inf] = -np.inf
         best, values, counts = top_k_rows(scores, self.model.params.ranking.candidates, columns.order)
@@ -168,7 +160,7 @@ class Scorer:
     def _head_scores(self, users: Folded) -> Floats:
         self._refresh()
         if self.rank_by == "taste":
-            scores = self.placement.scores(users.taste, len(self.items))
+            scores = products(users.taste, self.placement.table(len(self.items)), TILE)
         elif self.model.neighbours is not None:
             scores = self.model.neighbours.scores(users.data, users.weights, len(self.items))
             scores += _TIE_BREAK * self._trending
@@ -189,15 +181,24 @@ class Scorer:
         statistics.grow(n_items)
         self.placement.refresh(statistics)
         if self._head is not self.placement.rating:
-            self._head, self._trained = self.placement.rating, hold(_trained_tables(model, self.placement.rating))
+            self._head, self._trained = self.placement.rating, _trained_tables(model, self.placement.rating)
         self._trending = trending_scores(self.placement.live, self.placement.listable, model.blend.first_stage, n_items)
-        if self.shortlist is not None:
-            self.shortlist.refresh(self._trending, self.items.order, self.placement)
+        self._width, every = min(model.params.ranking.candidates, n_items), (self._trending, self.items.order)
+        self._whole: Layout = (_NONE, _NONE, *every), self.placement.table(n_items), self.placement.promotable, *every
+        self._narrow = self._whole
+        if (shortlist := self.shortlist) is not None:
+            shortlist.refresh(*every, self.placement)
+            self._narrow = shortlist.columns[:], shortlist.table, shortlist.promotable, *every
         if self.rank_by != "blend":
             self._unlisted = np.flatnonzero(self._trending == -np.inf)
 
 
-def _trained_tables(model: Model, head: RatingHead) -> tuple[Ratings, FollowTable, Floats]:
-    constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
+def _trained_tables(model: Model, head: RatingHead) -> Trained:
+    constants, blend = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit)), model.blend
     ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
-    return ratings, (model.follows.starts, model.follows.items, model.follows.strengths), model.blend.first_stage
+    follows = model.follows.starts, model.follows.items, model.follows.strengths
+    covariance = model.taste.item_covariance
+    spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
+    moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
+    second_stage = blend.linear, blend.hidden, blend.hidden_context, blend.output
+    return hold((ratings, follows, moments, blend.first_stage, second_stage))

@@ -21,14 +21,9 @@ class Shortlist:
         others = trending.copy()
         others[self._fixed] = -np.inf
         live = np.union1d(select_k(others, _TRENDING, order), np.setdiff1d(placement.promotable[-_NEW:], self._fixed))
-        self._live_panels = panels.to_panels(placement.factors_of(live))
         items, column_of = np.concatenate([self._fixed, live]), np.full(len(trending), -1, np.int32)
         column_of[items] = np.arange(len(items))
         self.columns = Columns(items, column_of, trending[items], order[items])
-
-    def scores(self, vectors: Floats) -> Floats:
-        """The vectors' products with the factors of the items in `columns`."""
-        fixed, width = len(self._fixed), len(self.columns.items)
-        scores = panels.multiply(vectors, self._fixed_panels, width)
-        scores[:, fixed:] = panels.multiply(vectors, self._live_panels, width - fixed)
-        return scores
+        runs = self._fixed_panels, panels.to_panels(placement.factors_of(live))
+        self.table: panels.Table = runs, (len(self._fixed), len(items)), (items[:0], placement.factors.placed)
+        self.promotable = column_of[placement.promotable][column_of[placement.promotable] >= 0]

@@ -27,4 +27,5 @@ def warm_up() -> None:
     ranker, first = Ranker(model, statistics, items), np.zeros(1, np.int32)
     for users in (data, data.between(0, 1)):
         ListWriter().render(ranker.top(users, 10), items, None, "", "")
+    ranker.scores(data.between(0, 1), first)
     ranker.predict(data, first, first, None, None)

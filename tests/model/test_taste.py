@@ -22,7 +22,7 @@ def ones(data):
 
 def scores(head, data, weights=None):
     vectors = head.fold_in(data, ones(data) if weights is None else np.float32(weights))
-    return head.scores(vectors, len(head.item_factors))
+    return vectors @ head.item_factors.T
 
 
 @pytest.fixture(scope="module")
@@ -63,11 +63,9 @@ def test_fold_in_equals_the_ridge_solve_on_the_factors_before_whitening():
     np.testing.assert_allclose(found[0], expected, atol=1e-4)
 
 
-def test_standardise_gives_the_mean_and_deviation_over_items_with_events(head):
-    data = histories([1, 2, 33], [], [12])
-    means, deviations = head.standardise(head.fold_in(data, ones(data)))
-    np.testing.assert_allclose(means, scores(head, data)[:, :40].mean(axis=1), rtol=1e-4)
-    np.testing.assert_allclose(deviations, scores(head, data)[:, :40].std(axis=1), rtol=1e-4)
+def test_the_moments_are_those_of_the_items_with_events(head):
+    np.testing.assert_allclose(head.item_mean, head.item_factors[:40].mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(head.item_covariance, np.cov(head.item_factors[:40].T, bias=True), atol=1e-6)
 
 
 def test_placing_a_trained_item_finds_its_trained_factors(head, users):
