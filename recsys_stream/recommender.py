@@ -1,6 +1,7 @@
 """The whole recommender in one process, with no servers. It runs the same code as the stream."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -214,8 +215,8 @@ class Recommender:
             self._serve(with_user_map(self.model, data), self._ranker.statistics)
 
     def _histories_of(self, users: Sequence[str]) -> Histories:
-        packed = [self._histories.get(user, b"") for user in users]
-        return Histories.unpack(packed, [self._erased.get(user, NEVER_ERASED) for user in users])
+        packed = list(map(self._histories.get, users, repeat(b"")))
+        return Histories.unpack(packed, list(map(self._erased.get, users, repeat(NEVER_ERASED))))
 
     def _interactions_of(self, users: Sequence[str]) -> Interactions:
         # A list is often wanted for just the users of the latest update, whose rows that step has worked out.

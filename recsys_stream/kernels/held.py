@@ -4,6 +4,7 @@ At each call Numba works out the type of every array in a tuple and unpacks it, 
 the kernel. A `Held` has been through that once. It shares the arrays' memory, so it sees what is written to them.
 """
 
+from functools import cached_property
 from operator import is_
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +19,9 @@ Tables = TypeVar("Tables", bound=tuple[Any, ...])
 class Held(structref.StructRefProxy, Generic[Tables]):  # type: ignore[misc]
     tables: Tables
     """Only kernels can read it."""
+
+    # Numba asks for this twice at each call.
+    _numba_type_ = cached_property(structref.StructRefProxy._numba_type_.fget)
 
 
 class _HeldType(types.StructRef):  # type: ignore[misc]

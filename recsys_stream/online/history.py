@@ -23,7 +23,7 @@ ENTRY = np.dtype([("time", "<i8"), ("item", "<i4"), ("rating", "<f4"), ("kind", 
 NEVER_ERASED = -1
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Histories:
     """User u owns `entries[starts[u]:starts[u + 1]]`, ordered by (time, item id, type).
 
@@ -70,11 +70,14 @@ class Histories:
         return Interactions(*standing(self.starts, self.entries, n_items), self.attributes())
 
     def attributes(self) -> dict[int, str]:
+        if not self.profiles:
+            return {}
         return {user: given for user, (_, given) in self.profiles.items() if given != NO_ATTRIBUTES}
 
     def after(self, events: EventTable, starts: Longs, entries: Records, erased: Longs) -> "Histories":
         """The same users, with the entries that merging the events gave."""
-        return Histories(starts, entries, erased, later_than(erased, merge_profiles(self.profiles, events)))
+        profiles = merge_profiles(self.profiles, events)
+        return Histories(starts, entries, erased, profiles and later_than(erased, profiles))
 
     def _with_profiles_apart(self) -> "Histories":
         kept = self.entries["kind"] != PROFILE
@@ -90,7 +93,7 @@ class Histories:
 
 def item_ids_of(events: EventTable) -> list[str]:
     """The ids that need a number. The empty id of an erase or profile event is none."""
-    return [item for item in events.item_ids if item]
+    return list(filter(None, events.item_ids))
 
 
 def merge(histories: Histories, events: EventTable, items: ItemIndex, limit: int = MAX_HISTORY) -> Histories:

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse, repeat
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class ItemIndex:
 
     def missing(self, ids: Iterable[str]) -> list[str]:
         """The ids that have no number yet, each once."""
-        return [item for item in dict.fromkeys(ids) if item not in self.numbers]
+        return list(filterfalse(self.numbers.__contains__, dict.fromkeys(ids)))
 
     def extend(self, new_ids: Sequence[str]) -> None:
         """Give the next numbers to ids that have none."""
@@ -44,8 +45,7 @@ class ItemIndex:
 
     def number(self, ids: Iterable[str]) -> Ints:
         """Each id's number, or -1."""
-        find = self.numbers.get
-        return np.array([find(item, -1) for item in ids], np.int32)
+        return np.fromiter(map(self.numbers.get, ids, repeat(-1)), np.int32)
 
     def _insert_sorted(self, new_ids: Sequence[str]) -> None:
         # Inserting one id moves memory; sorting compares every id, and wins only for many.

@@ -12,7 +12,7 @@ from recsys_stream.schema.event import Kind
 Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Interactions:
     """One row for each user and item, with retracted events left out.
 

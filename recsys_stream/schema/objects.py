@@ -16,13 +16,20 @@ def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None) -> li
     arrived, events = now(), []
     for index, fields in enumerate(objects):
         try:
-            if not isinstance(fields, (dict, Mapping)):
-                raise InputError(f"expected a dict with user and item, got {type(fields).__name__}")
-            known = {name: plain(fields[name]) for name in Message.__struct_fields__ if name in fields}
-            events.append(check_event(msgspec.convert(known, Message), arrived + index, scale))
+            events.append(check_event(_message(fields), arrived + index, scale))
         except (msgspec.ValidationError, InputError) as error:
             raise InputError(f"event {index}: {error}") from None
     return events
+
+
+def _message(fields: Mapping[str, Any]) -> Message:
+    if not isinstance(fields, (dict, Mapping)):
+        raise InputError(f"expected a dict with user and item, got {type(fields).__name__}")
+    try:
+        return msgspec.convert(fields, Message)
+    except msgspec.ValidationError:
+        known = {name: plain(fields[name]) for name in Message.__struct_fields__ if name in fields}
+        return msgspec.convert(known, Message)
 
 
 def id_from(value: object, name: str) -> str:

@@ -11,7 +11,7 @@ from recsys_stream.schema.event import Event, Kind
 from recsys_stream.schema.scale import Scale
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class EventTable:
     """Events in the order of their source. `users` and `items` are positions in `user_ids` and `item_ids`.
 
@@ -77,6 +77,8 @@ def shortest(rating: np.float32) -> float:
 
 
 def _factorise(ids: Sequence[str]) -> tuple[list[str], Ints]:
+    if len(set(ids)) == len(ids):
+        return list(ids), np.arange(len(ids), dtype=np.int32)
     codes: dict[str, int] = {}
     column = np.array([codes.setdefault(text, len(codes)) for text in ids], np.int32)
     return list(codes), column
