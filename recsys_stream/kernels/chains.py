@@ -5,17 +5,21 @@ import numpy as np
 from recsys_stream.kernels.blend import blend_scores, write_lists
 from recsys_stream.kernels.candidates import Layout, Rows, Trained, Vectors, pick_candidates
 from recsys_stream.kernels.changes import Columns, find_changes
+from recsys_stream.kernels.held import Held
 from recsys_stream.kernels.history import Events, merge_entries, standing
-from recsys_stream.kernels.jit import kernel
+from recsys_stream.kernels.jit import inline, kernel
 from recsys_stream.kernels.posterior import solve_rows
 from recsys_stream.kernels.priors import add_priors
-from recsys_stream.kernels.rows import rated_rows
+from recsys_stream.kernels.ridge import MOST_STEPS, descend
+from recsys_stream.kernels.rows import mark_seen, rated_rows, weigh_rows
 from recsys_stream.kernels.signals import Live
 from recsys_stream.kernels.simd import Width
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
 
 RatingTables = tuple[float, Floats, Floats, Floats, Floats, Floats, Floats, float, Floats, Width]
 """The mean, the places and their map (which may have no rows), a `Fixed`, the penalty and the vectors' width."""
+Heads = Held[tuple[tuple[Floats, float, float, float], bool, tuple[float, Floats, int, Width], RatingTables]]
+"""The weighting, whether purchases may repeat, the taste head's α, factors, rank and width, and the rating head."""
 
 
 @kernel
@@ -36,11 +40,33 @@ def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, t
     if len(prior):
         add_priors(rows[0], rows[1], places, prior, vectors)
     solve_rows(*rows, design, doubts, offsets, weights, slope, penalty, vectors, vectors[:0], costs, width)
-    solved = np.empty((n_users, len(penalty)), np.float32)
-    for user in range(n_users):
-        for k in range(len(penalty)):
-            solved[user, k] = vectors[user, k]
-    return solved
+    return _first_columns(vectors, len(penalty))
+
+
+@kernel
+def fold_in_both(
+    starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, heads: Heads
+) -> tuple[Floats, Mask, Floats, Floats, int, bool]:
+    """The rows' weights and marks, both fold-ins, what `mark_seen` returns, and whether `descend` settled every row."""
+    weighting, repeat_purchases, (alpha, factors, rank, width), rating_tables = heads.tables
+    weights, seen = weigh_rows(kinds, ratings, *weighting), np.empty(len(items), np.bool_)
+    n_items = mark_seen(items, kinds, weights, repeat_purchases, seen)
+    taste, unsettled = np.zeros((len(starts) - 1, factors.shape[1]), np.float32), np.empty(len(starts) - 1, np.bool_)
+    descend(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
+    settled = True
+    for user in range(len(unsettled)):
+        settled &= not unsettled[user]
+    rating = fold_in_ratings(starts, items, kinds, ratings, rating_tables)
+    return weights, seen, _first_columns(taste, rank), rating, n_items, settled
+
+
+@inline
+def _first_columns(vectors: Floats, count: int) -> Floats:
+    cut = np.empty((len(vectors), count), np.float32)
+    for row in range(len(vectors)):
+        for k in range(count):
+            cut[row, k] = vectors[row, k]
+    return cut
 
 
 @kernel

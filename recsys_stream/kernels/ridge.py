@@ -15,7 +15,7 @@ from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 
 # No eigenvalue is below 1, so this bounds the relative error of x as well as the residual.
 _TOLERANCE = np.float32(5e-5)
-_MOST_STEPS = 100
+MOST_STEPS = 100
 # A step is about 1 / eigenvalue long. Below this, float32 rounding can exceed the tolerance.
 _SHORTEST_STEP = np.float32(1 / 200)
 _UNDERFLOW = np.float32(1e-30)
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 def solve(rows: Rows, alpha: float, whitened: Floats) -> Floats:
     """Each row's vector, to float32 precision. `whitened` is `simd.aligned`; columns outside it are ignored."""
     vectors = np.zeros((len(rows.starts) - 1, whitened.shape[1]), np.float32)
-    for row in improve(rows, alpha, whitened, vectors, _MOST_STEPS).nonzero()[0].tolist():
+    for row in improve(rows, alpha, whitened, vectors, MOST_STEPS).nonzero()[0].tolist():
         _, columns, weights = rows.between(row, row + 1)
         vectors[row] = shares(columns, weights, alpha, whitened).sum(axis=1)
     return vectors
@@ -74,12 +74,12 @@ def improve(rows: Rows, alpha: float, whitened: Floats, vectors: Floats, steps: 
     unsettled = np.empty(len(vectors), np.bool_)
     columns, weights = np.ascontiguousarray(rows.columns, np.int32), np.ascontiguousarray(rows.weights, np.float32)
     width = width_of(whitened)
-    _descend(rows.starts, columns, weights, float(alpha), whitened, vectors, steps, stride, unsettled, width)
+    descend(rows.starts, columns, weights, float(alpha), whitened, vectors, steps, stride, unsettled, width)
     return unsettled
 
 
 @kernel
-def _descend(
+def descend(
     starts: Longs,
     columns: Ints,
     weights: Floats,

@@ -12,7 +12,7 @@ import numpy as np
 from recsys_stream.kernels import als, panels, ridge
 from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.kernels.ridge import Rows
-from recsys_stream.kernels.simd import aligned
+from recsys_stream.kernels.simd import Width, aligned, width_of
 from recsys_stream.model.shortlist import fit_shortlist
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
@@ -75,6 +75,10 @@ class TasteHead:
         """For one user, each history row's share of each item's score: [items, rows]. The shares sum to the score."""
         shares = ridge.shares(data.items, weights, self.alpha, self.item_factors)
         return ridge.gather(self.item_factors, items) @ shares
+
+    @property
+    def tables(self) -> tuple[float, Floats, int, Width]:
+        return float(self.alpha), self._aligned_factors, self.item_factors.shape[1], width_of(self._aligned_factors)
 
     @cached_property
     def _aligned_factors(self) -> Floats:

@@ -35,7 +35,11 @@ class Weighting:
         return replace(raw, unit=blocks.mean(weights[weights > 0]) or 1.0)
 
     def weigh(self, data: Interactions) -> Floats:
-        return weigh_rows(data.kinds, data.ratings, self.by_kinds, self.low, self.high, self.unit)
+        return weigh_rows(data.kinds, data.ratings, *self.tables)
+
+    @property
+    def tables(self) -> tuple[Floats, float, float, float]:
+        return self.by_kinds, float(self.low), float(self.high), float(self.unit)
 
     def gains(self, data: Interactions) -> Floats:
         """What it is worth to have listed each row's item: its weight, but nothing for a rating short of liked."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.model.blend_fit import Examples, sample_examples
-from recsys_stream.online.scoring import Candidates, Folded, Scorer
+from recsys_stream.online.folding import Folded
+from recsys_stream.online.scoring import Candidates, Scorer
 from recsys_stream.schema.arrays import Floats, Longs, Records
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress

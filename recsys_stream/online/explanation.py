@@ -7,7 +7,8 @@ import numpy as np
 from recsys_stream.kernels import signals as s
 from recsys_stream.kernels.profiles import LATEST, MEMORY, Profiles
 from recsys_stream.kernels.ridge import gather
-from recsys_stream.online.scoring import Folded, Scorer
+from recsys_stream.online.folding import Folded
+from recsys_stream.online.scoring import Scorer
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Records
 
 REMAINDER = "remainder"

@@ -8,10 +8,11 @@ from recsys_stream.kernels.blend import merge_stages, write_lists
 from recsys_stream.model.model import Model
 from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.explanation import Explanation, explain
+from recsys_stream.online.folding import Folded
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.placement import Placement
 from recsys_stream.online.predictions import predict
-from recsys_stream.online.scoring import Folded, Scorer
+from recsys_stream.online.scoring import Scorer
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 from recsys_stream.schema.interactions import Interactions

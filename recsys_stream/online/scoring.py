@@ -4,21 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.candidates import Layout, Rows, Trained, Vectors, pick_candidates
+from recsys_stream.kernels.candidates import Layout, Trained, pick_candidates
 from recsys_stream.kernels.chains import write_blended
 from recsys_stream.kernels.columns import columns_of
 from recsys_stream.kernels.held import hold
 from recsys_stream.kernels.panels import TILE, products
 from recsys_stream.kernels.profiles import Profiles
-from recsys_stream.kernels.rows import mark_seen
 from recsys_stream.kernels.signals import Ratings, trending_scores
 from recsys_stream.kernels.topk import top_k_rows
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import RatingHead
 from recsys_stream.online.biases import LiveBiases, live_biases
 from recsys_stream.online.descriptions import Descriptions
+from recsys_stream.online.folding import Folded, Folder
 from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.leanings import Leanings
 from recsys_stream.online.placement import Placement
 from recsys_stream.online.shortlist import Shortlist
 from recsys_stream.online.statistics import Statistics
@@ -27,27 +26,7 @@ from recsys_stream.schema.interactions import Interactions
 
 # Most items are nobody's neighbour. This much of their popularity orders them.
 _TIE_BREAK = np.float32(1e-6)
-_NONE, _NO_ROWS = np.zeros(0, np.int32), np.zeros((0, 0), np.float32)
-
-
-class Folded(NamedTuple):
-    """Users as a model sees them: their rows, each row's weight, whether it hides its item, and both fold-ins."""
-
-    data: Interactions
-    weights: Floats
-    seen: Mask
-    taste: Floats
-    rating: Floats
-    leanings: Leanings | None = None
-
-    def between(self, first: int, end: int) -> "Folded":
-        rows, users = slice(self.data.starts[first], self.data.starts[end]), slice(first, end)
-        data, leanings = self.data.between(first, end), self.leanings and self.leanings.between(first, end)
-        return Folded(data, self.weights[rows], self.seen[rows], self.taste[users], self.rating[users], leanings)
-
-    def arrays(self) -> tuple[Rows, Vectors]:
-        data, leanings = self.data, _NO_ROWS if self.leanings is None else self.leanings.taste
-        return (data.starts, data.items, self.weights, data.times, self.seen), (self.taste, self.rating, leanings)
+_NONE = np.zeros(0, np.int32)
 
 
 class Candidates(NamedTuple):
@@ -72,7 +51,8 @@ class Scorer:
     ) -> None:
         self.model, self.statistics, self.items = model, statistics, items
         self._biases: LiveBiases | None = None
-        self.rank_by = model.params.rank_by if model.n_items else "blend"
+        self._folder = Folder(model)
+        self.rank_by = self._folder.rank_by
         self.placement = Placement(model, descriptions)
         shortlisted = len(model.taste.shortlist) and self.rank_by in ("blend", "taste")
         self.shortlist = Shortlist(model.taste) if shortlisted else None
@@ -81,24 +61,11 @@ class Scorer:
         self._refresh()
 
     def fold_in(self, data: Interactions) -> Folded:
-        """A head that takes no part in the score is not solved, and gives zeros."""
-        model, weights = self.model, self.model.weighting.weigh(data)
-        seen = np.empty(len(weights), np.bool_)
-        needed = mark_seen(data.items, data.kinds, weights, model.params.ranking.repeat_purchases, seen)
+        users = self._folder.fold_in(data)
         # The kernels do not check bounds.
-        if len(self.items) < max(model.n_items, self.statistics.n_items, needed):
+        if len(self.items) < max(self.model.n_items, self.statistics.n_items, users.n_items):
             raise ValueError("the item index is behind the model, the statistics or the histories")
-        if self.rank_by in ("blend", "taste"):
-            taste = model.taste.fold_in(data, weights)
-        else:
-            taste = np.zeros((data.n_users, model.taste.item_factors.shape[1]), np.float32)
-        if self.rank_by == "rating" or (self.rank_by == "blend" and model.rating_unit):
-            rating = model.rating.fold_in(data)
-        else:
-            rating = np.zeros((data.n_users, model.rating.rank + 1), np.float32)
-        if (leanings := Leanings.of(model, data)) is not None:
-            taste, rating = leanings.turned(taste) if self.rank_by == "taste" else taste, rating + leanings.rating
-        return Folded(data, weights, seen, taste, rating, leanings)
+        return users
 
     def placed(self) -> Placement:
         """The placement, brought up to date."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.model.model import Model
+from recsys_stream.online.folding import Folder
 from recsys_stream.online.history import Histories
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
@@ -115,6 +116,7 @@ class Lineup:
     def _warmed(self, name: str) -> Model:
         """Folding in a user lays out the model's tables, and compiles the kernels if its rank is new to them."""
         model, nobody = self._models.load(name), Histories.empty(1).interactions(0)
+        Folder(model).fold_in(nobody)
         model.taste.fold_in(nobody, nobody.ratings)
         model.rating.fold_in(nobody)
         return model

@@ -87,7 +87,7 @@ class RatingHead:
         """Each user's factors, with their bias in the last column."""
 
         def work(first: int, end: int) -> Floats:
-            return fold_in_ratings(data.starts[first : end + 1], data.items, data.kinds, data.ratings, self._tables)
+            return fold_in_ratings(data.starts[first : end + 1], data.items, data.kinds, data.ratings, self.tables)
 
         parts = across_rows(work, data.starts)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -156,7 +156,7 @@ class RatingHead:
         return places
 
     @cached_property
-    def _tables(self) -> RatingTables:
+    def tables(self) -> RatingTables:
         """The small ones are copied: a kernel would be compiled again for a read-only array from a model's folder."""
         prior = np.array(self.penalty[:0] if self.user_prior is None else self.user_prior, np.float32, order="C")
         fixed, penalty = self._fixed, np.array(self.penalty, np.float32, order="C")
