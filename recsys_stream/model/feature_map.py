@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsys_stream.kernels.sparse import add_products
 from recsys_stream.model.features import Bags
-from recsys_stream.schema.arrays import Floats, Ints, Mask
+from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
 
 _MOST_FEATURES = 1 << 15
 # In rows of average trust.
@@ -36,17 +37,20 @@ class FeatureMap:
         """
         if not len(vocabulary := _vocabulary(fields)):
             return None
-        features, shares = _matrix(fields, vocabulary), trust / (trust.sum(axis=0) + _TINY)
+        features = csr_array(_cells(fields, vocabulary), (len(vectors), len(vocabulary)))
+        shares = trust / (trust.sum(axis=0) + _TINY)
         trust = shares * np.count_nonzero(trust, axis=0).astype(np.float32)
         means, usual = features.T @ shares, (shares * vectors).sum(axis=0)
         weights = _solve(features, means, trust, features.T @ (trust * (vectors - usual)))
-        return cls(vocabulary, weights, (means * weights).sum(axis=0), usual)
+        return cls(vocabulary, np.ascontiguousarray(weights, np.float32), (means * weights).sum(axis=0), usual)
 
     def deviations(self, fields: Sequence[Bags]) -> tuple[Floats, Mask]:
         """How each row differs from the usual vector, and whether it has a feature that the map knows, else zeros."""
-        features = _matrix(fields, self.vocabulary)
-        recognised = np.diff(features.indptr) > 0
-        return (features @ self.weights - self.centre) * recognised[:, None], recognised
+        values, (rows, columns) = _cells(fields, self.vocabulary)
+        sums = np.zeros((len(fields[0].starts) - 1, len(self.centre)), np.float32)
+        add_products(values, rows, columns, self.weights, sums)
+        recognised = np.bincount(rows, minlength=len(sums)) > 0
+        return (sums - self.centre) * recognised[:, None], recognised
 
 
 def _vocabulary(fields: Sequence[Bags]) -> Ints:
@@ -56,14 +60,14 @@ def _vocabulary(fields: Sequence[Bags]) -> Ints:
     return np.sort(hashes[commonest])
 
 
-def _matrix(fields: Sequence[Bags], vocabulary: Ints) -> "csr_array[np.float32]":
+def _cells(fields: Sequence[Bags], vocabulary: Ints) -> tuple[Floats, tuple[Longs, Longs]]:
+    """The values of the matrix of features, with their rows and columns. Those in one place add up."""
     owners = [bags.owners() for bags in fields]
     lengths = np.concatenate([np.diff(bags.starts)[rows] for bags, rows in zip(fields, owners, strict=True)])
     hashes = np.concatenate([bags.hashes for bags in fields])
     columns = np.minimum(np.searchsorted(vocabulary, hashes), len(vocabulary) - 1)
     found = vocabulary[columns] == hashes
-    cells, shape = (np.concatenate(owners)[found], columns[found]), (len(fields[0].starts) - 1, len(vocabulary))
-    return csr_array(((lengths[found] ** -0.5).astype(np.float32), cells), shape)
+    return (lengths[found] ** -0.5).astype(np.float32), (np.concatenate(owners)[found], columns[found])
 
 
 def _solve(features: "csr_array[np.float32]", means: Floats, trust: Floats, right: Floats) -> Floats:

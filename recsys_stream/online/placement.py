@@ -62,8 +62,9 @@ class Placement:
 
     def factors_of(self, items: Ints) -> Floats:
         """Trained or placed."""
-        trained = ridge.gather(self._taste.item_factors, items)
-        return np.asarray(trained + self.factors.placed[self.factors.placed_rows[items]], np.float32)
+        factors, trained = self.factors.placed[self.factors.placed_rows[items]], items < len(self.factors.taste)
+        factors[trained] += self.factors.taste[items[trained]]
+        return factors
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """Each row's share of one user's product with each item's factors, trained or placed."""

@@ -18,11 +18,12 @@ class Shortlist:
         self._fixed_panels = panels.to_panels(taste.item_factors[self._fixed])
 
     def refresh(self, trending: Floats, order: Ints, placement: Placement) -> None:
-        others = trending.copy()
+        others, column_of = trending.copy(), np.full(len(trending), -1, np.int32)
         others[self._fixed] = -np.inf
-        live = np.union1d(select_k(others, _TRENDING, order), np.setdiff1d(placement.promotable[-_NEW:], self._fixed))
-        items, column_of = np.concatenate([self._fixed, live]), np.full(len(trending), -1, np.int32)
-        column_of[items] = np.arange(len(items))
+        items, new = np.concatenate([self._fixed, select_k(others, _TRENDING, order)]), placement.promotable[-_NEW:]
+        column_of[items] = 0
+        items = np.concatenate([items, new[column_of[new] < 0]])
+        column_of[items], live = np.arange(len(items)), items[len(self._fixed) :]
         self.columns = Columns(items, column_of, trending[items], order[items])
         runs = self._fixed_panels, panels.to_panels(placement.factors_of(live))
         self.table: panels.Table = runs, (len(self._fixed), len(items)), (items[:0], placement.factors.placed)

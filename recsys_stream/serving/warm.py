@@ -3,6 +3,7 @@
 import numpy as np
 
 from recsys_stream.datasets.synthetic import power_law_events
+from recsys_stream.model.feature_map import FeatureMap
 from recsys_stream.model.features import of_texts
 from recsys_stream.online.history import Histories, histories_of
 from recsys_stream.online.ranking import Ranker
@@ -19,7 +20,9 @@ def warm_up() -> None:
     histories, items = histories_of(events.take(slice(500)))
     model = train(histories.interactions(len(items)), items, params)
     items.extend(items.missing(events.item_ids))
-    of_texts(["a title"], "title")
+    titles, ones = [of_texts(["a title"] * 2, "title")], np.ones((2, 2), np.float32)
+    if (by_title := FeatureMap.fit(titles, ones, ones)) is not None:
+        by_title.deviations(titles)
     statistics = Statistics.empty()
     _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
     statistics.revert(statistics.apply(changes, len(items)))
