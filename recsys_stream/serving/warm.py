@@ -5,6 +5,7 @@ import numpy as np
 from recsys_stream.datasets.synthetic import power_law_events
 from recsys_stream.model.feature_map import FeatureMap
 from recsys_stream.model.features import of_texts
+from recsys_stream.model.model import Model
 from recsys_stream.online.history import Histories, histories_of
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
@@ -15,9 +16,9 @@ from recsys_stream.store.lists import ListWriter
 
 
 def warm_up() -> None:
-    """Train on a few synthetic events and serve them."""
+    """Train on a few synthetic events, and serve them with one item more, before and after there is a model."""
     events, params = power_law_events(600, 40, 60, seed=0), Params()
-    histories, items = histories_of(events.take(slice(500)))
+    histories, items = histories_of(events.take(events.items != events.items[-1]))
     model = train(histories.interactions(len(items)), items, params)
     items.extend(items.missing(events.item_ids))
     titles, ones = [of_texts(["a title"] * 2, "title")], np.ones((2, 2), np.float32)
@@ -27,8 +28,8 @@ def warm_up() -> None:
     _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
     statistics.revert(statistics.apply(changes, len(items)))
     statistics.apply(changes, len(items))
-    ranker, first = Ranker(model, statistics, items), np.zeros(1, np.int32)
-    for users in (data, data.between(0, 1)):
-        ListWriter().render(ranker.top(users, 10), items, None, "", "")
-    ranker.scores(data.between(0, 1), first)
-    ranker.predict(data, first, first, None, None)
+    user, first = data.between(0, 1), np.zeros(1, np.int32)
+    for ranker in (Ranker(served, statistics, items) for served in (Model.untrained(params), model)):
+        ListWriter().render(ranker.top(data, 10), items, None, "", "")
+        ranker.explain(user, first)
+        ranker.predict(data, first, first, None, None)
