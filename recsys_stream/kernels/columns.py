@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys_stream.kernels.ahead import fetch_row
 from recsys_stream.kernels.jit import borrowing, inline, kernel
 from recsys_stream.kernels.profiles import dot
 from recsys_stream.kernels.signals import Factors, is_trained
+from recsys_stream.kernels.simd import prefetch
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 
 # Room for the neighbours of a user's rows that have no column.
 _MOST_ADDED = 12_000
+# A neighbour's factors are asked for this many neighbours before they are read.
+_AHEAD = 12
 
 
 class Columns(NamedTuple):
@@ -52,7 +56,10 @@ def widen(
     for n in range(len(scores)):
         wide[n] = scores[n]
     for n in range(len(scores), len(wide)):
-        item = np.uint32(columns.items[n])
+        item, soon = np.uint32(columns.items[n]), np.int64(columns.items[min(n + _AHEAD, len(wide) - 1)])
+        fetch_row(factors.taste, soon)
+        prefetch(trending, soon)
+        prefetch(order, soon)
         own = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
         wide[n], columns.trending[n], columns.order[n] = dot(query, own), trending[item], order[item]
 
