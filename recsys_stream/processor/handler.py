@@ -50,12 +50,15 @@ class Handler:
         read, writing = self._read(batches), None
         try:
             for batch, users in zip(batches, read, strict=True):
-                after = self._step(batch, users)
-                undos.append(replica.statistics.apply(after.changes, len(replica.items)))
-                commit = self._commit(batch, users, after)
-                if writing is not None:
-                    writing.result()
-                    del pending[0], undos[0]
+                try:
+                    after = self._step(batch, users)
+                    undos.append(replica.statistics.apply(after.changes, len(replica.items)))
+                    commit = self._commit(batch, users, after)
+                finally:
+                    # Even if this batch fails, the one before may get written, and must then not be taken back.
+                    if writing is not None:
+                        writing.result()
+                        del pending[0], undos[0]
                 if batch is not batches[-1]:
                     writing = self._writer.submit(replica.send, commit, after.changes)
             commit.meanwhile = meanwhile

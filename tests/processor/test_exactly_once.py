@@ -6,6 +6,7 @@ import uuid
 
 import numpy as np
 import pytest
+import redis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -155,3 +156,22 @@ def test_batches_taken_together_end_as_if_taken_in_turn(redis_url, tmp_path, mon
     own.read(), fresh.read()
     assert own.statistics.counts.tolist() == fresh.statistics.counts.tolist()
     assert own.statistics.rating_sums.tolist() == fresh.statistics.rating_sums.tolist()
+
+
+def test_a_batch_that_is_written_stays_counted_when_the_next_one_fails(rig, monkeypatch):
+    lists_for, turns = Lister.lists_for, itertools.count()
+
+    def failing(*args):
+        if next(turns):
+            raise redis.ConnectionError
+        return lists_for(*args)
+
+    monkeypatch.setattr(Lister, "lists_for", failing)
+    chunks = [rig.chunk([{"user": user, "item": "A", "rating": 5}], n) for n, user in enumerate("uv")]
+    with pytest.raises(redis.ConnectionError):
+        rig.worker.apply([rig.worker.decode([chunk]) for chunk in chunks])
+    rig.worker._handler._writer.shutdown()
+    own = rig.worker._handler._replica
+    own.read()
+    assert rig.store.counts()["events"] == 1
+    assert own.statistics.counts.tolist() == [1]
