@@ -52,6 +52,7 @@ def fold_in_both(
     weights, seen = weigh_rows(kinds, ratings, *weighting), np.empty(len(items), np.bool_)
     n_items = mark_seen(items, kinds, weights, repeat_purchases, seen)
     taste, unsettled = np.zeros((len(starts) - 1, factors.shape[1]), np.float32), np.empty(len(starts) - 1, np.bool_)
+    # Given a bare constant, Numba would compile `descend` again for that one value.
     descend(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
     settled = True
     for user in range(len(unsettled)):

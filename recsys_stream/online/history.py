@@ -23,7 +23,7 @@ ENTRY = np.dtype([("time", "<i8"), ("item", "<i4"), ("rating", "<f4"), ("kind", 
 NEVER_ERASED = -1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True)  # Never changed, but not frozen: that makes it five times as slow to build.
 class Histories:
     """User u owns `entries[starts[u]:starts[u + 1]]`, ordered by (time, item id, type).
 

@@ -31,13 +31,6 @@ class Lists(NamedTuple):
     lengths: Ints
 
 
-class Vectors(NamedTuple):
-    """Both heads' fold-ins, a row for each user. The rating head's last column is the user's bias."""
-
-    taste: Floats
-    rating: Floats
-
-
 class Ranker:
     """Ranks with one model, and follows the live statistics, item index and descriptions as they change."""
 
@@ -49,10 +42,6 @@ class Ranker:
 
     def placement(self) -> Placement:
         return self._scorer.placed()
-
-    def vectors(self, data: Interactions) -> Vectors:
-        model = self.model
-        return Vectors(model.taste.fold_in(data, model.weighting.weigh(data)), model.rating.fold_in(data))
 
     def top(self, data: Interactions, k: int, allowed: Mask | None = None) -> Lists:
         """Each user's best k unseen items. `allowed` removes items without changing the order of the others."""

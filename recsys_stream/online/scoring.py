@@ -152,7 +152,7 @@ class Scorer:
         self._trending = trending_scores(self.placement.live, self.placement.listable, model.blend.first_stage, n_items)
         self._width, every = min(model.params.ranking.candidates, n_items), (self._trending, self.items.order)
         self._whole: Layout = (_NONE, _NONE, *every), self.placement.table(n_items), self.placement.promotable, *every
-        self._narrow = self._whole
+        self._narrow = self._whole  # The columns that candidates are picked from.
         if (shortlist := self.shortlist) is not None:
             shortlist.refresh(*every, self.placement)
             self._narrow = shortlist.columns[:], shortlist.table, shortlist.promotable, *every

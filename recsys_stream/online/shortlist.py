@@ -21,10 +21,11 @@ class Shortlist:
         others, column_of = trending.copy(), np.full(len(trending), -1, np.int32)
         others[self._fixed] = -np.inf
         items, new = np.concatenate([self._fixed, select_k(others, _TRENDING, order)]), placement.promotable[-_NEW:]
-        column_of[items] = 0
+        column_of[items] = 0  # Any column will do, to tell which new items still need one.
         items = np.concatenate([items, new[column_of[new] < 0]])
         column_of[items], live = np.arange(len(items)), items[len(self._fixed) :]
         self.columns = Columns(items, column_of, trending[items], order[items])
         runs = self._fixed_panels, panels.to_panels(placement.factors_of(live))
         self.table: panels.Table = runs, (len(self._fixed), len(items)), (items[:0], placement.factors.placed)
-        self.promotable = column_of[placement.promotable][column_of[placement.promotable] >= 0]
+        promotable = column_of[placement.promotable]
+        self.promotable = promotable[promotable >= 0]

@@ -12,7 +12,7 @@ from recsys_stream.schema.event import Kind
 Value = TypeVar("Value")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True)  # Never changed, but not frozen: that makes it five times as slow to build.
 class Interactions:
     """One row for each user and item, with retracted events left out.
 

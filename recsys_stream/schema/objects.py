@@ -23,6 +23,7 @@ def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None) -> li
 
 
 def _message(fields: Mapping[str, Any]) -> Message:
+    """Most events hold only plain values, so the others are converted only once msgspec has refused them."""
     if not isinstance(fields, (dict, Mapping)):
         raise InputError(f"expected a dict with user and item, got {type(fields).__name__}")
     try:

@@ -11,7 +11,7 @@ from recsys_stream.schema.event import Event, Kind
 from recsys_stream.schema.scale import Scale
 
 
-@dataclass(slots=True)
+@dataclass(slots=True)  # Never changed, but not frozen: that makes it five times as slow to build.
 class EventTable:
     """Events in the order of their source. `users` and `items` are positions in `user_ids` and `item_ids`.
 

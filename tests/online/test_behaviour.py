@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from recsys_stream.model.model import Model
+from recsys_stream.online.folding import Folder
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
@@ -99,10 +100,10 @@ def test_a_new_item_joins_the_cluster_of_its_users(rank_by):
 
 def test_fold_ins_use_only_the_items_of_the_model():
     system = System(clustered())
-    before = system.ranker.vectors(system.history("u0000")).taste
+    before = Folder(system.model).fold_in(system.history("u0000")).taste
     for user in range(0, 48, 4):
         system.send(f"u{user:04}", "fresh", rating=5)
-    np.testing.assert_allclose(system.ranker.vectors(system.history("u0000")).taste, before, rtol=1e-5)
+    np.testing.assert_allclose(Folder(system.model).fold_in(system.history("u0000")).taste, before, rtol=1e-5)
 
 
 def test_a_run_of_low_ratings_drops_an_item_for_others():

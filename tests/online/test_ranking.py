@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace as changed
 
 from recsys_stream.kernels.signals import BIAS
+from recsys_stream.online.folding import Folder
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.scoring import Scorer
@@ -141,7 +142,7 @@ def test_lists_of_the_model_that_can_be_checked_by_hand(ratings, vector, expecte
     system.items.extend(ITEMS)
     for item, rating in ratings.items():
         system.send("ann", item, rating=rating)
-    np.testing.assert_allclose(system.ranker.vectors(system.history("ann")).rating[0, :2], vector, atol=1e-5)
+    np.testing.assert_allclose(Folder(system.model).fold_in(system.history("ann")).rating[0, :2], vector, atol=1e-5)
     assert system.top("ann", 50) == list(expected)
     np.testing.assert_allclose(listed(system.ranker, system.history("ann"))[1], list(expected.values()), atol=1e-5)
     assert system.top("ann", 2, np.array([item != "C" for item in ITEMS])) == list(expected)[1:3]

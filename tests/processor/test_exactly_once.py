@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.online.folding import Folder
 from recsys_stream.processor.lists import Lister
 from recsys_stream.processor.worker import Worker
 from recsys_stream.serving.lineup import Lineup
@@ -64,7 +65,8 @@ def test_a_streamed_vector_equals_a_fresh_ridge_solve(redis_url, tmp_path, monke
     vector = np.linalg.solve(q.T @ q + np.eye(2), q.T @ residuals)
     replica = Replica(rig.store)
     data = replica.read(["u"]).histories.interactions(len(ITEMS))
-    streamed = Lineup(replica, ModelStore(rig.system.models_dir)).serving("u").ranker.vectors(data).rating[0, :2]
+    model = Lineup(replica, ModelStore(rig.system.models_dir)).serving("u").ranker.model
+    streamed = Folder(model).fold_in(data).rating[0, :2]
     assert streamed == pytest.approx(vector, abs=1e-5)
     scores = {entry["item"]: entry["score"] for entry in rig.read("u")["items"]}
     assert scores == pytest.approx({i: 3 + vector @ FACTORS[i] for i in FACTORS if i not in latest}, abs=1e-4)
