@@ -24,6 +24,7 @@ STATUS = with_alerts(
         models=[ModelStatus("20251231-235000-000", "default", True, _NOW - 600, 800, 500, 29_000, {"rmse": 0.81})],
         retrains=Retrains(3600.0, False, 1000, {"published": 1, "rejected": 0, "failed": 0}, recent=[]),
         dead_letters=DeadLetters(1, [Letter(_NOW - 60, "ratings", "the event has no item", '{"user":"u1"}')]),
+        incidents=[],
     )
 )
 ACTIVITY = Samples([Sample(_NOW, 120.5, 0, Delay(0.003, 0.01))])

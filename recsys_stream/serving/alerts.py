@@ -29,8 +29,9 @@ class StatusWithAlerts(Status, frozen=True):
 
 def alerts_of(status: Status) -> list[Alert]:
     """The gravest first."""
-    checks = _unloaded, _last_retrain, _stale_model, _stale_lists
-    return outages(status.workers) + [alert for check in checks for alert in check(status)]
+    checks = _unloaded, _incidents, _last_retrain, _stale_model, _stale_lists
+    alerts = outages(status.workers) + [alert for check in checks for alert in check(status)]
+    return sorted(alerts, key=lambda alert: alert.severity != "critical")
 
 
 def with_alerts(status: Status) -> StatusWithAlerts:
@@ -60,6 +61,11 @@ def _unloaded(status: Status) -> Iterator[Alert]:
     for worker in status.workers:
         if worker.alive and worker.problem:
             yield Alert("model_not_loaded", "critical", f"{worker.name} cannot load the model: {worker.problem}.")
+
+
+def _incidents(status: Status) -> Iterator[Alert]:
+    for incident in status.incidents:
+        yield Alert(incident.alert, incident.severity, incident.message)
 
 
 def _last_retrain(status: Status) -> Iterator[Alert]:

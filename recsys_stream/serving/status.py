@@ -12,6 +12,7 @@ from recsys_stream.settings import System
 from recsys_stream.store.config import Config, read_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.dead_letters import newest_dead_letters
+from recsys_stream.store.incidents import Incident, open_incidents
 from recsys_stream.store.retrains import Outcome, outcomes
 from recsys_stream.telemetry import delay_quantile
 
@@ -88,6 +89,8 @@ class Status(msgspec.Struct, frozen=True):
     models: list[ModelStatus]
     retrains: Retrains
     dead_letters: DeadLetters
+    incidents: list[Incident]
+    """Problems that a part has reported. Each raises an alert."""
 
 
 def read_status(system: System, store: Store) -> Status:
@@ -108,6 +111,7 @@ def read_status(system: System, store: Store) -> Status:
         models=_models(system, config),
         retrains=_retrains(store, config, counts),
         dead_letters=DeadLetters(counts.get("dead_letters", 0), letters),
+        incidents=open_incidents(store),
     )
 
 

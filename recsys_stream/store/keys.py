@@ -44,6 +44,7 @@ class Keys:
         self.forwarded = f"{namespace}:forwarded"  # the id of the last dead letter that went on to Kafka
         self.workers = f"{namespace}:workers"  # hash: worker → heartbeat
         self.behind = f"{namespace}:behind:"  # and a worker: since when its lag has not moved
+        self.incidents = f"{namespace}:incidents"  # hash: alert and subject → incident
         self.retrains = f"{namespace}:retrains"  # list: outcomes, newest first
         self.retrain_lock = f"{namespace}:retrain-lock"
 
