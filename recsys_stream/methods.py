@@ -96,7 +96,9 @@ class Method:
         data, items = replace(data, starts=np.append(data.starts, len(data))), _Names("item", index)
         initial = None if initial_factors is None else self._initial(initial_factors, items)
         self._result = Trained.fit(self.name, self.params, data, len(index) + 1, self.seed, initial)
-        self._users, self._items, self.scale = _Names("user", ItemIndex(table.user_ids)), items, table.inferred_scale()
+        self._users = _Names("user", ItemIndex(table.user_ids))
+        self._items = items
+        self.scale = table.observed_scale()
         return self
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:

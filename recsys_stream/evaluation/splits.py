@@ -91,7 +91,7 @@ def replay_of(events: EventTable, liked_from: float | None) -> Replay:
 
 def usual_liked_from(events: EventTable, scale: Scale | None) -> float | None:
     """The lowest rating that counts as liked: 4 of 5, 8 of 10, or the highest given if that is less."""
-    ratings, scale = events.ratings[events.kinds == Kind.RATING], scale or events.inferred_scale()
+    ratings, scale = events.ratings[events.kinds == Kind.RATING], scale or events.observed_scale()
     if scale is None or not len(ratings):
         return None
     bottom = min(scale.low, 0)

@@ -15,6 +15,7 @@ from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.broker.stream import trim
 from recsys_stream.errors import InputError, StorageError
+from recsys_stream.model.scale import inferred_scale
 from recsys_stream.online.engine import Block, Engine, OneMachine
 from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.online.items import ItemIndex
@@ -22,10 +23,8 @@ from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.params import Params
 from recsys_stream.refresh.dead_letters import shed_erased
-from recsys_stream.schema.event import Kind
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import scale_of
 from recsys_stream.settings import System
 from recsys_stream.spark import Spark
 from recsys_stream.store.config import Config, decode_config
@@ -63,7 +62,7 @@ class Saved(NamedTuple):
 
 def _survey(items: ItemIndex, params: Params, block: Block) -> tuple[Statistics, Scale | None, int]:
     data, blocks = block.data, block.blocks
-    scale = scale_of(blocks.sketch(data.ratings[data.has(Kind.RATING)]))
+    scale = inferred_scale(data, blocks)
     newest = blocks.sum(int(data.times.max(initial=0)), np.maximum)
     return Statistics.of(data, items, params, blocks=blocks), scale, newest
 

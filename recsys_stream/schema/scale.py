@@ -36,6 +36,11 @@ class Scale:
                 return cls(0.0, float(top))
         return cls(float(lowest), float(highest))
 
+    @property
+    def is_range(self) -> bool:
+        """Whether it allows more than one rating."""
+        return self.low < self.high
+
     def __contains__(self, rating: float) -> bool:
         return self.low <= rating <= self.high
 

@@ -10,6 +10,11 @@ from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Record
 from recsys_stream.schema.event import Event, Kind
 from recsys_stream.schema.scale import Scale
 
+# What a scale is inferred from, at the least. A rating that one in twenty has, such as the lowest or the highest, is
+# missing from 100 ratings less than once in 100 times. Twenty raters keep a few testers' habits from setting the scale.
+_FEWEST_RATINGS = 100
+_FEWEST_RATERS = 20
+
 
 @dataclass(slots=True)  # Never changed, but not frozen: that makes it five times as slow to build.
 class EventTable:
@@ -64,10 +69,24 @@ class EventTable:
         return replace(self, user_ids=[self.user_ids[n] for n in by_id], users=users)
 
     def inferred_scale(self) -> Scale | None:
-        return scale_of(self.ratings[self.kinds == Kind.RATING])
+        """The scale that later ratings must keep to, or None while these are too few to tell."""
+        rated = self.kinds == Kind.RATING
+        return infer_scale(self.ratings[rated], len(np.unique(self.users[rated])))
+
+    def observed_scale(self) -> Scale | None:
+        """A scale that holds these ratings, however few. It describes them, and is no ground to refuse others."""
+        return _scale_of(self.ratings[self.kinds == Kind.RATING])
 
 
-def scale_of(ratings: Floats) -> Scale | None:
+def infer_scale(ratings: Floats, n_raters: int) -> Scale | None:
+    """The scale of these ratings by `n_raters` users, or None if they are too few or do not span a range."""
+    if len(ratings) < _FEWEST_RATINGS or n_raters < _FEWEST_RATERS:
+        return None
+    scale = _scale_of(ratings)
+    return scale if scale and scale.is_range else None
+
+
+def _scale_of(ratings: Floats) -> Scale | None:
     return Scale.infer(shortest(ratings.min()), shortest(ratings.max())) if len(ratings) else None
 
 
