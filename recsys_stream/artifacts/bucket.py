@@ -30,7 +30,12 @@ class _Client(S3FileSystem):  # type: ignore[misc]
 class Bucket:
     def __init__(self, root: BucketPath) -> None:
         self._root, self._prefix = root, root.url.removeprefix("s3://")
-        self._client = _Client(use_listings_cache=False, default_block_size=_BLOCK_BYTES, config_kwargs=_CLIENT)
+        self._client = _Client(
+            use_listings_cache=False,
+            default_block_size=_BLOCK_BYTES,
+            fixed_upload_size=True,  # Cloudflare R2 refuses an upload whose parts differ in size.
+            config_kwargs=_CLIENT,
+        )
 
     def files(self) -> list[str]:
         return [name for name in self._names() if "/" not in name]

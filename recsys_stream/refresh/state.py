@@ -71,7 +71,7 @@ def prepare(system: System, store: Store, progress: Progress = silent) -> None:
     """Make Redis ready. One that is empty, or older than the newest snapshot, is restored from that."""
     if system.kafka is None and system.redis.startswith(SENTINEL_SCHEME):
         raise InputError("a failover can lose Redis's last writes, so with Sentinel the log must be Kafka: add --kafka")
-    check_server(store)
+    check_server(store, holds_log=system.kafka is None)
     load_read_function(store)
     if _is_behind(system, store):
         with retrain_lock(store):

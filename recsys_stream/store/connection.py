@@ -11,7 +11,9 @@ import redis.asyncio
 from redis.backoff import NoBackoff
 
 from recsys_stream.errors import InputError
+from recsys_stream.store.failover import follow_failovers
 from recsys_stream.store.keys import DEFAULT_NAMESPACE, Keys
+from recsys_stream.store.refusals import is_refusal, server_message
 
 Word = bytes | str | int | float
 
@@ -72,17 +74,14 @@ def seconds(reply: Sequence[int | bytes]) -> float:
 
 def is_passing(error: BaseException) -> bool:
     """Whether Redis may accept the same command later: it is down, loading, full or failing over."""
-    passing = (redis.ConnectionError, redis.TimeoutError, redis.OutOfMemoryError, redis.ReadOnlyError)
     if isinstance(error, redis.AuthenticationError):
         return False
-    return isinstance(error, passing) or (
-        isinstance(error, redis.ResponseError) and str(error).startswith(("MISCONF", "BUSY", "NOREPLICAS", "UNBLOCKED"))
-    )
+    return isinstance(error, (redis.ConnectionError, redis.TimeoutError)) or is_refusal(error)
 
 
 def describe_error(error: BaseException) -> str | None:
     """A message for one of redis-py's errors, and None for any other."""
-    return f"Redis did not answer as needed: {error}" if isinstance(error, redis.RedisError) else None
+    return f"Redis did not answer as needed: {server_message(error)}" if isinstance(error, redis.RedisError) else None
 
 
 def without_secrets(url: str) -> str:
@@ -116,10 +115,12 @@ def _client(library: Any, url: str, timeout: float) -> Any:
     try:
         if url.startswith(f"{SENTINEL_SCHEME}://"):
             return _through_sentinel(library, url, options)
-        return library.Redis.from_url(url, **options)
+        client = library.Redis.from_url(url, **options)
     except ValueError:
         # The URL may hold a password, so it is not repeated.
         raise InputError("the Redis URL is not like redis://HOST:PORT, rediss://… or redis+sentinel://…") from None
+    follow_failovers(client.connection_pool)
+    return client
 
 
 def _through_sentinel(library: Any, url: str, options: dict[str, Any]) -> Any:

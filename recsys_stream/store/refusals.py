@@ -1,0 +1,47 @@
+"""Telling apart the errors with which Redis refuses a command for the time being."""
+
+import re
+
+import redis
+
+# Redis cannot write to disk, runs a long script, lacks replicas, or has just changed its role.
+_TRANSIENT_CODES = {"MISCONF", "BUSY", "NOREPLICAS", "UNBLOCKED"}
+# redis-py turns these codes into classes, and drops them from the message.
+_CODES_OF_CLASSES = {
+    redis.OutOfMemoryError: "OOM",
+    redis.ReadOnlyError: "READONLY",
+    redis.exceptions.MasterDownError: "MASTERDOWN",
+}
+_REPLICA_CODES = {"READONLY", "MASTERDOWN", "UNBLOCKED"}
+_PIPELINE_PREFIX = "of pipeline caused error: "
+_TRANSACTION_PREFIX = "Transaction discarded because of: "
+
+
+def server_message(error: BaseException) -> str:
+    """The error's text without the command that redis-py quotes for a pipeline, which may hold a user's data."""
+    return str(error).rpartition(_PIPELINE_PREFIX)[2].removeprefix(_TRANSACTION_PREFIX)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether Redis answered that it cannot run the command now, but may later."""
+    return _code(error) in {*_TRANSIENT_CODES, *_CODES_OF_CLASSES.values()}
+
+
+def is_from_replica(error: BaseException) -> bool:
+    """Whether the server that refused the command is not the primary, as after a failover."""
+    return _code(error) in _REPLICA_CODES
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether Redis refused the command because it has reached `maxmemory`."""
+    return _code(error) == "OOM"
+
+
+def _code(error: BaseException) -> str | None:
+    """The first word of an error reply, such as NOREPLICAS. None for an error that is no reply."""
+    if type(error) in _CODES_OF_CLASSES:
+        return _CODES_OF_CLASSES[type(error)]
+    if not isinstance(error, redis.ResponseError):
+        return None
+    word = re.search(r"\w+", server_message(error))
+    return word[0] if word else None
