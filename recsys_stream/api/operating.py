@@ -20,6 +20,8 @@ from recsys_stream.serving.health import outages, read_workers
 from recsys_stream.serving.metrics import render_metrics
 from recsys_stream.serving.status import read_status
 from recsys_stream.store.config import decode_config
+from recsys_stream.store.refusals import is_full
+from recsys_stream.store.writable import write_refusal
 
 
 @asynccontextmanager
@@ -29,6 +31,8 @@ async def _sampling(app: FastAPI) -> AsyncIterator[None]:
     async def sample() -> None:
         while True:
             with suppress(redis.RedisError):
+                # An API that is not writing would otherwise go on reading from a former primary.
+                await write_refusal(app.state.services.store)
                 await run_in_threadpool(activity.sample, app.state.services.reader.store)
             await asyncio.sleep(SAMPLE_SECONDS)
 
@@ -43,11 +47,19 @@ router.include_router(dashboard.router)
 
 @router.get("/readyz")
 async def readyz(request: Request) -> Response:
-    """200 once events are accepted and reads answered. It needs no model and no key."""
+    """200 once events are accepted and reads answered. It needs no model and no key.
+
+    A full Redis gives 200 with a `warning`, so that a load balancer goes on sending reads.
+    """
     found = services(request)
+    refusal = await write_refusal(found.store)
     decode_config(await found.store.redis.get(found.store.keys.config))
     await found.publisher.log.ping()
-    return reply({"ready": True})
+    if refusal is None or found.system.kafka:
+        return reply({"ready": True})
+    if is_full(refusal):
+        return reply({"ready": True, "warning": "Redis is full: reads are answered, but events are refused."})
+    raise refusal
 
 
 @router.get("/healthz")

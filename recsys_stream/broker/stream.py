@@ -30,12 +30,16 @@ class StreamLog:
         if not records:
             return {}
         if self._persistent is None:
-            self._persistent = bool((await self._redis.info("persistence"))["aof_enabled"])
+            self._persistent = bool((await self._redis.info("persistence")).get("aof_enabled"))
         pipe = self._redis.pipeline(transaction=False)
         pipe.eval(_APPEND, 1, stream_key(self._namespace, topic), *(value for _, value in records))
         if self._persistent:
             pipe.waitaof(1, 0, _FSYNC_MILLISECONDS)
-        last, *synced = await pipe.execute()
+        try:
+            last, *synced = await pipe.execute()
+        except Exception:
+            self._persistent = None  # After a failover, the next server may be set up differently.
+            raise
         if synced and not synced[0][0]:
             raise ServiceError("Redis did not get the events to disk in time; send them again")
         return {topic: _offset(last) + 1}

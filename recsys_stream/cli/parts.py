@@ -81,11 +81,13 @@ def serve(
     from recsys_stream.api.server import listen, run_server
     from recsys_stream.store.connection import Store
     from recsys_stream.store.workers import live_workers
+    from recsys_stream.store.writable import takes_writes
 
     listener = listen(host, port)
     start_part("api", system, Shared({}))
     store = Store.connect(system.redis, system.namespace)
-    while after_worker and not any(heartbeat.partitions for heartbeat in live_workers(store)):
+    # No worker can report while Redis takes no writes, and reads must not wait for that to end.
+    while after_worker and takes_writes(store) and not any(heartbeat.partitions for heartbeat in live_workers(store)):
         time.sleep(0.05)
     run_server(system, keys, listener)
 

@@ -24,6 +24,7 @@ from recsys_stream.store.commit import OutOfStepError
 from recsys_stream.store.config import MissingStateError, read_config
 from recsys_stream.store.connection import Store, is_passing
 from recsys_stream.store.offsets import stored_offsets
+from recsys_stream.store.refusals import server_message
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.workers import Heartbeat, beat, leave, live_workers
 from recsys_stream.telemetry import DELAY_BOUNDS, log
@@ -55,7 +56,7 @@ class Worker:
         self._handled_at = self._reported_at = 0.0
         self._reported: tuple[object, ...] = ()
         self.waiting = False
-        """Redis is away."""
+        """Redis is away, or takes no writes."""
         self.in_step = False
         """False when the driver must seek to the stored offsets before it reads on."""
         # Without this, each full garbage collection walks all of Numba's objects, and delays events by 100 ms.
@@ -77,7 +78,7 @@ class Worker:
             if not is_passing(error):
                 raise
             if not self.waiting:
-                log.warning("waiting for Redis", cause=str(error))
+                log.warning("waiting for Redis", cause=server_message(error))
             self.in_step, self.waiting = False, True
 
     def handle(self, chunks: Sequence[Chunk]) -> None:
@@ -97,15 +98,11 @@ class Worker:
     def keep_up(self) -> bool:
         """Do one piece of background work. True if more is waiting."""
         quiet = time.monotonic() - self._handled_at > _QUIET_AFTER_SECONDS
-        more = self._upkeep.run(_PIECE_WHEN_QUIET if quiet else _PIECE_BESIDE_EVENTS)
-        if self.waiting:
-            log.info("Redis is back")
-            self.waiting = False
-        return more
+        return self._upkeep.run(_PIECE_WHEN_QUIET if quiet else _PIECE_BESIDE_EVENTS)
 
     def report_is_due(self, partitions: int) -> bool:
         changed = self._reported != (self._lineup.following, partitions)
-        return changed or time.monotonic() - self._reported_at >= REPORT_SECONDS
+        return changed or self.waiting or time.monotonic() - self._reported_at >= REPORT_SECONDS
 
     def report(self, partitions: int, lag: int) -> None:
         lineup = self._lineup
@@ -121,6 +118,10 @@ class Worker:
             delay_sum=self._delay_sum,
         )
         beat(self.store, heartbeat)
+        # Only a write shows this: a Redis that is full, or is a replica, still answers reads.
+        if self.waiting:
+            log.info("Redis is back")
+            self.waiting = False
         names = sorted({self.name, *(peer.worker for peer in live_workers(self.store))})
         self._upkeep.share = names.index(self.name), len(names)
         self._reported, self._reported_at = (lineup.following, partitions), time.monotonic()

@@ -59,11 +59,14 @@ def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
 def run_schedule(system: System, every: float, spark: Spark | None = None) -> NoReturn:
     """Retrain whenever it is due. A failure is logged and tried again later."""
     store = Store.connect(system.redis, system.namespace)
-    update_config(store, lambda _: {"retrain_every": every})
+    announced = False
     tidied_at = time.monotonic()
     while True:
         time.sleep(_LOOK_SECONDS)
         try:
+            if not announced:
+                update_config(store, lambda _: {"retrain_every": every})
+                announced = True
             if time.monotonic() - tidied_at > _TIDY_SECONDS:
                 tidied_at = time.monotonic()
                 _tidy(system, store)

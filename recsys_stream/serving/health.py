@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal
 
 import msgspec
-import redis
 
 from recsys_stream.store.connection import Store, seconds
+from recsys_stream.store.refusals import unless_refused
 from recsys_stream.store.workers import ALIVE_SECONDS, Heartbeat
 
 STALLED_SECONDS = 30.0
@@ -85,7 +84,7 @@ def _stalled_for(store: Store, beat: Heartbeat) -> float:
     applied_then, since = msgspec.json.decode(noted) if noted else (None, beat.at)
     if beat.lag and applied == applied_then:
         return float(beat.at - since)
-    with suppress(redis.OutOfMemoryError):
+    with unless_refused():
         if beat.lag:
             store.redis.set(key, msgspec.json.encode((applied, beat.at)), ex=_REMEMBER_SECONDS)
         elif noted:

@@ -1,6 +1,8 @@
 """Telling apart the errors with which Redis refuses a command for the time being."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import redis
 
@@ -35,6 +37,16 @@ def is_from_replica(error: BaseException) -> bool:
 def is_full(error: BaseException) -> bool:
     """Whether Redis refused the command because it has reached `maxmemory`."""
     return _code(error) == "OOM"
+
+
+@contextmanager
+def unless_refused() -> Iterator[None]:
+    """For a write that can be left out, so that the read around it also works while Redis takes no writes."""
+    try:
+        yield
+    except redis.ResponseError as error:
+        if not is_refusal(error):
+            raise
 
 
 def _code(error: BaseException) -> str | None:

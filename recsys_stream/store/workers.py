@@ -3,6 +3,7 @@
 import msgspec
 
 from recsys_stream.store.connection import Store, seconds
+from recsys_stream.store.refusals import unless_refused
 
 ALIVE_SECONDS = 8.0
 """A worker that has been silent for longer is dead or stuck."""
@@ -40,5 +41,6 @@ def live_workers(store: Store) -> list[Heartbeat]:
     now, beats = seconds(clock), [msgspec.json.decode(value, type=Heartbeat) for value in stored]
     for heartbeat in beats:
         if now - heartbeat.at > _FORGET_SECONDS:
-            leave(store, heartbeat.worker)
+            with unless_refused():
+                leave(store, heartbeat.worker)
     return sorted((b for b in beats if now - b.at <= ALIVE_SECONDS), key=lambda b: b.worker)
