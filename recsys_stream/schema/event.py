@@ -16,6 +16,9 @@ from recsys_stream.schema.scale import Scale
 SECOND = 1_000_000
 """Inside the product a time is a whole number of microseconds since 1970, in UTC."""
 
+UNTIMED = -1
+"""The time of an event that has no timestamp, until the log's clock dates it."""
+
 MILLISECONDS_FROM = 1e11
 """An epoch number this large counts milliseconds: as seconds it would be the year 5138."""
 
@@ -79,11 +82,12 @@ class Event(NamedTuple):
     """A PROFILE's, as JSON."""
 
     def message(self) -> Message:
-        """The event as it travels, with its time filled in."""
+        """The event as it travels."""
         kind = Kind(self.kind)
         rating, name = (self.rating, None) if kind is Kind.RATING else (None, kind.name.lower())
         attributes = msgspec.json.decode(self.attributes) if self.attributes else None
-        return Message(self.user, self.item or None, rating, self.time / SECOND, name, attributes)
+        timestamp = None if self.time == UNTIMED else self.time / SECOND
+        return Message(self.user, self.item or None, rating, timestamp, name, attributes)
 
 
 _DECODER = msgspec.json.Decoder(Message)
@@ -94,9 +98,9 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def decode_event(record: bytes | msgspec.Raw, arrived: int, scale: Scale | None) -> Event:
-    """The event in one JSON record that arrived at the given time."""
-    return check_event(decode_record(record, _DECODER), arrived, scale)
+def decode_event(record: bytes | msgspec.Raw, arrived: int, scale: Scale | None, stamp: bool = True) -> Event:
+    """The event in one JSON record that arrived at the given time. See `check_event`."""
+    return check_event(decode_record(record, _DECODER), arrived, scale, stamp)
 
 
 def decode_record(record: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Decoded]) -> Decoded:
@@ -114,13 +118,20 @@ def decode_record(record: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Dec
         raise InputError("the record is nested too deeply") from None
 
 
-def check_event(message: Message, arrived: int, scale: Scale | None) -> Event:
+def check_event(message: Message, arrived: int, scale: Scale | None, stamp: bool = True) -> Event:
+    """The checked event. With no timestamp it is dated `arrived`, or is left UNTIMED if `stamp` is false."""
     kind = _kind(message)
     if message.item is None and kind < _ERASE:
         raise InputError("the event has no item")
     item = "" if message.item is None or kind >= _ERASE else check_id(message.item, "item")
     rating = check_rating(message.rating, scale) if kind == _RATING else 0.0
-    moment = arrived if message.timestamp is None else check_time(message.timestamp, arrived)
+    if message.timestamp is None:
+        moment = arrived if stamp else UNTIMED
+    elif kind == _ERASE:
+        # A wrong clock is no reason to refuse an erasure. One that is dated ahead takes effect as of its arrival.
+        moment = parse_time(message.timestamp)
+    else:
+        moment = check_time(message.timestamp, arrived)
     attributes = check_attributes(message.attributes) if kind == _PROFILE else ""
     return Event(check_id(message.user, "user"), item, kind, rating, moment, attributes)
 

@@ -11,12 +11,12 @@ from recsys_stream.schema.event import Event, Message, check_event, check_id, no
 from recsys_stream.schema.scale import Scale
 
 
-def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None) -> list[Event]:
-    """Checked events. Those with no timestamp are dated now, a microsecond apart, so that their order counts."""
+def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None, stamp: bool = True) -> list[Event]:
+    """Checked events. With `stamp`, those with no timestamp are dated now, a microsecond apart to keep their order."""
     arrived, events = now(), []
     for index, fields in enumerate(objects):
         try:
-            events.append(check_event(_message(fields), arrived + index, scale))
+            events.append(check_event(_message(fields), arrived + index, scale, stamp))
         except (msgspec.ValidationError, InputError) as error:
             raise InputError(f"event {index}: {error}") from None
     return events
