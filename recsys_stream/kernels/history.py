@@ -8,6 +8,10 @@ from recsys_stream.schema.event import Kind
 
 _RATING, _RETRACT, _ERASE = int(Kind.RATING), int(Kind.RETRACT), int(Kind.ERASE)
 _VERDICTS = 1 << Kind.LIKE | 1 << Kind.DISLIKE
+_BROWSING = 1 << Kind.VIEW | 1 << Kind.CLICK | 1 << Kind.INTERACTION
+# One place in this many goes by time alone, so that a history full of ratings still learns what the user saw lately.
+# A tenth of the usual limit is 1,000 entries, which is many visits' worth.
+_UNPROTECTED_ONE_IN = 10
 # Unsigned indexes spare Numba's handling of negative ones.
 _ONE = np.uint64(1)
 
@@ -50,20 +54,48 @@ def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -
 
 
 @borrowing
-def _keep_newest(entries: Records, first: int, end: int, floor: int, limit: int, seen: Bytes) -> int:
+def _keep_newest(entries: Records, first: int, end: int, floor: int, seen: Bytes) -> int:
     """Move the newest entry of each item and type to the end of the range, and return where they start."""
     kept = end
     for n in range(np.uint64(first), np.uint64(end)):
         seen[np.uint32(entries[n]["item"])] = 0
     for back in range(end - first):
         entry = entries[np.uint64(end - 1 - back)]
-        if end - kept == limit or entry["time"] <= floor:
+        if entry["time"] <= floor:
             break
         item, bit = np.uint32(entry["item"]), 1 << entry["kind"]
         if not seen[item] & bit:
             seen[item] |= bit
             kept -= 1
             entries[np.uint64(kept)] = entry
+    return kept
+
+
+@borrowing
+def _evict(entries: Records, first: int, end: int, limit: int) -> int:
+    """Move the `limit` entries that stay to the end of the range, and return where they start.
+
+    The newest entries other than views, clicks and interactions are protected, and the other places go by time.
+    Retractions, likes and dislikes are all protected alike, so none is dropped before an entry that it overrides.
+    """
+    if end - first <= limit:
+        return first
+    protected = 0
+    for n in range(first, end):
+        if not _BROWSING >> entries[n]["kind"] & 1:
+            protected += 1
+    protected = min(protected, limit - limit // _UNPROTECTED_ONE_IN)
+    others = limit - protected
+    kept = end
+    for n in range(end - 1, first - 1, -1):
+        if protected and not _BROWSING >> entries[n]["kind"] & 1:
+            protected -= 1
+        elif others:
+            others -= 1
+        else:
+            continue
+        kept -= 1
+        entries[kept] = entries[n]
     return kept
 
 
@@ -103,7 +135,8 @@ def merge_entries(
     spare, merged = np.empty(longest, old.dtype), np.zeros(n_users + 1, np.int64)
     for user in range(n_users):
         _sort(entries, firsts[user], ends[user], spare, order)
-        kept = _keep_newest(entries, firsts[user], ends[user], floors[user], limit, seen)
+        kept = _keep_newest(entries, firsts[user], ends[user], floors[user], seen)
+        kept = _evict(entries, kept, ends[user], limit)
         merged[user + 1] = _copy(entries, kept, ends[user], entries, merged[user])
     return merged, entries[: merged[-1]], floors
 

@@ -1,7 +1,8 @@
 """Histories: the only state that a user has.
 
-A history keeps the latest entry for each item and type, and of those the newest MAX_HISTORY. What it holds therefore
-depends on which events happened, never on their order, batching or duplication.
+A history keeps the latest entry for each item and type, and of those at most MAX_HISTORY: the oldest views, clicks and
+interactions are dropped first. What it holds depends on which events happened, never on their order, batching or
+duplication.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
+from random import Random
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +16,7 @@ def event(item, kind=Kind.RATING, rating=0.0, time=0):
     return Event("u", "" if kind == Kind.ERASE else item, kind, rating if kind == Kind.RATING else 0.0, time)
 
 
+BROWSING = Kind.VIEW, Kind.CLICK, Kind.INTERACTION
 KINDS = [kind for kind in Kind if kind != Kind.PROFILE]
 EVENTS = st.lists(
     st.builds(event, st.sampled_from("edcba"), st.sampled_from(KINDS), st.sampled_from([1.0, 5.0]), st.integers(0, 6)),
@@ -33,7 +37,9 @@ def merged(batches, limit=MAX_HISTORY):
 def plainly_merged(events, limit):
     floor = max((e.time for e in events if e.kind == Kind.ERASE), default=-1)
     entries = sorted((e.time, e.item, e.kind, e.rating) for e in events if e.time > floor)
-    return sorted({entry[1:3]: entry for entry in entries}.values())[-limit:]
+    newest_first = sorted({entry[1:3]: entry for entry in entries}.values(), reverse=True)
+    protected = [entry for entry in newest_first if entry[2] not in BROWSING][: limit - limit // 10]
+    return sorted((protected + [entry for entry in newest_first if entry not in protected])[:limit])
 
 
 def standing(events):
@@ -51,6 +57,33 @@ def test_order_batching_and_duplicates_do_not_matter(events, random, limit):
     first, second = sorted(random.choices(range(len(delivered)), k=2))
     batches = delivered[:first], delivered[first:second], delivered[second:]
     assert merged(batches, limit) == plainly_merged(events, limit)
+
+
+@pytest.mark.parametrize("limit", [3, 10, 20])
+def test_a_full_history_is_independent_of_order_and_revives_nothing(limit):
+    random = Random(limit)
+    kinds = [kind for kind in KINDS if kind != Kind.ERASE]
+    for _ in range(40):
+        events = [event(random.choice("abcdefg"), random.choice(kinds), 1.0, random.randrange(30)) for _ in range(60)]
+        delivered = random.sample(events * 2, 120)
+        kept = merged([delivered[first : first + 3] for first in range(0, 120, 3)], limit)
+        assert kept == plainly_merged(events, limit)
+        unlimited = standing(events)
+        for item, (types, _) in standing(
+            [event(item, kind, rating, time) for time, item, kind, rating in kept]
+        ).items():
+            assert types <= unlimited[item][0]
+
+
+def test_views_and_clicks_are_dropped_before_purchases_and_dislikes():
+    chosen = [event(f"old{n}", Kind.PURCHASE if n < 10 else Kind.DISLIKE, time=n) for n in range(20)]
+    browsed = [event(f"new{n}", BROWSING[n % 2], time=100 + n) for n in range(MAX_HISTORY)]
+    assert [entry[1] for entry in merged([chosen, browsed])] == [e.item for e in chosen + browsed[20:]]
+
+
+def test_a_history_full_of_ratings_still_takes_new_views():
+    rated = [event(f"old{n}", time=n) for n in range(MAX_HISTORY)]
+    assert [entry[1] for entry in merged([rated, [event("new", Kind.VIEW, time=MAX_HISTORY)]])][-1] == "new"
 
 
 def test_a_view_does_not_replace_a_rating():
