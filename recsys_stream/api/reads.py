@@ -61,7 +61,7 @@ async def trending(request: Request) -> Response:
 def guest(request: Request) -> Response:
     """The list for someone who has just chosen these items. Nothing is stored."""
     asked = read_query(request, queries.GuestQuery)
-    return reply(services(request).reader.guest(asked.item, asked.wanted(), causes(asked, asked.k)))
+    return reply(services(request).reader.guest(asked.item, asked.wanted(), causes(asked, asked.k)).whole())
 
 
 @router.post("/rank", **described(_OWN, body=queries.Candidates("u1", ["i7", "i4"])))
@@ -69,7 +69,7 @@ async def rank(request: Request) -> Response:
     """Your own candidates in the user's order. Seen items stay, hidden ones go, and unknown ones come last."""
     asked = decode_body(await read_body(request), queries.Candidates)
     question = str(asked.user), [str(item) for item in asked.items], causes(asked, len(asked.items))
-    return reply(await run_in_threadpool(services(request).reader.rank, *question))
+    return reply(await run_in_threadpool(lambda: services(request).reader.rank(*question).whole()))
 
 
 @router.get(

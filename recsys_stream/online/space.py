@@ -1,5 +1,6 @@
 """The latent space, in which items and users are near one another or far apart."""
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,17 +27,22 @@ class ItemSpace:
         self._ranker, model, self._state = ranker, ranker.model, (-1, -1)
         self._by_rating = _ranks_by_rating(model)
         self._vectors: Floats = np.array(model.taste.item_factors)
+        self._lock = threading.Lock()
 
     def vectors(self) -> Floats:
-        """A row for every item. It is zeros for an item that has no place yet."""
+        """A row for every item. It is zeros for an item that has no place yet.
+
+        Threads may call it together while the ranker's statistics and items stand still.
+        """
         placement, n_items = self._ranker.placement(), len(self._ranker.items)
         if self._by_rating:
             return with_room(placement.rating.item_factors, n_items)[:n_items]
-        self._vectors = with_room(self._vectors, n_items)
-        if self._state != placement.state:
-            self._state = placement.state
-            self._vectors[placement.items] = placement.factors.placed[1 : len(placement.items) + 1]
-        return self._vectors[:n_items]
+        with self._lock:
+            self._vectors = with_room(self._vectors, n_items)
+            if self._state != placement.state:
+                self._state = placement.state
+                self._vectors[placement.items] = placement.factors.placed[1 : len(placement.items) + 1]
+            return self._vectors[:n_items]
 
 
 def user_vectors(model: Model, data: Interactions) -> Floats:

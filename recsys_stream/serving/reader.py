@@ -1,8 +1,10 @@
 """Answers that need a model, and not just a stored list."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -14,14 +16,18 @@ from recsys_stream.errors import ModelError
 from recsys_stream.kernels.render import DECIMALS
 from recsys_stream.model.nearest import Metric
 from recsys_stream.online.because import CAUSES, explained
+from recsys_stream.online.history import Histories
 from recsys_stream.online.questions import Questions, Wanted
 from recsys_stream.online.ranking import Lists, Ranker
-from recsys_stream.schema.event import SECOND, Event, Kind, now
+from recsys_stream.schema.event import SECOND, Event, Kind, now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.table import shortest
+from recsys_stream.serving.blocks import LazyListing, blocks_of
 from recsys_stream.serving.lineup import Lineup, Served
 from recsys_stream.serving.neighbours import Neighbours
+from recsys_stream.serving.pages import read_pages
 from recsys_stream.serving.replies import Cause, Entry, History, HistoryEntry, Listing, SimilarUser, SimilarUsers
+from recsys_stream.serving.shared_lock import SharedLock
 from recsys_stream.settings import System
 from recsys_stream.store.connection import READ_TIMEOUT, Store
 from recsys_stream.store.lists import ListWriter
@@ -30,62 +36,104 @@ from recsys_stream.store.replica import Replica, unpack_statistics
 
 _NO_MODEL = "no model has been trained yet"
 
+# One block of explanations is a few milliseconds of work. A cell is one listed item times one row of the history.
+_BLOCK_ITEMS = 128
+_BLOCK_CELLS = 1 << 18
+
 
 class Reader:
-    """Threads may share it: they take turns."""
+    """Answers queries that need the model. Thread-safe.
+
+    Queries run side by side. Only catching up with Redis excludes them, and it waits for those that are running. So
+    long work is done in blocks, and holds no lock between two of them.
+    """
 
     def __init__(self, system: System) -> None:
         self.store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
         self.replica = Replica(self.store)
         self.lineup = Lineup(self.replica, ModelStore(system.models_dir))
-        self._turn, self._writer = threading.RLock(), ListWriter()
+        self._state_lock = SharedLock()
+        # Held while deriving something from the state, such as a ranker's tables, but never while answering.
+        self._cache_lock = threading.RLock()
+        self._writer = ListWriter()
         self._steady: dict[str, tuple[Ranker, Ranker]] = {}
         self._questions: dict[str, Questions] = {}
         self._neighbours: dict[str, Neighbours] = {}
 
     @contextmanager
-    def current(self, users: Sequence[str] = ()) -> Iterator[Interactions]:
-        """These users' histories, with `replica` and `lineup` up to date and ours alone."""
-        with self._turn:
+    def current(self, users: Sequence[str] = ()) -> Iterator[Histories]:
+        """These users' histories. Within the block, `replica` and `lineup` are up to date and do not change."""
+        with self._state_lock.reading():
+            found = self.replica.read_if_current(users)
+            if found is not None and self.lineup.settled and self.lineup.problem is None:
+                yield found.histories
+                return
+        with self._state_lock.writing() as downgrade:
             found = self.replica.read(users)
             self.lineup.follow(wait=True)
-            yield found.histories.interactions(len(self.replica.items))
+            downgrade()
+            yield found.histories
+
+    def read(self, page: Page) -> bytes:
+        """The read function's reply, going on through the catalogue only if the stored list runs out."""
+        (body,) = read_pages(self.store, [page], self.recommend)
+        return body
 
     def recommend(self, page: Page) -> bytes:
         """The read function's reply, going on through the catalogue where the stored list runs out."""
-        with self._asking(page.user) as (served, questions, data):
-            (ranked,) = questions.top(data, Wanted(*page[1:]), self._steady_ranker(served))
-            lists = Lists(ranked.items[None], ranked.scores[None], np.array([len(ranked.items)], np.int32))
-            (more,) = self._writer.render(lists, self.replica.items, served.name, served.variant, _source(served, data))
-        reply: bytes = self.store.redis.execute_command(*page.command(self.store.keys, more))
-        return reply
+        with self._asking(page.user) as (served, _, data):
+            return self._read_continued(served, data, page)
+
+    def ranked_lists(self, users: Sequence[str], page: Page) -> dict[str, bytes]:
+        """Each user's eligible items up to the end of the page, from the whole catalogue, in a stored list's form."""
+        by_variant = defaultdict(list)
+        for user in users:
+            by_variant[self.lineup.split.variant_of(user)].append(user)
+        lists: dict[str, bytes] = {}
+        for group in by_variant.values():
+            with self.current(group) as histories:
+                data = histories.interactions(len(self.replica.items))
+                lists.update(zip(group, self._render_ranked(self.lineup.serving(group[0]), data, page), strict=True))
+        return lists
+
+    def eligible(self, items: Collection[str], page: Page) -> set[str]:
+        """Those of these items that are not hidden and pass the page's filters."""
+        with self.current():
+            numbers = self.replica.items.number(items)
+            # The added entry is the one that an unknown item's number, -1, finds.
+            allowed = np.append(self.replica.catalogue.allowed(page.categories, page.exclude), False)
+        return set(compress(items, allowed[numbers].tolist()))
 
     def explain(self, page: Page, body: bytes, causes: int = CAUSES) -> Listing:
         """The reply `body` to this page, with each score split up."""
+        return self.explain_lazily(page, body, causes).whole()
+
+    def explain_lazily(self, page: Page, body: bytes, causes: int) -> LazyListing:
         listing = msgspec.json.decode(body, type=Listing)
-        with self._asking(page.user) as (served, questions, data):
+        with self._asking(page.user) as (served, _, data):
             if listing.model != served.name:
                 # The list's model is gone, so the new one must make the list that it explains.
-                listing = msgspec.json.decode(self.recommend(page), type=Listing)
-            listing.items = _entries(questions, data, [(entry.item, entry.score) for entry in listing.items], causes)
-        return listing
+                listing = msgspec.json.decode(self._read_continued(served, data, page), type=Listing)
+        return self._with_causes(listing, served.ranker, data, causes)
 
-    def guest(self, items: Sequence[str], wanted: Wanted, causes: int | None) -> Listing:
+    def guest(self, items: Sequence[str], wanted: Wanted, causes: int | None) -> LazyListing:
         with self._asking(None) as (served, questions, _):
             data = questions.guest(items)
-            entries = _entries(questions, data, questions.lists(data, wanted)[0], causes)
+            entries = _entries(questions.lists(data, wanted)[0])
         listing = _listing(served, "guest" if len(data) else "trending", entries)
-        return _with_reason(listing, wanted, "the others are the guest's own, hidden or left out by the request")
+        listing = _with_reason(listing, wanted, "the others are the guest's own, hidden or left out by the request")
+        return self._with_causes(listing, served.ranker, data, causes)
 
-    def rank(self, user: str, candidates: Sequence[str], causes: int | None) -> Listing:
+    def rank(self, user: str, candidates: Sequence[str], causes: int | None) -> LazyListing:
         with self._asking(user) as (served, questions, data):
-            entries = _entries(questions, data, questions.rank(data, candidates), causes)
+            entries = _entries(questions.rank(data, candidates))
         listing = replace(_listing(served, _source(served, data), entries), user=user)
-        return _with_reason(listing, Wanted(len(set(candidates))), "the others are hidden")
+        listing = _with_reason(listing, Wanted(len(set(candidates))), "the others are hidden")
+        return self._with_causes(listing, served.ranker, data, causes)
 
     def similar_items(self, item: str, wanted: Wanted, metric: Metric) -> Listing:
-        with self._asking(None) as (served, questions, data):
-            entries = _entries(questions, data, questions.similar(item, wanted, metric), None)
+        with self._asking(None) as (served, questions, _):
+            entries = _entries(questions.similar(item, wanted, metric))
             listing = replace(_listing(served, "similar", entries), item=item)
             if item not in self.replica.items.numbers:
                 return replace(listing, reason="this item is not known")
@@ -94,7 +142,7 @@ class Reader:
         return _with_reason(listing, wanted, "the others are hidden, too little known or left out by the request")
 
     def similar_users(self, user: str, k: int, metric: Metric) -> SimilarUsers:
-        with self._asking(user) as (served, _, data):
+        with self._asking(user) as (served, _, data), self._cache_lock:
             if served.variant not in self._neighbours:
                 self._neighbours[served.variant] = Neighbours(self.store)
             neighbours = self._neighbours[served.variant]
@@ -104,20 +152,24 @@ class Reader:
         return SimilarUsers(user, served.name, near, UNSET if len(near) == k else "no more users can be compared")
 
     def onboarding(self, wanted: Wanted) -> Listing:
-        with self._asking(None) as (served, questions, data):
-            listing = _listing(served, "onboarding", _entries(questions, data, questions.onboarding(wanted), None))
+        with self._asking(None) as (served, questions, _):
+            listing = _listing(served, "onboarding", _entries(questions.onboarding(wanted)))
         return _with_reason(listing, wanted, "the others are little known, hidden or left out by the request")
 
-    def predict(self, user: str, item: str) -> float:
-        with self.current([user]) as data:
+    def predict(self, user: str, item: str, timestamp: float | str | None = None) -> float:
+        """The rating that the user would give the item at that time, by default now."""
+        times = np.array([now() if timestamp is None else parse_time(timestamp)], np.int64)
+        with self._asking(user) as (served, _, data):
             if not self.replica.statistics.rating_counts.any():
                 raise ModelError("there are no ratings to predict from")
-            ranker, number = self.lineup.serving(user).ranker, self.replica.items.number([item])
-            return float(ranker.predict(data, np.zeros(1, np.int32), number, None, self.replica.config.scale)[0])
+            number = self.replica.items.number([item])
+            ratings = served.ranker.predict(data, np.zeros(1, np.int32), number, times, self.replica.config.scale)
+        return float(ratings[0])
 
     def history(self, user: str) -> History:
         """One entry an item, oldest first. `types` lists all that stand; `rating` is null where there is none."""
-        with self.current([user]) as data:
+        with self.current([user]) as histories:
+            data = histories.interactions(len(self.replica.items))
             ids = [self.replica.items.ids[item] for item in data.items.tolist()]
         rows = zip(ids, data.ratings, data.kinds.tolist(), data.times.tolist(), strict=True)
         entries = [
@@ -133,20 +185,64 @@ class Reader:
 
     def erasure(self, user: str) -> Event:
         """An event that erases all of the user's history, even entries that a fast clock dated ahead."""
-        with self._turn:
-            history = self.replica.read([user]).histories
-        times = [*history.entries["time"][-1:].tolist(), *(profile.time for profile in history.profiles.values())]
+        with self.current([user]) as history:
+            times = [*history.entries["time"][-1:].tolist(), *(profile.time for profile in history.profiles.values())]
         return Event(user, "", Kind.ERASE, 0.0, max([now(), *times]))
 
     @contextmanager
     def _asking(self, user: str | None) -> Iterator[tuple[Served, Questions, Interactions]]:
-        """The user's variant and history. Nobody has the first variant, and an empty history."""
-        with self.current([] if user is None else [user]) as data:
+        """The user's variant and history. With `user=None`, the first variant and an empty history."""
+        with self.current([] if user is None else [user]) as histories:
             served = next(iter(self.lineup.served.values())) if user is None else self.lineup.serving(user)
+            questions = self._questions_of(served)
+            data = questions.guest(()) if user is None else histories.interactions(len(self.replica.items))
+            yield served, questions, data
+
+    def _questions_of(self, served: Served) -> Questions:
+        with self._cache_lock:
             kept = self._questions.get(served.variant)
             if kept is None or kept.ranker is not served.ranker or kept.catalogue is not self.replica.catalogue:
                 kept = self._questions[served.variant] = Questions(served.ranker, self.replica.catalogue)
-            yield served, kept, kept.guest(()) if user is None else data
+            self._refresh(served.ranker)
+        return kept
+
+    def _refresh(self, ranker: Ranker) -> None:
+        """A ranker updates its tables at its first use after a change. One thread does that before any reads them."""
+        with self._cache_lock:
+            ranker.placement()
+
+    def _read_continued(self, served: Served, data: Interactions, page: Page) -> bytes:
+        (more,) = self._render_ranked(served, data, page)
+        reply: bytes = self.store.redis.execute_command(*page.command(self.store.keys, more))
+        return reply
+
+    def _render_ranked(self, served: Served, data: Interactions, page: Page) -> list[bytes]:
+        """Each user's eligible items up to the end of the page, in a stored list's form."""
+        with self._cache_lock:
+            order = self._steady_ranker(served)
+            self._refresh(order)
+        rendered = []
+        for user, ranked in enumerate(self._questions_of(served).top(data, Wanted(*page[1:]), order)):
+            lists = Lists(ranked.items[None], ranked.scores[None], np.array([len(ranked.items)], np.int32))
+            source = _source(served, data, user)
+            rendered += self._writer.render(lists, self.replica.items, served.name, served.variant, source)
+        return rendered
+
+    def _with_causes(self, listing: Listing, ranker: Ranker, data: Interactions, causes: int | None) -> LazyListing:
+        """`causes` is how many history items each explanation names, or None for no explanations."""
+        if causes is None:
+            return LazyListing(listing, [listing.items])
+
+        def explain_block(entries: Sequence[Entry]) -> list[Entry]:
+            with self._state_lock.reading():
+                self._refresh(ranker)
+                found = list(explained(ranker, data, [(entry.item, entry.score) for entry in entries], causes))
+            return [
+                Entry(item, score, [Cause(*cause) for cause in because], parts) for item, score, because, parts in found
+            ]
+
+        size = max(1, min(_BLOCK_ITEMS, _BLOCK_CELLS // max(len(data), 1)))
+        return LazyListing(listing, map(explain_block, blocks_of(listing.items, size)))
 
     def _steady_ranker(self, served: Served) -> Ranker:
         """The served model with the last snapshot's statistics, which no event moves between two pages."""
@@ -158,8 +254,10 @@ class Reader:
         return self._steady[served.variant][1]
 
 
-def _source(served: Served, data: Interactions) -> str:
-    return served.source if len(data) or data.attributes else "trending"
+def _source(served: Served, data: Interactions, user: int = 0) -> str:
+    """`user` is a position in `data`."""
+    is_known = data.starts[user] < data.starts[user + 1] or user in (data.attributes or ())
+    return served.source if is_known else "trending"
 
 
 def _listing(served: Served, source: str, entries: list[Entry]) -> Listing:
@@ -170,14 +268,6 @@ def _with_reason(listing: Listing, wanted: Wanted, why: str) -> Listing:
     return listing if len(listing.items) == wanted.k else replace(listing, reason=f"no more items: {why}")
 
 
-def _entries(
-    questions: Questions, data: Interactions, listed: Sequence[tuple[str, float]], causes: int | None
-) -> list[Entry]:
-    """With scores rounded as stored ones are. `causes` asks for explanations."""
-    rounded = [(item, round(score, DECIMALS)) for item, score in listed]
-    if causes is None:
-        return [Entry(item, score) for item, score in rounded]
-    return [
-        Entry(item, score, [Cause(*cause) for cause in because], parts)
-        for item, score, because, parts in explained(questions.ranker, data, rounded, causes)
-    ]
+def _entries(listed: Sequence[tuple[str, float]]) -> list[Entry]:
+    """With scores rounded as stored ones are."""
+    return [Entry(item, round(score, DECIMALS)) for item, score in listed]

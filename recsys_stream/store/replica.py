@@ -44,19 +44,19 @@ class Replica:
 
     def read(self, ids: Sequence[str] = ()) -> Users:
         """Catch up, and read these users as of the same instant."""
-        keys = self.store.keys
-        history_keys, markers = [keys.history + user for user in ids], [keys.marker(user) for user in ids]
-        commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["HGET", keys.counts, "erasures"]]
-        commands += [["TIME"], ["MGET", *history_keys], ["HMGET", keys.erased, *markers]] if ids else [["TIME"]]
         for _ in range(_ATTEMPTS):
-            config, position, erasures, clock, *users = self.store.exchange(["MULTI"], *commands, ["EXEC"])
+            config, position, users = self._fetch(ids)
             if config != self._stored_config:
                 self.config, self._stored_config = decode_config(config), config
             if self._catch_up(position):
-                stored, erased = users or ([], [])
-                return Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock))
+                return users
             self._load()
         raise MissingStateError("Redis has lost part of the journal: run `recsys-stream rebuild`")
+
+    def read_if_current(self, ids: Sequence[str] = ()) -> Users | None:
+        """These users, or None if the replica must catch up first. It changes nothing, so threads may share it."""
+        config, position, users = self._fetch(ids)
+        return users if config == self._stored_config and position == self.position else None
 
     def number(self, ids: Sequence[str]) -> None:
         """See to it that these items have numbers."""
@@ -81,6 +81,16 @@ class Replica:
             self.position = done.position
         else:
             self._applied.add(done.position)
+
+    def _fetch(self, ids: Sequence[str]) -> tuple[bytes | None, bytes | None, Users]:
+        """The stored configuration, the journal's position and these users, all at one instant."""
+        keys = self.store.keys
+        history_keys, markers = [keys.history + user for user in ids], [keys.marker(user) for user in ids]
+        commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["HGET", keys.counts, "erasures"]]
+        commands += [["TIME"], ["MGET", *history_keys], ["HMGET", keys.erased, *markers]] if ids else [["TIME"]]
+        config, position, erasures, clock, *users = self.store.exchange(["MULTI"], *commands, ["EXEC"])
+        stored, erased = users or ([], [])
+        return config, position, Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock))
 
     def _load(self) -> None:
         self._load_baseline()

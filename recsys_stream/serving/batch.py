@@ -1,0 +1,104 @@
+"""The same page of many users' lists.
+
+Each reply equals the read function's, with the list continued through the catalogue. Calling that function for each
+user would hold Redis, which has one thread, for seconds. So the stored lists are fetched as they are and filtered here,
+and the users whose lists run out are ranked together.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from recsys_stream.serving.blocks import blocks_of
+from recsys_stream.serving.reader import Reader
+from recsys_stream.serving.replies import Entry, Listing
+from recsys_stream.store.reads import Page
+
+# A block is a few milliseconds of ranking, which is how long it can keep another query waiting.
+_BLOCK_USERS = 64
+_BLOCK_ENTRIES = 10_000
+
+_Pairs = list[tuple[str, float]]
+
+
+class _StoredList(msgspec.Struct, gc=False):
+    """The form that `store.lists` writes."""
+
+    model: str | None
+    variant: str
+    source: str
+    items: _Pairs
+
+
+_decode_list = msgspec.json.Decoder(_StoredList).decode
+
+
+class BatchRead:
+    """One request for `page` of many users' lists. The page's own user is not used."""
+
+    def __init__(self, reader: Reader, page: Page) -> None:
+        self._reader = reader
+        self._page = page
+        self._end = page.offset + page.k
+        self._trending_by_variant: dict[str, Listing] = {}
+        self._why_short: str | UnsetType = UNSET
+
+    def blocks(self, users: Sequence[str]) -> Iterator[list[Listing]]:
+        """The users' listings in the order asked, a block at a time."""
+        size = max(1, min(_BLOCK_USERS, _BLOCK_ENTRIES // self._end))
+        return map(self._listings, blocks_of(users, size))
+
+    def _listings(self, users: Sequence[str]) -> list[Listing]:
+        store = self._reader.store
+        found = zip(users, store.redis.mget([store.keys.top + user for user in users]), strict=True)
+        stored = {user: _decode_list(value) for user, value in found if value is not None}
+        eligible = self._reader.eligible({item for own in stored.values() for item, _ in own.items}, self._page)
+        lists = {
+            user: replace(own, items=[pair for pair in own.items if pair[0] in eligible])
+            for user, own in stored.items()
+        }
+        ran_out = [user for user, own in lists.items() if len(own.items) < self._end]
+        for user, rendered in self._reader.ranked_lists(ran_out, self._page).items():
+            lists[user] = _continued(stored[user], lists[user].items, _decode_list(rendered))
+        listings = {user: self._listing(user, own) for user, own in lists.items()}
+        listings.update(self._without_lists([user for user in users if user not in lists]))
+        return [listings[user] for user in users]
+
+    def _listing(self, user: str, own: _StoredList) -> Listing:
+        entries = [Entry(item, score) for item, score in own.items[self._page.offset : self._end]]
+        listing = Listing(user=user, model=own.model, variant=own.variant, source=own.source, items=entries)
+        if len(entries) < self._page.k:
+            # The read function words the reason, which depends only on the page.
+            self._why_short = self._why_short or self._read_alone(user).reason
+            listing.reason = self._why_short
+        return listing
+
+    def _without_lists(self, users: Sequence[str]) -> Iterator[tuple[str, Listing]]:
+        """All unknown users of a variant get the same trending page. One who was just imported has a history."""
+        store = self._reader.store
+        histories = store.redis.mget([store.keys.history + user for user in users]) if users else []
+        for user, history in zip(users, histories, strict=True):
+            if history is not None:
+                yield user, self._read_alone(user)
+                continue
+            variant = self._reader.lineup.split.variant_of(user)
+            if variant not in self._trending_by_variant:
+                self._trending_by_variant[variant] = self._read_alone(user)
+            yield user, replace(self._trending_by_variant[variant], user=user)
+
+    def _read_alone(self, user: str) -> Listing:
+        return msgspec.json.decode(self._reader.read(self._page._replace(user=user)), type=Listing)
+
+
+def _continued(stored: _StoredList, eligible: _Pairs, ranked: _StoredList) -> _StoredList:
+    """The eligible part of a stored list, then the other ranked items, whose scores never rise above its last."""
+    if ranked.model != stored.model:
+        # A list comes wholly from one model.
+        return ranked
+    ceiling = stored.items[-1][1] if stored.items else math.inf
+    listed = {item for item, _ in eligible}
+    rest = [(item, min(score, ceiling)) for item, score in ranked.items if item not in listed]
+    return replace(stored, items=eligible + rest)

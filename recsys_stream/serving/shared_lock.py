@@ -1,0 +1,60 @@
+"""A readers-writer lock. The standard library has none."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class SharedLock:
+    """Many threads may read together, or one may write. They enter in order of arrival, so none starves.
+
+    It is not reentrant.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: deque[object] = deque()
+        self._readers = 0
+        self._writing = False
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._changed:
+            self._wait_in_queue(lambda: not self._writing)
+            self._readers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._readers -= 1
+                self._changed.notify_all()
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[], None]]:
+        """Gives a function that downgrades the lock: readers may then enter, but no writer until the block ends."""
+
+        def downgrade() -> None:
+            with self._changed:
+                self._writing = False
+                self._changed.notify_all()
+
+        with self._changed:
+            self._wait_in_queue(lambda: not self._readers)
+            self._readers = 1
+            self._writing = True
+        try:
+            yield downgrade
+        finally:
+            with self._changed:
+                self._readers -= 1
+                downgrade()
+
+    def _wait_in_queue(self, may_enter: Callable[[], bool]) -> None:
+        ticket = object()
+        self._queue.append(ticket)
+        try:
+            self._changed.wait_for(lambda: self._queue[0] is ticket and may_enter())
+        finally:
+            self._queue.remove(ticket)
+            self._changed.notify_all()
