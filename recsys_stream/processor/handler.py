@@ -15,7 +15,7 @@ from recsys_stream.processor.batch import Batch, decode_batch, halves, independe
 from recsys_stream.processor.lists import Lister
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
-from recsys_stream.store.config import update_config
+from recsys_stream.store.config import request_refresh
 from recsys_stream.store.dead_letters import write_dead_letters
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.take_up import count_take_up
@@ -68,9 +68,6 @@ class Handler:
             for undo in reversed(undos):
                 replica.statistics.revert(undo)
             raise
-        if any(update.hidden is False and replica.catalogue.is_hidden(update.item) for update in batch.updates):
-            # Lists that were made while the item was hidden lack it.
-            update_config(replica.store, lambda _: {}, refresh=True)
 
     def _read(self, batches: Sequence[Batch]) -> list[Users]:
         """Each batch's users, all as of one instant."""
@@ -104,6 +101,10 @@ class Handler:
             self._lister.add_trending(commit, categories=False)
         if batch.updates:
             self._replica.describe(commit, batch.updates)
+            catalogue = self._replica.catalogue
+            if any(update.hidden is False and catalogue.is_hidden(update.item) for update in batch.updates):
+                # Lists that were made while the item was hidden lack it.
+                request_refresh(commit)
         write_dead_letters(commit, batch.dead_letters)
         count_events(commit, batch.events)
         return commit

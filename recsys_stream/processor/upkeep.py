@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recsys_stream.processor.lists import Lister
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
-from recsys_stream.store.config import update_config
+from recsys_stream.store.config import start_refresh, update_config
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.users import write_lists
 
@@ -41,6 +41,9 @@ class Upkeep:
         """Do one short piece of work, with at most this many lists. True if more is waiting."""
         now = self._replica.read().read_at
         self._lineup.follow()
+        if self._replica.config.refresh_requested:
+            start_refresh(self._replica.store)
+            return True
         if self._standing_in and not self._lineup.problem:
             # The live model has loaded at last, and the lists made meanwhile are another's.
             update_config(self._replica.store, lambda _: {}, refresh=True)

@@ -8,6 +8,7 @@ import msgspec
 from recsys_stream.errors import StorageError
 from recsys_stream.params.variants import Variant
 from recsys_stream.schema.scale import Scale
+from recsys_stream.store.commit import Commit
 from recsys_stream.store.connection import Store
 
 FORMAT = 1
@@ -32,6 +33,8 @@ class Config(msgspec.Struct, frozen=True):
     """The schedule of the retrain job that started last, so that an overdue model can raise an alert."""
     stale_before: float = 0.0
     """Lists made before this time, on Redis's clock, are due for a refresh."""
+    refresh_requested: bool = False
+    """A change has outdated every list, and `start_refresh` has yet to move `stale_before` past that change."""
     snapshot: int = 0
     """How many snapshots have begun. A Redis whose number is below the newest snapshot's has lost data."""
     importing: bool = False
@@ -61,12 +64,32 @@ def update_config(store: Store, changes: Callable[[Config], dict[str, Any]], *, 
     def attempt(pipe: Any) -> Config:
         config = decode_config(pipe.get(store.keys.config))
         config = msgspec.structs.replace(config, **changes(config))
+        if refresh:
+            config = msgspec.structs.replace(config, refresh_requested=True)
         pipe.multi()
         pipe.set(store.keys.config, msgspec.json.encode(config))
         return config
 
     config: Config = store.redis.transaction(attempt, store.keys.config, value_from_callable=True)
-    if not refresh:
-        return config
-    # The clock is read after the change, so that no list made without it can count as fresh.
-    return update_config(store, lambda config: {"stale_before": max(config.stale_before, store.clock())})
+    return start_refresh(store) if refresh else config
+
+
+def request_refresh(commit: Commit) -> None:
+    """Store a request to refresh every list with the commit's other writes, so that a crash cannot separate them."""
+    key = commit.store.keys.config
+    stored = commit.store.redis.get(key)
+    requested = msgspec.structs.replace(decode_config(stored), refresh_requested=True)
+    commit.expect(stored, "GET", key)
+    commit.add("SET", key, msgspec.json.encode(requested))
+
+
+def start_refresh(store: Store) -> Config:
+    """Make every list due, if that is requested. Workers call this too, in case the requester has died."""
+
+    def changes(config: Config) -> dict[str, Any]:
+        if not config.refresh_requested:
+            return {}
+        # The clock is read after the request, so that no list made without its change can count as fresh.
+        return {"stale_before": max(config.stale_before, store.clock()), "refresh_requested": False}
+
+    return update_config(store, changes)
