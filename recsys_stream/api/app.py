@@ -6,14 +6,17 @@ from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 
 import redis
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from recsys_stream.api import docs, openapi, operating, reads, writes
 from recsys_stream.api.access import Access
+from recsys_stream.api.capacity import Capacity
+from recsys_stream.api.queries import refuse_parameters
 from recsys_stream.api.services import Services, refusal
+from recsys_stream.api.uploads import BadEntriesError
 from recsys_stream.errors import InputError, ModelError, RecsysError
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
@@ -33,17 +36,20 @@ def create_app(system: System, keys: ApiKeys) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         store = Store.connect_async(system.redis, system.namespace, READ_TIMEOUT)
+        capacity = Capacity()
         async with store.redis, Publisher(system) as publisher:
-            app.state.services = Services(system, store, reader, publisher)
+            app.state.services = Services(system, store, reader, publisher, capacity)
             following = asyncio.create_task(_follow(reader))
             yield
             following.cancel()
+            capacity.close()
 
     app = FastAPI(
         title="recsys-stream",
         version=version("recsys-stream"),
         description=_ABOUT,
         lifespan=lifespan,
+        openapi_url=None,
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
@@ -51,8 +57,8 @@ def create_app(system: System, keys: ApiKeys) -> FastAPI:
     app.openapi = lambda: openapi.document(app)  # type: ignore[method-assign]
     app.include_router(reads.router)
     app.include_router(writes.router)
-    app.include_router(operating.router)
-    app.include_router(docs.router)
+    app.include_router(operating.router, dependencies=[Depends(refuse_parameters)])
+    app.include_router(docs.router, dependencies=[Depends(refuse_parameters)])
     for error in (RecsysError, redis.RedisError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, _refuse)
     app.add_middleware(Access, keys=keys)
@@ -73,12 +79,14 @@ async def _follow(reader: Reader) -> None:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     match error:
-        case writes.BadEntriesError():
+        case BadEntriesError():
             return refusal(422, str(error), errors=error.problems)
         case RequestValidationError():
             return refusal(422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
         case HTTPException():
-            return refusal(error.status_code, error.detail)
+            refused = refusal(error.status_code, error.detail)
+            refused.headers.update(error.headers or {})
+            return refused
         case InputError():
             return refusal(422, str(error))
         case ModelError():

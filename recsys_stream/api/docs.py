@@ -1,4 +1,4 @@
-"""The OpenAPI document as a page, with no scripts and no outside assets."""
+"""The OpenAPI document, as JSON and as a page with no scripts and no outside assets."""
 
 import shlex
 from importlib.resources import files
@@ -8,13 +8,18 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from markupsafe import Markup, escape
 
 from recsys_stream.api.services import JSON
 
 router = APIRouter(include_in_schema=False)
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+@router.get("/openapi.json")
+def document(request: Request) -> JSONResponse:
+    return JSONResponse(request.app.openapi())
 
 
 @router.get("/docs")

@@ -1,23 +1,37 @@
 """Reading lists, predictions, histories and the catalogue."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
-from starlette.concurrency import run_in_threadpool
 
 from recsys_stream.api import queries
+from recsys_stream.api.answering import answer, answer_in_pieces
+from recsys_stream.api.bodies import received
+from recsys_stream.api.lanes import Lane
 from recsys_stream.api.openapi import described
-from recsys_stream.api.queries import causes, decode_body, read_query
-from recsys_stream.api.services import JSON, Services, read_body, reply, services
+from recsys_stream.api.queries import causes, decode_body, explanation_cost, read_query, refuse_parameters
+from recsys_stream.api.services import JSON, services
 from recsys_stream.serving import replies
-from recsys_stream.serving.pages import read_pages
+from recsys_stream.serving.batch import BatchRead
+from recsys_stream.serving.blocks import blocks_of, encode_in_blocks
 from recsys_stream.serving.replies import Entry, Listing
 from recsys_stream.store.catalogue import read_items
+from recsys_stream.store.connection import Store
 from recsys_stream.store.reads import Page, ran_out
 
 router = APIRouter(prefix="/v1", tags=["Reading"])
+
+# Costs are counted in listed items, as in `queries`.
+_ONBOARDING_COST = 10
+_CATALOGUE_COST = 5
+# A default stored list and a few filters. Such a reply is too small to count against the budget.
+_DIRECT_READ_COST = 250
+# An entry has up to 64 KiB, so a block has up to 3 MB.
+_CATALOGUE_BLOCK = 50
 
 _MODEL = "20260101-120000-000"
 _OWN = Listing(
@@ -32,86 +46,108 @@ def _example(source: str, **fields: Any) -> Listing:
 @router.get("/recommendations", **described(_OWN, queries.ListQuery))
 async def recommendations(request: Request) -> Response:
     """The user's best unseen items. An unknown user gets the trending list."""
-    found, asked = services(request), read_query(request, queries.ListQuery)
-    page, named = asked.page(asked.user), causes(asked, asked.k)
-    body = await _read(found, page)
+    asked = read_query(request, queries.ListQuery)
+    page = asked.page(asked.user)
+    named = causes(asked, asked.k)
     if named is None:
-        return Response(body, media_type=JSON)
-    return reply(await run_in_threadpool(found.reader.explain, page, body, named))
+        return await _read(request, page, asked.cost())
+    reader = services(request).reader
+
+    def work() -> Iterator[bytes]:
+        return reader.explain_lazily(page, reader.read(page), named).encoded()
+
+    return await answer_in_pieces(request, _lane(request, asked.cost() + explanation_cost(asked.k, named)), work)
 
 
 @router.post("/recommendations", **described(replies.Listings([_OWN]), body=queries.ManyUsers(users=["u1"], k=2)))
 async def many_recommendations(request: Request) -> Response:
     """Many users' lists in one call. It also takes more exclusions than a URL can hold."""
-    reader, asked = services(request).reader, decode_body(await read_body(request), queries.ManyUsers)
-    page = asked.page(None)
-    pages = [page._replace(user=str(user)) for user in asked.users]
-    bodies = await run_in_threadpool(read_pages, reader.store, pages, reader.recommend)
-    return reply({"lists": [msgspec.Raw(body) for body in bodies]})
+    await refuse_parameters(request)
+    async with received(request) as body:
+        asked = decode_body(body, queries.ManyUsers)
+        blocks = BatchRead(services(request).reader, asked.page(None)).blocks([str(user) for user in asked.users])
+        lane = _lane(request, asked.cost())
+        return await answer_in_pieces(request, lane, lambda: encode_in_blocks(replies.Listings([]), "lists", blocks))
 
 
 @router.get("/trending", **described(_example("trending"), queries.PageQuery))
 async def trending(request: Request) -> Response:
     """What is popular now, overall or by category."""
-    page = read_query(request, queries.PageQuery).page(None)
-    return Response(await _read(services(request), page), media_type=JSON)
+    asked = read_query(request, queries.PageQuery)
+    return await _read(request, asked.page(None), asked.cost())
 
 
 @router.get("/guest", **described(_example("guest"), queries.GuestQuery))
-def guest(request: Request) -> Response:
+async def guest(request: Request) -> Response:
     """The list for someone who has just chosen these items. Nothing is stored."""
     asked = read_query(request, queries.GuestQuery)
-    return reply(services(request).reader.guest(asked.item, asked.wanted(), causes(asked, asked.k)).whole())
+    reader = services(request).reader
+    named = causes(asked, asked.k)
+    lane = _lane(request, asked.cost() + len(asked.item) + explanation_cost(asked.k, named))
+    return await answer_in_pieces(request, lane, lambda: reader.guest(asked.item, asked.wanted(), named).encoded())
 
 
 @router.post("/rank", **described(_OWN, body=queries.Candidates("u1", ["i7", "i4"])))
 async def rank(request: Request) -> Response:
     """Your own candidates in the user's order. Seen items stay, hidden ones go, and unknown ones come last."""
-    asked = decode_body(await read_body(request), queries.Candidates)
-    question = str(asked.user), [str(item) for item in asked.items], causes(asked, len(asked.items))
-    return reply(await run_in_threadpool(lambda: services(request).reader.rank(*question).whole()))
+    await refuse_parameters(request)
+    reader = services(request).reader
+    async with received(request) as body:
+        asked = decode_body(body, queries.Candidates)
+        candidates = [str(item) for item in asked.items]
+        named = causes(asked, len(candidates))
+        lane = _lane(request, len(candidates) + explanation_cost(len(candidates), named))
+        return await answer_in_pieces(request, lane, lambda: reader.rank(str(asked.user), candidates, named).encoded())
 
 
 @router.get(
     "/similar", **described(_example("similar", item="i9", items=[Entry("i4", 0.8)]), queries.SimilarItemsQuery)
 )
-def similar_items(request: Request) -> Response:
+async def similar_items(request: Request) -> Response:
     """The items nearest to one. A hidden item may be asked about, and is never returned."""
     asked = read_query(request, queries.SimilarItemsQuery)
-    return reply(services(request).reader.similar_items(asked.item, asked.wanted(), asked.metric))
+    work = partial(services(request).reader.similar_items, asked.item, asked.wanted(), asked.metric)
+    return await answer(request, _lane(request, asked.cost()), work)
 
 
 @router.get(
     "/similar-users",
     **described(replies.SimilarUsers("u1", _MODEL, [replies.SimilarUser("u8", 0.7)]), queries.SimilarUsersQuery),
 )
-def similar_users(request: Request) -> Response:
+async def similar_users(request: Request) -> Response:
     """The users nearest to one. The first call after a start reads every history."""
     asked = read_query(request, queries.SimilarUsersQuery)
-    return reply(services(request).reader.similar_users(asked.user, asked.k, asked.metric))
+    found = services(request)
+    work = partial(found.reader.similar_users, asked.user, asked.k, asked.metric)
+    return await answer(request, found.capacity.scans, work)
 
 
 @router.get("/onboarding", **described(_example("onboarding"), queries.PageQuery))
-def onboarding(request: Request) -> Response:
+async def onboarding(request: Request) -> Response:
     """Well-known, varied items that tell the most about a new user."""
-    return reply(services(request).reader.onboarding(read_query(request, queries.PageQuery).wanted()))
+    asked = read_query(request, queries.PageQuery)
+    lane = _lane(request, asked.cost() + _ONBOARDING_COST * (asked.offset + asked.k))
+    return await answer(request, lane, partial(services(request).reader.onboarding, asked.wanted()))
 
 
-@router.get("/predictions", **described(replies.Prediction(4.2), queries.PairQuery))
-def predictions(request: Request) -> Response:
-    """The rating that the user would give the item."""
-    asked = read_query(request, queries.PairQuery)
-    return reply(replies.Prediction(services(request).reader.predict(asked.user, asked.item)))
+@router.get("/predictions", **described(replies.Prediction(4.2), queries.PredictionQuery))
+async def predictions(request: Request) -> Response:
+    """The rating that the user would give the item, now or at a given time."""
+    asked = read_query(request, queries.PredictionQuery)
+    found = services(request)
+    predict = partial(found.reader.predict, asked.user, asked.item, asked.timestamp)
+    return await answer(request, found.capacity.cheap_reads, lambda: replies.Prediction(predict()))
 
 
 @router.get(
     "/history",
     **described(replies.History("u1", [replies.HistoryEntry("i9", 4.5, 1767225600, ["rating"])]), queries.UserQuery),
 )
-def history(request: Request) -> Response:
+async def history(request: Request) -> Response:
     """The user's whole current state: one entry an item, oldest first, and any attributes."""
     user = read_query(request, queries.UserQuery).user
-    return reply(services(request).reader.history(user))
+    found = services(request)
+    return await answer(request, found.capacity.cheap_reads, partial(found.reader.history, user))
 
 
 @router.get(
@@ -121,15 +157,32 @@ def history(request: Request) -> Response:
         queries.ItemsQuery,
     ),
 )
-def items(request: Request) -> Response:
+async def items(request: Request) -> Response:
     """What the catalogue says of these items."""
-    found = read_items(services(request).reader.store, read_query(request, queries.ItemsQuery).item)
-    entries = [
-        replies.CatalogueEntry(i.item, i.title, i.categories or (), i.description, bool(i.hidden)) for i in found
+    ids = read_query(request, queries.ItemsQuery).item
+    blocks = map(partial(_catalogue_entries, services(request).reader.store), blocks_of(ids, _CATALOGUE_BLOCK))
+    work = partial(encode_in_blocks, replies.CatalogueEntries([]), "items", blocks)
+    return await answer_in_pieces(request, _lane(request, _CATALOGUE_COST * len(ids)), work)
+
+
+def _catalogue_entries(store: Store, ids: Sequence[str]) -> list[replies.CatalogueEntry]:
+    return [
+        replies.CatalogueEntry(item.item, item.title, item.categories or (), item.description, bool(item.hidden))
+        for item in read_items(store, ids)
     ]
-    return reply(replies.CatalogueEntries(entries))
 
 
-async def _read(found: Services, page: Page) -> bytes:
-    body: bytes = await found.store.redis.execute_command(*page.command(found.store.keys))
-    return await run_in_threadpool(found.reader.recommend, page) if ran_out(body) else body
+def _lane(request: Request, cost: int) -> Lane:
+    return services(request).capacity.lane_for(cost)
+
+
+async def _read(request: Request, page: Page, cost: int) -> Response:
+    """A short page of a stored list, which is most reads, needs no thread and waits in no queue."""
+    found = services(request)
+    work = found.reader.read
+    if cost <= _DIRECT_READ_COST:
+        body: bytes = await found.store.redis.execute_command(*page.command(found.store.keys))
+        if not ran_out(body):
+            return Response(body, media_type=JSON)
+        work = found.reader.recommend
+    return await answer_in_pieces(request, _lane(request, cost), lambda: [work(page)])

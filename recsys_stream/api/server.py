@@ -2,14 +2,20 @@
 
 import gc
 import socket
+import sys
 
 import uvicorn
 
 from recsys_stream.api.app import create_app
+from recsys_stream.api.capacity import MAX_CONNECTIONS
+from recsys_stream.api.protocol import LimitedProtocol
 from recsys_stream.errors import ServiceError
 from recsys_stream.settings import ApiKeys, System
 
 _STOP_SECONDS = 3
+# A cheap call needs the interpreter a dozen times, and beside a large read it waits this long each time.
+# Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0001
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -25,9 +31,18 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run_server(system: System, keys: ApiKeys, listener: socket.socket) -> None:
-    # No access log: user ids travel in the query.
-    config = uvicorn.Config(
-        create_app(system, keys), log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS
-    )
+    config = server_config(system, keys)
     gc.freeze()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     uvicorn.Server(config).run([listener])
+
+
+def server_config(system: System, keys: ApiKeys) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(system, keys),
+        http=LimitedProtocol,
+        limit_concurrency=MAX_CONNECTIONS,
+        log_config=None,
+        access_log=False,  # User ids travel in the query.
+        timeout_graceful_shutdown=_STOP_SECONDS,
+    )

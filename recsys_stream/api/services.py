@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 
-from recsys_stream.schema.limits import MAX_REQUEST_BYTES
+from recsys_stream.api.capacity import Capacity
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import System
@@ -22,23 +22,12 @@ class Services:
     """With an asyncio client. `reader.store` has a blocking one, for threads."""
     reader: Reader
     publisher: Publisher
+    capacity: Capacity
 
 
 def services(request: Request) -> Services:
     found: Services = request.app.state.services
     return found
-
-
-async def read_body(request: Request) -> bytearray:
-    too_large = HTTPException(413, f"the request is larger than the limit of {MAX_REQUEST_BYTES:,} bytes")
-    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-        raise too_large
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > MAX_REQUEST_BYTES:
-            raise too_large
-    return body
 
 
 def reply(body: Any, status: int = 200) -> Response:

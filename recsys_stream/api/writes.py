@@ -1,59 +1,74 @@
 """Taking in events, catalogue updates and erasures."""
 
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
+from msgspec import UNSET
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
+from recsys_stream.api.lanes import while_client_waits
 from recsys_stream.api.openapi import described
 from recsys_stream.api.queries import EraseQuery, WriteQuery, read_query
-from recsys_stream.api.services import read_body, reply, services
-from recsys_stream.errors import InputError
-from recsys_stream.schema.event import Message, decode_event, now
-from recsys_stream.schema.item import ItemMessage, decode_item
-from recsys_stream.schema.limits import MAX_BATCH
+from recsys_stream.api.services import reply, services
+from recsys_stream.api.uploads import uploaded
+from recsys_stream.schema.event import Event, Message, decode_event, now
+from recsys_stream.schema.ignored import IgnoredFields, fields_in
+from recsys_stream.schema.item import Item, ItemMessage, decode_item
 from recsys_stream.serving.replies import Accepted
 from recsys_stream.store.config import decode_config
 
 router = APIRouter(prefix="/v1", tags=["Writing"])
 
-Checked = TypeVar("Checked")
 _PATIENCE_SECONDS = 30.0
-_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _STATUSES = 202, 200
-
-
-class BadEntriesError(InputError):
-    """Some entries of a request are bad, so none is stored."""
-
-    def __init__(self, problems: list[dict[str, int | str]], total: int) -> None:
-        first = "entry {index}: {reason}".format_map(problems[0])
-        super().__init__(f"{len(problems):,} of {total:,} entries are bad, so none was stored; {first}")
-        self.problems = problems
 
 
 @router.post("/events", **described(Accepted(1), WriteQuery, [Message("u1", "i9", 4.5)], _STATUSES))
 async def post_events(request: Request) -> Response:
     """One event or an array of them. If any is bad, 422 names each bad one and none is stored."""
-    found, wait, records = services(request), read_query(request, WriteQuery).wait, await _records(request)
-    scale, arrived = decode_config(await found.store.redis.get(found.store.keys.config)).scale, now()
-    # A microsecond apart, so that events with no timestamp keep their order.
-    events = _check_all(records, lambda index, record: decode_event(record, arrived + index, scale))
-    return await _acknowledge(request, len(events), await found.publisher.events(events), wait)
+    found = services(request)
+    wait = read_query(request, WriteQuery).wait
+    ignored = IgnoredFields()
+
+    def check(index: int, record: msgspec.Raw) -> Event:
+        # A microsecond apart, so that events with no timestamp keep their order.
+        event = decode_event(record, arrived + index, scale)
+        ignored.note_event(fields_in(record), event)
+        return event
+
+    async with uploaded(request) as upload:
+        scale = decode_config(await found.store.redis.get(found.store.keys.config)).scale
+        arrived = now()
+        ends = await found.publisher.events(await upload.checked(check))
+    return await _acknowledge(request, Accepted(upload.count, ignored=ignored.names or UNSET), ends, wait)
 
 
 @router.post("/items", **described(Accepted(1), WriteQuery, [ItemMessage("i9", "Green tea", ("Drinks",))], _STATUSES))
 async def post_items(request: Request) -> Response:
     """One catalogue update or an array of them. Fields that are left out keep their value."""
-    publisher, wait = services(request).publisher, read_query(request, WriteQuery).wait
-    updates = _check_all(await _records(request), lambda _, record: decode_item(record))
-    revealing = await publisher.reveals(updates) if wait else None
-    acknowledged = await _acknowledge(request, len(updates), await publisher.items(updates), wait)
+    publisher = services(request).publisher
+    wait = read_query(request, WriteQuery).wait
+    ignored = IgnoredFields()
+
+    def check(_: int, record: msgspec.Raw) -> Item:
+        update = decode_item(record)
+        ignored.note_item(fields_in(record))
+        return update
+
+    async with uploaded(request) as upload:
+        updates = await upload.checked(check)
+        revealing = await publisher.reveals(updates) if wait else None
+        ends = await publisher.items(updates)
+    accepted = Accepted(upload.count, ignored=ignored.names or UNSET)
+    acknowledged = await _acknowledge(request, accepted, ends, wait)
     # Lists that were made while an item was hidden lack it, until the workers have made them all again.
-    if revealing and acknowledged.status_code == 200 and not await publisher.refreshed(revealing, _PATIENCE_SECONDS):
-        return reply(Accepted(len(updates), "applied, but some lists still lack the items that are shown again"), 202)
+    if revealing and acknowledged.status_code == 200:
+        async with while_client_waits(request):
+            if not await publisher.refreshed(revealing, _PATIENCE_SECONDS):
+                reason = "applied, but some lists still lack the items that are shown again"
+                return reply(replace(accepted, reason=reason), 202)
     return acknowledged
 
 
@@ -62,35 +77,13 @@ async def delete_user(request: Request) -> Response:
     """Erase the user's history and lists. Events dated before now can no longer bring them back."""
     found, asked = services(request), read_query(request, EraseQuery)
     event = await run_in_threadpool(found.reader.erasure, asked.user)
-    return await _acknowledge(request, 1, await found.publisher.events([event]), asked.wait)
+    return await _acknowledge(request, Accepted(1), await found.publisher.events([event]), asked.wait)
 
 
-async def _records(request: Request) -> list[msgspec.Raw]:
-    body = await read_body(request)
-    try:
-        records = _ARRAY.decode(body) if body.lstrip().startswith(b"[") else [msgspec.Raw(body)]
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"the body is not a JSON array, so nothing was stored: {error}") from None
-    if len(records) > MAX_BATCH:
-        raise HTTPException(413, f"the request has {len(records):,} entries; the limit is {MAX_BATCH:,}")
-    return records
-
-
-def _check_all(records: list[msgspec.Raw], check: Callable[[int, msgspec.Raw], Checked]) -> list[Checked]:
-    checked, problems = [], list[dict[str, int | str]]()
-    for index, record in enumerate(records):
-        try:
-            checked.append(check(index, record))
-        except InputError as error:
-            problems.append({"index": index, "reason": str(error)})
-    if problems:
-        raise BadEntriesError(problems, len(records))
-    return checked
-
-
-async def _acknowledge(request: Request, count: int, ends: Mapping[str, int], wait: bool) -> Response:
+async def _acknowledge(request: Request, accepted: Accepted, ends: Mapping[str, int], wait: bool) -> Response:
     if not wait:
-        return reply(Accepted(count), 202)
-    if await services(request).publisher.applied(ends, _PATIENCE_SECONDS):
-        return reply(Accepted(count))
-    return reply(Accepted(count, "stored, but no worker has applied it yet"), 202)
+        return reply(accepted, 202)
+    async with while_client_waits(request):
+        if await services(request).publisher.applied(ends, _PATIENCE_SECONDS):
+            return reply(accepted)
+    return reply(replace(accepted, reason="stored, but no worker has applied it yet"), 202)

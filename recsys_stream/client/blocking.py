@@ -58,6 +58,9 @@ class Client(Calls[Body]):
         self._background.run(log.append(topic, records))
         return {"accepted": len(records)}
 
+    def _extended(self, answer: Body, fields: Body) -> Body:
+        return answer | fields
+
 
 class _Background:
     """An event loop for Kafka's client. Its thread does not keep a program alive that never closes the client."""

@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
 from recsys_stream.broker.log import ITEMS, RATINGS
 from recsys_stream.broker.records import event_records, item_records
-from recsys_stream.client.wire import Call
+from recsys_stream.client.wire import Body, Call
 from recsys_stream.errors import InputError
 from recsys_stream.schema.arguments import Ids, ids_from, items_from
-from recsys_stream.schema.objects import events_from, id_from
+from recsys_stream.schema.event import SECOND, parse_time
+from recsys_stream.schema.ignored import IgnoredFields
+from recsys_stream.schema.objects import events_from, id_from, plain
 from recsys_stream.store.keys import DEFAULT_NAMESPACE
 from recsys_stream.store.reads import Page
 
@@ -52,12 +55,22 @@ class Calls(ABC, Generic[Answer]):
 
     def publish(self, events: Entries, *, wait: bool = False) -> Answer:
         """One event or many. Returns once they are durable or, with `wait`, once the lists reflect them."""
-        checked = events_from([events] if isinstance(events, Mapping) else events, None)
-        return self._write(RATINGS, event_records(checked), "/v1/events", wait)
+        given = [events] if isinstance(events, Mapping) else list(events)
+        checked = events_from(given, None)
+        ignored = IgnoredFields()
+        for fields, event in zip(given, checked, strict=True):
+            ignored.note_event(fields, event)
+        return self._write(RATINGS, event_records(checked), "/v1/events", wait, ignored)
 
     def update_items(self, updates: Entries, *, wait: bool = False) -> Answer:
         """One catalogue update or many, such as `{"item": "i9", "hidden": True}`."""
-        return self._write(ITEMS, item_records(items_from(updates)), "/v1/items", wait)
+        given = [updates] if isinstance(updates, Mapping) else list(updates)
+        records = item_records(items_from(given))
+        ignored = IgnoredFields()
+        for fields in given:
+            if isinstance(fields, Mapping):
+                ignored.note_item(fields)
+        return self._write(ITEMS, records, "/v1/items", wait, ignored)
 
     def erase(self, user: str | int, *, wait: bool = False) -> Answer:
         if self._url:
@@ -97,8 +110,12 @@ class Calls(ABC, Generic[Answer]):
     def similar_users(self, user: str | int, k: int = 10, metric: str = "cosine") -> Answer:
         return self._get("/v1/similar-users", user=id_from(user, "user"), k=k, metric=metric)
 
-    def predict(self, user: str | int, item: str | int) -> Answer:
-        return self._get("/v1/predictions", user=id_from(user, "user"), item=id_from(item, "item"))
+    def predict(self, user: str | int, item: str | int, timestamp: float | str | date | None = None) -> Answer:
+        """The rating that the user would give the item at that time, by default now."""
+        query = {"user": id_from(user, "user"), "item": id_from(item, "item")}
+        if timestamp is not None:
+            query["timestamp"] = datetime.fromtimestamp(parse_time(plain(timestamp)) / SECOND, UTC).isoformat()
+        return self._get("/v1/predictions", **query)
 
     def history(self, user: str | int) -> Answer:
         return self._get("/v1/history", user=id_from(user, "user"))
@@ -110,10 +127,13 @@ class Calls(ABC, Generic[Answer]):
         call = Call("GET", path, _query(page))
         return self._read(page, call if self._url else None) if self._has_redis else self._over_http(call)
 
-    def _write(self, topic: str, records: Records, path: str, wait: bool) -> Answer:
+    def _write(self, topic: str, records: Records, path: str, wait: bool, ignored: IgnoredFields) -> Answer:
+        """The records no longer hold the ignored fields, so the client names them itself."""
         if self._log is not None and not wait:
-            return self._append(self._log, topic, records)
-        return self._over_http(Call("POST", path, {"wait": wait}, [msgspec.Raw(value) for _, value in records]))
+            answer = self._append(self._log, topic, records)
+        else:
+            answer = self._over_http(Call("POST", path, {"wait": wait}, [msgspec.Raw(value) for _, value in records]))
+        return self._extended(answer, {"ignored": ignored.names}) if ignored.names else answer
 
     def _get(self, path: str, method: str = "GET", **query: Any) -> Answer:
         return self._over_http(Call(method, path, query))
@@ -134,6 +154,9 @@ class Calls(ABC, Generic[Answer]):
 
     @abstractmethod
     def _append(self, log: "KafkaLog", topic: str, records: Records) -> Answer: ...
+
+    @abstractmethod
+    def _extended(self, answer: Answer, fields: Body) -> Answer: ...
 
 
 def _page(user: str | None, k: int, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> Page:

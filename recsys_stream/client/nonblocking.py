@@ -52,3 +52,6 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
     async def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:
         await log.append(topic, records)
         return {"accepted": len(records)}
+
+    async def _extended(self, answer: Coroutine[Any, Any, Body], fields: Body) -> Body:
+        return await answer | fields

@@ -106,6 +106,7 @@ class Accepted(msgspec.Struct):
 
     accepted: int
     reason: Annotated[str, Meta(description="Only where `wait` gave up: why.")] | UnsetType = UNSET
+    ignored: Annotated[list[str], Meta(description="Only where fields had no effect: their names.")] | UnsetType = UNSET
 
 
 class Problem(msgspec.Struct):

@@ -1,0 +1,54 @@
+"""Finding the fields of events and catalogue updates that have no effect, so that a reply can name them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from recsys_stream.schema.event import Event, Kind, Message, decode_record
+from recsys_stream.schema.item import ItemMessage
+
+# Enough to show a mistake, and little enough that a reply stays small whatever was sent.
+_MOST_NAMES = 20
+_LONGEST_NAME = 100
+
+_EVENT_FIELDS = frozenset(Message.__struct_fields__)
+_ITEM_FIELDS = frozenset(ItemMessage.__struct_fields__)
+_FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_NULL = msgspec.Raw(b"null")
+
+
+def fields_in(record: msgspec.Raw) -> dict[str, msgspec.Raw]:
+    """A JSON object's fields, with their values left as JSON."""
+    return decode_record(record, _FIELDS_DECODER)
+
+
+class IgnoredFields:
+    """Collects the names of ignored fields, each once, in order of appearance."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+
+    def note_event(self, fields: Mapping[str, Any], event: Event) -> None:
+        """`event` is what was made of `fields`. A known field is ignored too if the event's type does not take it."""
+        if not _EVENT_FIELDS.issuperset(fields):
+            self._add(name for name in fields if name not in _EVENT_FIELDS)
+        used = {"item": bool(event.item), "rating": event.kind == Kind.RATING, "attributes": event.kind == Kind.PROFILE}
+        for name, is_used in used.items():
+            if not is_used and not _is_null(fields.get(name)):
+                self._add([name])
+
+    def note_item(self, fields: Mapping[str, Any]) -> None:
+        self._add(name for name in fields if name not in _ITEM_FIELDS)
+
+    def _add(self, names: Iterable[object]) -> None:
+        for name in names:
+            if len(self.names) == _MOST_NAMES:
+                return
+            shown = str(name)[:_LONGEST_NAME]
+            if shown not in self.names:
+                self.names.append(shown)
+
+
+def _is_null(value: object) -> bool:
+    return value is None or (isinstance(value, msgspec.Raw) and value == _NULL)
