@@ -8,8 +8,7 @@ import httpx
 import msgspec
 import uvicorn
 
-from recsys_stream.api.app import create_app
-from recsys_stream.api.server import listen
+from recsys_stream.api.server import listen, server_config
 from recsys_stream.broker.log import ITEMS as ITEMS_TOPIC
 from recsys_stream.cli import build
 from recsys_stream.datasets.demo import synthetic_catalogue
@@ -74,7 +73,7 @@ def describe(rig, updates):
 def listening(rig, keys=None):
     """An HTTP client for the API on a real port. Meanwhile the worker runs by itself."""
     listener, stop = listen("127.0.0.1", 0), threading.Event()
-    server = uvicorn.Server(uvicorn.Config(create_app(rig.system, keys or ApiKeys()), log_config=None))
+    server = uvicorn.Server(server_config(rig.system, keys or ApiKeys()))
     threads = [
         threading.Thread(target=run_embedded, args=(rig.worker, stop)),
         threading.Thread(target=server.run, args=([listener],)),
@@ -104,7 +103,8 @@ def get(http, path, **query):
 
 
 def post(http, path, body):
-    response = http.post(path, params={"wait": True}, json=body)
+    """A write waits until it is applied."""
+    response = http.post(path, params={"wait": True} if path in ("/v1/events", "/v1/items") else {}, json=body)
     assert response.status_code == 200, response.text
     return response.json()
 
