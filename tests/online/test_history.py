@@ -56,7 +56,10 @@ def test_order_batching_and_duplicates_do_not_matter(events, random, limit):
     random.shuffle(delivered)
     first, second = sorted(random.choices(range(len(delivered)), k=2))
     batches = delivered[:first], delivered[first:second], delivered[second:]
-    assert merged(batches, limit) == plainly_merged(events, limit)
+    assert merged(batches) == plainly_merged(events, MAX_HISTORY)
+    # A backdated erasure frees places in a full history, but cannot bring back the views that were dropped for them.
+    erasures = [one for one in events if one.kind == Kind.ERASE]
+    assert merged([erasures, *batches], limit) == plainly_merged(events, limit)
 
 
 @pytest.mark.parametrize("limit", [3, 10, 20])
