@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
-from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors, redis_failure
+from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
 from recsys_stream.store.reads import Page, ran_out
 
 if TYPE_CHECKING:
@@ -27,15 +27,17 @@ class Client(Calls[Body]):
             self._background.run(log.close())
             self._background.stop()
         if self._has_redis:
-            self._store.redis.close()
+            for store in self._logins.stores:
+                store.redis.close()
         if self._url:
             self._http.close()
 
-    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str) -> None:
+    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None:
         if redis:
-            from recsys_stream.store.connection import READ_TIMEOUT, Store
+            from recsys_stream.client.redis_logins import RedisLogins
+            from recsys_stream.store.connection import Store
 
-            self._store = Store.connect(redis, namespace, READ_TIMEOUT)
+            self._logins = RedisLogins(Store.connect, redis, namespace, api_key)
         if http:
             import httpx
 
@@ -48,11 +50,15 @@ class Client(Calls[Body]):
             return answer_in(self._http.request(**call.arguments()))
 
     def _read(self, page: Page, beyond: Call | None) -> Body:
-        try:
-            body = self._store.redis.execute_command(*page.command(self._store.keys))
-        except Exception as error:
-            raise redis_failure(error, self._store.keys.namespace) from None
+        body = self._call_function(page)
         return self._send(beyond) if beyond and ran_out(body) else decode(body)
+
+    def _call_function(self, page: Page) -> bytes:
+        for store in self._logins.stores:
+            with self._logins.trying(store):
+                body: bytes = store.redis.execute_command(*page.command(store.keys))
+                return body
+        raise self._logins.all_refused()
 
     def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:
         self._background.run(log.append(topic, records))

@@ -51,7 +51,7 @@ class Calls(ABC, Generic[Answer]):
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {api_key}"} if api_key else {})
         http = {"base_url": url, "headers": headers, "timeout": _HTTP_SECONDS} if url else None
         self._url, self._has_redis, self._log = url, bool(redis), _kafka_log(kafka, namespace) if kafka else None
-        self._open(http, redis, namespace)
+        self._open(http, redis, namespace, api_key)
 
     def publish(self, events: Entries, *, wait: bool = False) -> Answer:
         """One event or many. Returns once they are durable or, with `wait`, once the lists reflect them."""
@@ -144,7 +144,7 @@ class Calls(ABC, Generic[Answer]):
         return self._send(call)
 
     @abstractmethod
-    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str) -> None: ...
+    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None: ...
 
     @abstractmethod
     def _send(self, call: Call) -> Answer: ...

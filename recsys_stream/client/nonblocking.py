@@ -4,7 +4,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
-from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors, redis_failure
+from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
 from recsys_stream.store.reads import Page, ran_out
 
 if TYPE_CHECKING:
@@ -24,15 +24,17 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
         if self._log is not None:
             await self._log.close()
         if self._has_redis:
-            await self._store.redis.aclose()
+            for store in self._logins.stores:
+                await store.redis.aclose()
         if self._url:
             await self._http.aclose()
 
-    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str) -> None:
+    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None:
         if redis:
-            from recsys_stream.store.connection import READ_TIMEOUT, Store
+            from recsys_stream.client.redis_logins import RedisLogins
+            from recsys_stream.store.connection import Store
 
-            self._store = Store.connect_async(redis, namespace, READ_TIMEOUT)
+            self._logins = RedisLogins(Store.connect_async, redis, namespace, api_key)
         if http:
             import httpx
 
@@ -43,11 +45,15 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
             return answer_in(await self._http.request(**call.arguments()))
 
     async def _read(self, page: Page, beyond: Call | None) -> Body:
-        try:
-            body = await self._store.redis.execute_command(*page.command(self._store.keys))
-        except Exception as error:
-            raise redis_failure(error, self._store.keys.namespace) from None
+        body = await self._call_function(page)
         return await self._send(beyond) if beyond and ran_out(body) else decode(body)
+
+    async def _call_function(self, page: Page) -> bytes:
+        for store in self._logins.stores:
+            with self._logins.trying(store):
+                body: bytes = await store.redis.execute_command(*page.command(store.keys))
+                return body
+        raise self._logins.all_refused()
 
     async def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:
         await log.append(topic, records)

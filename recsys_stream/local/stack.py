@@ -1,5 +1,6 @@
 """A whole system on this machine: its servers, and a process for each part."""
 
+import secrets
 import sys
 import threading
 import time
@@ -15,10 +16,12 @@ from recsys_stream.local import notice
 from recsys_stream.local.kafka import running_kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.programs import Announce, quiet
-from recsys_stream.local.redis import running_redis
+from recsys_stream.local.redis import make_private, running_redis
+from recsys_stream.local.redis_acl import access_list
 from recsys_stream.local.server import LOOPBACK, claim_port, sole_use
 from recsys_stream.settings import LOCAL_KAFKA, ApiKeys, KafkaAccess, System
 from recsys_stream.store.connection import Store
+from recsys_stream.store.logins import with_login
 from recsys_stream.telemetry import log
 
 USUAL_REDIS_PORT, USUAL_KAFKA_PORT = 6379, 9092
@@ -27,6 +30,8 @@ _SLOW_START_SECONDS = 8.0
 # A part that dies young waits longer each time before it is started again.
 _YOUNG_SECONDS, _LONGEST_PAUSE = 20.0, 30.0
 RETRAIN_NICENESS = 19
+# In the data folder. Keys would guard nothing if other users of the machine could read these.
+_FOLDERS_WITH_HISTORIES = ("snapshots", "imports", "kafka")
 
 
 @dataclass(frozen=True)
@@ -100,12 +105,18 @@ def _start_servers(
     system: System, plan: Plan, running: ExitStack, announce: Announce
 ) -> tuple[System, dict[str, Child]]:
     servers: dict[str, Child] = {}
+    has_keys = bool(plan.keys.write or plan.keys.read)
+    if has_keys:
+        for name in _FOLDERS_WITH_HISTORIES:
+            make_private(system.data_dir / name)
     if not system.redis:
         port, folder = _choose(plan.redis_port, USUAL_REDIS_PORT), system.data_dir / "redis"
+        password = secrets.token_hex()
+        acl = access_list(plan.keys, password, system.namespace) if has_keys else None
         # Where Redis holds the log too, each acknowledgement waits for an fsync, so that must not wait for a timer.
-        redis = running_redis(folder, port, announce, fsync="everysec" if system.kafka else "always")
+        redis = running_redis(folder, port, announce, fsync="everysec" if system.kafka else "always", access_list=acl)
         servers["redis"] = server = running.enter_context(redis)
-        system = replace(system, redis=server.url)
+        system = replace(system, redis=with_login(server.url, "default", password) if has_keys else server.url)
         store = Store.connect(system.redis, system.namespace)
         store.redis.delete(store.keys.workers, store.keys.retrain_lock)  # Their owners died with the last run.
     if system.kafka and system.kafka.servers == LOCAL_KAFKA:

@@ -21,6 +21,10 @@ SENTINEL_SCHEME = "redis+sentinel"
 READ_TIMEOUT = 2.0
 """Seconds that a read for a caller waits, so that it fails fast when Redis is down."""
 WORK_TIMEOUT = 30.0
+LOGIN_REFUSED = (
+    "Redis refused the login: put its password in the URL, as in redis://:PASSWORD@HOST:PORT. "
+    "For the Redis that `up` starts, that is the API key, which a Python client takes as api_key."
+)
 _PACKED_WORDS, _PIECE_BYTES = 128, 1 << 16
 
 
@@ -81,6 +85,8 @@ def is_passing(error: BaseException) -> bool:
 
 def describe_error(error: BaseException) -> str | None:
     """A message for one of redis-py's errors, and None for any other."""
+    if isinstance(error, redis.AuthenticationError):
+        return LOGIN_REFUSED
     return f"Redis did not answer as needed: {server_message(error)}" if isinstance(error, redis.RedisError) else None
 
 
