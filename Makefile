@@ -8,7 +8,7 @@ REQUIREMENTS := pyproject.toml constraints.txt
 # The tests start hundreds of processes, and each would parse the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo lint test browser check-infra bench lock
+.PHONY: help install demo lint test test-oldest browser check-infra bench lock
 .NOTPARALLEL:
 
 help:
@@ -16,6 +16,7 @@ help:
 	@echo "make install      create .venv with the package and its development tools"
 	@echo "make lint         check style, types and the direction of imports"
 	@echo "make test         lint, then test against real Kafka and Redis (options for pytest: ARGS='-k kafka')"
+	@echo "make test-oldest  run a sample of the tests on the oldest versions that pyproject.toml allows"
 	@echo "make check-infra  check the compose and Prometheus files (needs docker compose and promtool)"
 	@echo "make bench        measure against other libraries"
 	@echo "make lock         pin the dependencies in constraints.txt (ARGS=--upgrade moves them to the newest)"
@@ -35,6 +36,22 @@ lint: .venv/.dev
 test: browser
 	$(BIN)/python -c 'from recsys_stream.serving.warm import warm_up; warm_up()' & $(MAKE) --no-print-directory lint && wait $$!
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+# Between them, these tests use every direct dependency.
+OLDEST_TESTS := tests/cli/test_help.py tests/cli/test_evaluate.py tests/datasets/test_events.py \
+	tests/api/test_openapi.py tests/system/test_access.py tests/system/test_redis_outages.py \
+	tests/system/test_redis_login.py tests/artifacts/test_upload_parts.py tests/spark/test_retrain.py
+OLDEST := .venv/oldest
+
+# Not part of `make test`, as it compiles every kernel again with another Numba.
+# With a cache folder of its own, it also fetches the servers again.
+test-oldest: | $(BIN)/pip
+	$(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[report,s3,spark,tune]'
+	$(BIN)/uv pip install --quiet --python $(OLDEST) docker hypothesis jsonschema pytest pytest-timeout testcontainers
+	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST)/kernels XDG_CACHE_HOME=$(CURDIR)/$(OLDEST)/cache \
+		$(OLDEST)/bin/pytest $(OLDEST_TESTS) $(ARGS)
 
 # The dashboard's tests use the Chromium on PATH. Without one, root on Debian gets Debian's, and others Playwright's.
 browser: .venv/.dev

@@ -1,9 +1,7 @@
 """A Redis that fails over behind one address, or that refuses writes for a while."""
 
 import asyncio
-import threading
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -21,6 +19,7 @@ from recsys_stream.store.connection import Store, describe_error, is_passing
 from recsys_stream.store.retrains import outcomes
 from tests.failover import running_pair
 from tests.harness import COMMAND, Observer, Rig, Up, eventually, ids
+from tests.redis_faults import busy, full, read_only, unable_to_save, without_replicas
 
 EVENT = {"user": "u", "item": "a"}
 
@@ -84,60 +83,6 @@ def test_clients_leave_a_former_primary(pair, tmp_path, monkeypatch, serves_stal
                 assert ids(blocking.trending()) == ids(await nonblocking.trending()) == ["a"]
 
     asyncio.run(read_across_a_failover())
-
-
-@contextmanager
-def read_only(admin):
-    admin.replicaof(LOOPBACK, 0)
-    yield
-    admin.replicaof("NO", "ONE")
-
-
-@contextmanager
-def without_replicas(admin):
-    admin.config_set("min-replicas-to-write", 1)
-    yield
-    admin.config_set("min-replicas-to-write", 0)
-
-
-@contextmanager
-def unable_to_save(admin):
-    """A folder stands where the dump file must go."""
-    (Path(admin.config_get("dir")["dir"]) / "dump.rdb").mkdir()
-    admin.config_set("save", "3600 1000000")
-    admin.bgsave()
-    eventually(lambda: admin.info("persistence")["rdb_last_bgsave_status"] == "err")
-    yield
-    admin.config_set("save", "")
-
-
-@contextmanager
-def busy(admin):
-    def spin():
-        with suppress(redis.ResponseError):
-            admin.eval("while true do end", 0)
-
-    def is_busy():
-        try:
-            return not admin.ping()
-        except redis.ResponseError:
-            return True
-
-    admin.config_set("busy-reply-threshold", 50)
-    threading.Thread(target=spin, daemon=True).start()
-    try:
-        eventually(is_busy)
-        yield
-    finally:
-        admin.script_kill()
-    eventually(lambda: not is_busy())
-
-
-@contextmanager
-def full(admin):
-    admin.config_set("maxmemory", 1)
-    yield
-    admin.config_set("maxmemory", 0)
 
 
 @pytest.mark.parametrize("fault", [read_only, without_replicas, unable_to_save, busy, full])

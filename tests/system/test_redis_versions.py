@@ -1,0 +1,80 @@
+"""The oldest Redis, Valkey, and a hosted Redis that reports less."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+
+from recsys_stream.datasets import power_law_events
+from recsys_stream.errors import ServiceError
+from recsys_stream.local import programs
+from recsys_stream.local.programs import Program
+from recsys_stream.local.redis import LocalRedis, running_redis
+from recsys_stream.local.server import LOOPBACK, claim_port
+from recsys_stream.refresh.state import prepare
+from recsys_stream.settings import System
+from recsys_stream.store.connection import Store
+from tests.failover import Address
+from tests.harness import Up, eventually, messages, plain_state
+from tests.redis_faults import full
+
+REDIS_7_0 = Program("redis-server", (7, 0), "", "redis-server", ">=7.0,<7.1")
+VALKEY = Program("valkey-server", (9, 0), "", "valkey-server", ">=9,<10")
+EVENTS = messages(power_law_events(300, 20, 30, seed=0))
+USER = EVENTS[0]["user"]
+
+
+@contextmanager
+def running(program, folder):
+    """Always conda-forge's build, as PATH may hold any version."""
+    name = f"{program.package}-{program.oldest[0]}.{program.oldest[1]}"
+    executable = programs.cached(name, partial(programs._install, program)) / "bin" / program.name
+    port = claim_port(0, program.name, "")
+    with LocalRedis(
+        [executable, "--bind", LOOPBACK, "--port", str(port), "--appendonly", "yes", "--appendfsync", "always"],
+        env={"LC_ALL": "C"},
+        name=program.name,
+        port=port,
+        port_option="",
+        ready_line="Ready to accept connections",
+        cwd=folder,
+        log=folder / "server.log",
+    ) as server:
+        yield server
+
+
+@pytest.mark.parametrize("program", [REDIS_7_0, VALKEY], ids=["redis-7.0-with-kafka", "valkey-with-its-own-log"])
+def test_a_system_trains_serves_erases_and_rebuilds(program, request, namespace, tmp_path):
+    log = ["--kafka", request.getfixturevalue("kafka_address")] if program is REDIS_7_0 else []
+    with (
+        running(program, tmp_path) as server,
+        Up(tmp_path / "data", "--redis", server.url, "--namespace", namespace, "--retrain-every=never", *log) as up,
+    ):
+        assert up.http.post("/v1/events?wait=true", json=EVENTS).status_code == 200
+        assert up.state() == plain_state(EVENTS)
+        up.run("retrain")
+        eventually(lambda: up.read(USER)["model"])
+        with full(up.store.redis):
+            for path in (f"/v1/recommendations?user={USER}", f"/v1/history?user={USER}", "/v1/status", "/readyz"):
+                assert up.http.get(path).status_code == 200, path
+        assert up.http.delete(f"/v1/users?user={USER}&wait=true").status_code == 200
+        up.run("rebuild", "--force")
+        assert up.state() == plain_state([event for event in EVENTS if event["user"] != USER])
+
+
+def test_redis_7_0_cannot_hold_the_log(tmp_path):
+    with running(REDIS_7_0, tmp_path) as server, pytest.raises(ServiceError, match=r"7\.0.*7\.2 or newer.*--kafka"):
+        prepare(System(tmp_path, server.url), Store.connect(server.url))
+
+
+def test_a_redis_that_does_not_report_maxmemory_is_judged_by_its_policy(tmp_path):
+    def hide_maxmemory(reply):
+        return reply.replace(b"\nmaxmemory:", b"\nunrelated:")
+
+    with running_redis(tmp_path / "redis") as server, Address(server.port, hide_maxmemory) as address:
+        store = Store.connect(address.url)
+        assert "maxmemory" not in store.redis.info()
+        prepare(System(tmp_path, address.url), store)
+        store.redis.config_set("maxmemory-policy", "allkeys-lru")
+        with pytest.raises(ServiceError, match="noeviction"):
+            prepare(System(tmp_path, address.url), store)
