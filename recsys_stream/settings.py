@@ -14,6 +14,7 @@ from recsys_stream.params import Params
 from recsys_stream.params.variants import Variant
 
 LOCAL_KAFKA = "local"
+KAFKA_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ class KafkaAccess:
     mechanism: str = "PLAIN"
     tls: bool = False
     ca_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.mechanism not in KAFKA_MECHANISMS:
+            supported = ", ".join(KAFKA_MECHANISMS)
+            raise InputError(
+                f'the SASL mechanism "{self.mechanism}" is not supported for Kafka: use one of {supported}'
+            )
+        if bool(self.username) != bool(self.password):
+            raise InputError("a login to Kafka needs both a username and a password, and only one is given")
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,11 @@ import json
 from contextlib import closing
 
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
+from recsys_stream.broker.topics import TOPICS
 from recsys_stream.store.offsets import stored_offsets
+from tests.harness import eventually
 
 
 def producer_for(address, **config):
@@ -41,3 +44,18 @@ def read_topic(system, topic, count):
 def applied(observer):
     """How many records of the log have had their effect, by the stored offsets."""
     return sum(offset for name, offset in stored_offsets(observer.store).items() if name.startswith("ratings/"))
+
+
+def administer(system, call, *arguments):
+    """Make one call of Kafka's admin API, and wait for its results."""
+    admin = AdminClient({"bootstrap.servers": system.kafka.servers, "log_level": 0})
+    return [done.result() for done in getattr(admin, call)(*arguments).values()]
+
+
+def recreate_topic(system, partitions=8):
+    """Delete the events' topic, and create it again."""
+    name = f"{system.namespace}.ratings"
+    administer(system, "delete_topics", [name])
+    administer(system, "create_topics", [NewTopic(name, partitions, config=TOPICS["ratings"].config)])
+    producer = producer_for(system.kafka.servers)
+    eventually(lambda: len(producer.list_topics(name).topics[name].partitions) == partitions)

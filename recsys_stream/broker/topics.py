@@ -24,3 +24,8 @@ TOPICS = {
 
 def topic_name(namespace: str, topic: str) -> str:
     return f"{namespace}.{topic}"
+
+
+def group_name(namespace: str) -> str:
+    """The workers' consumer group."""
+    return f"{namespace}-worker"

@@ -14,7 +14,10 @@ from recsys_stream.settings import ApiKeys, System, parse_duration
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --api-key.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of the HTTP API.")]
-AcceptLoss = Annotated[bool, typer.Option("--accept-loss", help="Skip records that Kafka dropped unapplied.")]
+AcceptLoss = Annotated[bool, typer.Option("--accept-loss", help="Skip records that Kafka dropped or lost.")]
+AdoptLog = Annotated[
+    bool, typer.Option("--adopt-log", help="Move the system to this log: another cluster, or another system's topics.")
+]
 _LOOPBACK, _PORT = "127.0.0.1", 8000
 
 
@@ -31,6 +34,7 @@ def up(
     kafka_port: Annotated[int | None, typer.Option(help="For a local Kafka; 9092 if that is free.")] = None,
     retrain_every: Annotated[str, typer.Option(help="How often to retrain on new events, or 'never'.")] = "1h",
     accept_loss: AcceptLoss = False,
+    adopt_log: AdoptLog = False,
 ) -> None:
     """Run everything in the foreground: the worker, the HTTP API, the retrain schedule and any local servers."""
     from recsys_stream.local.stack import Plan, running_stack
@@ -46,7 +50,7 @@ def up(
     interrupt_on_sigterm()
     with (
         suppress(KeyboardInterrupt),
-        running_stack(plan, lambda system: join(system, shared, accept_loss), say) as stack,
+        running_stack(plan, lambda system: join(system, shared, accept_loss, adopt_log), say) as stack,
     ):
         stop, log = stop_signal(), f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
         say(f"Ready. Ctrl-C stops everything.\n  HTTP   {stack.url}\n  Redis  {without_secrets(stack.system.redis)}")
@@ -56,13 +60,13 @@ def up(
 
 @expand("system", running_system)
 @expand("shared", shared_settings)
-def worker(system: System, shared: Shared, accept_loss: AcceptLoss = False) -> None:
+def worker(system: System, shared: Shared, accept_loss: AcceptLoss = False, adopt_log: AdoptLog = False) -> None:
     """Run one stream worker. On Kafka, several share the partitions."""
     # A batch is too small for BLAS threads to pay, and their spinning would take the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from recsys_stream.processor.run import run_worker
 
-    start_part("worker", system, shared, accept_loss)
+    start_part("worker", system, shared, accept_loss, adopt_log)
     run_worker(system, stop_signal())
 
 
@@ -92,30 +96,23 @@ def serve(
     run_server(system, keys, listener)
 
 
-def start_part(name: str, system: System, shared: Shared, accept_loss: bool = False) -> None:
+def start_part(name: str, system: System, shared: Shared, accept_loss: bool = False, adopt_log: bool = False) -> None:
     from recsys_stream.serving.warm import warm_up
     from recsys_stream.telemetry import configure_logging
 
     configure_logging(name)
-    join(system, shared, accept_loss)
+    join(system, shared, accept_loss, adopt_log)
     warm_up()
 
 
-def join(system: System, shared: Shared, accept_loss: bool = False) -> None:
+def join(system: System, shared: Shared, accept_loss: bool = False, adopt_log: bool = False) -> None:
     """See to it that Redis and the topics are ready, and store the settings that were given."""
-    import asyncio
-
+    from recsys_stream.refresh.log_setup import prepare_log
     from recsys_stream.refresh.state import prepare
     from recsys_stream.store.connection import Store
 
     store = Store.connect(system.redis, system.namespace)
     with progress_bar() as progress:
         prepare(system, store, progress)
+    prepare_log(system, store, accept_loss=accept_loss, adopt_log=adopt_log)
     shared.store_in(store)
-    if system.kafka:
-        from recsys_stream.broker.kafka import ensure_topics
-        from recsys_stream.refresh.loss import skip_missing
-
-        asyncio.run(ensure_topics(system.kafka, system.namespace))
-        if accept_loss:
-            asyncio.run(skip_missing(system.kafka, store))

@@ -5,22 +5,28 @@ import tempfile
 import threading
 import time
 from collections.abc import AsyncIterable
-from contextlib import suppress
 
 import faust
 from aiokafka.errors import KafkaError
 
-from recsys_stream.broker.kafka import KafkaLog, ensure_topics, partition_name
+from recsys_stream.broker.admin import Admin
+from recsys_stream.broker.cluster import MissingTopicError
+from recsys_stream.broker.kafka import DENIED, KafkaLog, ensure_topics, open_admin
 from recsys_stream.broker.log import CONSUMED, DEAD_LETTERS, RATINGS
-from recsys_stream.broker.topics import topic_name
+from recsys_stream.broker.partitions import check_cluster
+from recsys_stream.broker.topics import group_name, topic_name
 from recsys_stream.errors import ServiceError
 from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.faust_consumer import BatchConsumer
+from recsys_stream.processor.topic_watch import Lag, TopicWatch
 from recsys_stream.processor.worker import IDLE_SECONDS, REPORT_SECONDS, RETRY_SECONDS, Worker
 from recsys_stream.settings import KafkaAccess
 from recsys_stream.store.dead_letters import mark_forwarded, unforwarded
+from recsys_stream.store.offsets import stored_offsets
 from recsys_stream.telemetry import log
 
+CREATE_AFTER_SECONDS = 10.0
+"""How long a deleted topic stays missing before a worker creates it: time for a script to create it its own way."""
 _STUCK_SECONDS = 60.0
 _STOP_SECONDS = 5.0
 _FORWARD_BATCH = 1000
@@ -29,9 +35,11 @@ _YIELD_SECONDS = 0.001
 
 
 async def run_faust(worker: Worker, access: KafkaAccess, stop: threading.Event) -> None:
-    cluster = await ensure_topics(access, worker.store.keys.namespace)
-    with tempfile.TemporaryDirectory() as unused_by_us:
-        await _Run(worker, access, cluster, unused_by_us).until(stop)
+    namespace = worker.store.keys.namespace
+    await ensure_topics(access, namespace)
+    async with open_admin(access, namespace) as admin:
+        with tempfile.TemporaryDirectory() as unused_by_us:
+            await _Run(worker, access, admin, unused_by_us).until(stop)
 
 
 class _NoProducer(faust.App.BootStrategy):  # type: ignore[misc]
@@ -43,12 +51,17 @@ class _App(faust.App):  # type: ignore[misc]
 
 
 class _Run:
-    def __init__(self, worker: Worker, access: KafkaAccess, cluster: str, datadir: str) -> None:
+    def __init__(self, worker: Worker, access: KafkaAccess, admin: Admin, datadir: str) -> None:
         namespace = worker.store.keys.namespace
-        self._worker, self._cluster, self._log = worker, cluster, KafkaLog(access, namespace)
-        self._lag = 0
+        self._worker = worker
+        self._access = access
+        self._admin = admin
+        self._log = KafkaLog(access, namespace)
+        self._topic_watch = TopicWatch(admin, worker.store)
+        self._lag = Lag()
+        self._missing_since: float | None = None
         self._app = _App(
-            f"{namespace}-worker",
+            group_name(namespace),
             broker=[f"kafka://{server.strip()}" for server in access.servers.split(",")],
             datadir=datadir,
             loop=asyncio.get_running_loop(),
@@ -63,7 +76,7 @@ class _Run:
         topics = self._app.topic(*(topic_name(namespace, topic) for topic in CONSUMED), acks=False)
         self._app.agent(topics, name="apply")(lambda fetches: self._apply(fetches))
         self._app.finalize()
-        self._consumer = BatchConsumer.install(self._app, worker=worker, access=access, cluster=cluster)
+        self._consumer = BatchConsumer.install(self._app, worker=worker, access=access, admin=admin)
 
     async def until(self, stop: threading.Event) -> None:
         jobs = (self._app.start(), self._keep_up(), self._watch(), self._forward_dead_letters())
@@ -97,33 +110,64 @@ class _Run:
             with worker.patiently():
                 more, positions = worker.keep_up(), consumer.positions()
                 if worker.report_is_due(len(positions)):
-                    worker.check(positions if consumer.handled.is_set() else {})
-                    worker.report(len(positions), self._lag)
+                    offsets = {partition.name: offset for partition, offset in positions.items()}
+                    worker.check(offsets if consumer.handled.is_set() else {})
+                    worker.report(len(positions), self._lag.total, self._lag.blocked)
             await asyncio.sleep(_YIELD_SECONDS if more else RETRY_SECONDS if worker.waiting else IDLE_SECONDS)
 
     async def _watch(self) -> None:
         """Measure the lag, and stop a consumer that lives on but consumes nothing, as happens after some errors."""
-        consumer, positions, moved_at = self._consumer, dict[str, int](), time.monotonic()
+        consumer = self._consumer
+        positions = consumer.positions()
+        moved_at = time.monotonic()
         while True:
             await asyncio.sleep(REPORT_SECONDS)
             behind = False
-            with suppress(KafkaError, TimeoutError):
-                self._lag = await consumer.lag() if consumer.positions() else 0
-                behind = self._lag > 0
-                await consumer.share_positions()
+            try:
+                with self._worker.patiently():
+                    await self._look_at_kafka()
+                    behind = self._lag.total > self._lag.blocked
+            except DENIED:
+                raise
+            except (KafkaError, TimeoutError):
+                pass  # Kafka is away or rebalancing, and its client logs that.
             if not behind or self._worker.waiting or positions != consumer.positions():
                 positions, moved_at = consumer.positions(), time.monotonic()
             if time.monotonic() - min(moved_at, consumer.polled_at) > _STUCK_SECONDS:
                 raise ServiceError(f"nothing came from Kafka for {_STUCK_SECONDS:.0f} s; stopping, to be restarted")
 
+    async def _look_at_kafka(self) -> None:
+        consumer = self._consumer
+        await consumer.check_group()
+        cluster = await self._admin.describe()
+        try:
+            consumer.notice(cluster)
+            self._missing_since = None
+            self._lag = await self._topic_watch.measure_lag(cluster, consumer.positions())
+            await consumer.share_positions()
+            await self._topic_watch.inspect(cluster)
+        except MissingTopicError as error:
+            check_cluster(cluster.id, stored_offsets(self._worker.store))
+            await self._create_topics_in_time(error)
+
+    async def _create_topics_in_time(self, error: MissingTopicError) -> None:
+        if self._missing_since is None:
+            self._missing_since = time.monotonic()
+            log.warning("a topic has been deleted", cause=str(error), creating_it_in=CREATE_AFTER_SECONDS)
+        if time.monotonic() - self._missing_since >= CREATE_AFTER_SECONDS:
+            await ensure_topics(self._access, self._worker.store.keys.namespace)
+
+    def _has_first_partition(self) -> bool:
+        return any(p.identity.topic == RATINGS and p.number == 0 for p in self._consumer.positions())
+
     async def _forward_dead_letters(self) -> None:
         """Copy dead letters from Redis to their topic. The owner of the first partition does it for all workers."""
-        first, store = partition_name(self._cluster, RATINGS, 0), self._worker.store
+        store = self._worker.store
         while True:
             await asyncio.sleep(RETRY_SECONDS)
             try:
                 with self._worker.patiently():
-                    while first in self._consumer.positions() and (letters := unforwarded(store, _FORWARD_BATCH)):
+                    while self._has_first_partition() and (letters := unforwarded(store, _FORWARD_BATCH)):
                         await self._log.append(DEAD_LETTERS, [("", value) for _, value in letters])
                         mark_forwarded(store, letters[-1][0])
             except ServiceError as error:

@@ -1,7 +1,8 @@
 """Faust's consumer, changed in two ways. Everything that touches Faust's internals is in this module.
 
 Faust spends about 85 µs on a message, so the agent gets one message for each fetch, holding all its records. And
-the offsets that count are those in Redis, written with the state; Kafka's own are only there for lag tools.
+the offsets that count are those in Redis, written with the state. Kafka's own are there for lag tools, and to say
+which system reads the topics.
 """
 
 import asyncio
@@ -9,21 +10,29 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from faust.types import TP, ConsumerMessage
+from msgspec.structs import replace
 
-from recsys_stream.broker.kafka import client_options, partition_name
+from recsys_stream.broker.admin import Admin
+from recsys_stream.broker.cluster import Cluster, MissingTopicError, gap_at
+from recsys_stream.broker.kafka import DENIED, client_options
 from recsys_stream.broker.log import MAX_CHUNK, Chunk, Record
+from recsys_stream.broker.partitions import CUT, Partition, TopicIdentity, check_cluster
 from recsys_stream.broker.topics import topic_name
 from recsys_stream.errors import RecsysError, StorageError
 from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.worker import RETRY_SECONDS, Worker
+from recsys_stream.serving.topics import follow_topics, owner_of
 from recsys_stream.settings import KafkaAccess
-from recsys_stream.store.offsets import claim_offsets
+from recsys_stream.store.commit import OutOfStepError
+from recsys_stream.store.config import read_config
+from recsys_stream.store.offsets import claim_offsets, stored_offsets
 
 Result = TypeVar("Result")
 _ASK_SECONDS = 5.0
@@ -45,11 +54,23 @@ class MissingRecordsError(StorageError):
     """Kafka no longer has records that Redis has not applied."""
 
 
+class _TopicReplacedError(Exception):
+    """A topic is no longer the one that the consumer's positions are in."""
+
+
+_RESUME_AFTER = (NoOffsetForPartitionError, OffsetOutOfRangeError, MissingTopicError, _TopicReplacedError, TimeoutError)
+"""What a fetch may raise that `_resume` either mends or explains."""
+
+
 class BatchConsumer(Consumer):  # type: ignore[misc]
     """Short of a backlog, fetches only once the agent has set `handled`, so that a batch is all that came meanwhile."""
 
-    def __init__(self, *args: Any, worker: Worker, access: KafkaAccess, cluster: str, **kwargs: Any) -> None:
-        self.worker, self.access, self._cluster = worker, access, cluster
+    def __init__(self, *args: Any, worker: Worker, access: KafkaAccess, admin: Admin, **kwargs: Any) -> None:
+        self.worker = worker
+        self.access = access
+        self._admin = admin
+        self._identities: dict[str, TopicIdentity] = {}
+        self._continued: set[TopicIdentity] = set()
         self.handled = asyncio.Event()
         self.handled.set()
         self.polled_at = time.monotonic()
@@ -65,18 +86,31 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         app.transport.Consumer = lambda *args, **kwargs: cls(*args, **ours, **kwargs)
         return app.consumer
 
-    def positions(self) -> dict[str, int]:
+    def positions(self) -> dict[Partition, int]:
         """Where each of our partitions stands, once the batch under way is applied."""
-        return {self._name(place): offset for place, offset in self._positions.items()}
+        return {self._partition(place): offset for place, offset in self._positions.items()}
 
-    async def lag(self) -> int:
-        """Asked of the broker, so that it grows even when fetching has died."""
-        ends = await self._ask(self._kafka.end_offsets(list(self._positions)))
-        return sum(max(end - self._positions.get(place, end), 0) for place, end in ends.items())
+    def notice(self, cluster: Cluster) -> None:
+        """Start again from the stored offsets if a topic has been replaced, though no record has come from it."""
+        if self._identities != cluster.identities():
+            self._positions = {}
+            self.worker.in_step = False
+
+    async def check_group(self) -> None:
+        """Raise what keeps this consumer out of its group. The client would tell only a fetch, and none is made."""
+        if self._thread._consumer is not None:
+            await self._ask(_check_group(self._kafka))
 
     async def share_positions(self) -> None:
-        if self._positions and self.worker.in_step:
-            await self._ask(self._kafka.commit(dict(self._positions)))
+        """Commit our positions to Kafka, each with the name of this system and this worker."""
+        if not (self._positions and self.worker.in_step):
+            return
+        ours = replace(owner_of(read_config(self.worker.store)), worker=self.worker.name)
+        commits = {}
+        for place, offset in self._positions.items():
+            owner = replace(ours, continues_format_1=self._partition(place).identity in self._continued)
+            commits[place] = offset, owner.encode()
+        await self._ask(self._kafka.commit(commits))
 
     def fetch_ahead(self) -> None:
         """In a backlog, have the next batches fetched and decoded while Redis writes."""
@@ -92,7 +126,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             await self.wait(self.can_resume_flow)
         try:
             batches = await (self._next_batches(timeout) if self.worker.in_step else self._resume())
-        except RecsysError as error:
+        except (RecsysError, *DENIED) as error:
             self.failure = error
             return
         self.polled_at = time.monotonic()
@@ -129,17 +163,48 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         await asyncio.sleep(RETRY_SECONDS if worker.waiting else 0)
         worker.in_step, places = True, list(self._kafka.assignment())
         try:
-            firsts = await self._ask(self._kafka.beginning_offsets(places))
             with worker.patiently():
-                stored = claim_offsets(worker.store, {self._name(place): firsts[place] for place in places})
-                ends = await self._ask(self._kafka.end_offsets(places))
-                positions = {place: stored[self._name(place)] for place in places}
-                _check_complete(positions, firsts, ends)
+                positions = await self._stored_positions(places)
                 await self._ask(_seek(self._kafka, positions))
                 self._positions = positions if worker.in_step else {}
-        except (KafkaError, TimeoutError):
+        except DENIED:
+            raise
+        except (KafkaError, TimeoutError, MissingTopicError, _TopicReplacedError):
             worker.in_step = False
             await asyncio.sleep(RETRY_SECONDS)
+
+    async def _stored_positions(self, places: list[TopicPartition]) -> dict[TopicPartition, int]:
+        """Where to read on in the topics as they are now. Raises if records are missing there."""
+        store = self.worker.store
+        cluster = await self._admin.describe()
+        check_cluster(cluster.id, stored_offsets(store))
+        self._continued = await follow_topics(self._admin, store, cluster)
+        self._identities = cluster.identities()
+        # Until the next rebalance, the assignment may hold partitions that only a replaced topic had.
+        existing = set(cluster.partitions())
+        partitions = {place: self._partition(place) for place in sorted(places) if self._partition(place) in existing}
+        # The offsets are read before the ends, so that none can have passed its end honestly.
+        stored = stored_offsets(store)
+        if any(partition.name not in stored for partition in partitions.values()):
+            raise OutOfStepError
+        bounds = await self._admin.bounds(list(partitions.values()))
+        self._check_topics(await self._admin.describe())
+        gaps = []
+        for partition, held in bounds.items():
+            offset = stored[partition.name]
+            if offset > held.end:
+                # Once new records have filled the partition up again, nothing else would show the loss.
+                claim_offsets(store, {CUT + partition.name: held.end})
+            end = stored.get(CUT + partition.name, held.end)
+            gaps.append(gap_at(offset, held._replace(end=end), cluster.label(partition)))
+        if any(gaps):
+            lost = "; ".join(filter(None, gaps))
+            raise MissingRecordsError(f"{lost}. To go on without them, start once with --accept-loss")
+        return {place: stored[partition.name] for place, partition in partitions.items()}
+
+    def _check_topics(self, cluster: Cluster) -> None:
+        if cluster.identities() != self._identities:
+            raise _TopicReplacedError
 
     async def _next_batches(self, timeout: float) -> list[Batch]:
         fetching, self._ahead = self._ahead or self._start(self._fetch(dict(self._positions), timeout)), None
@@ -147,7 +212,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             batches = await asyncio.wrap_future(fetching)
         except BaseException as error:
             self.worker.in_step = False  # Kafka's client may have moved past records that never got here.
-            if not isinstance(error, NoOffsetForPartitionError | OffsetOutOfRangeError):
+            if not isinstance(error, _RESUME_AFTER):
                 raise
         if not self.worker.in_step:
             return []
@@ -161,7 +226,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         kafka.resume(*kafka.paused())
         for _ in range(_BATCHES_AT_ONCE):
             chunks = [
-                Chunk(_topic(place), place.partition, self._name(place), start, end, records)
+                Chunk(_topic(place), place.partition, self._partition(place).name, start, end, records)
                 for place, (end, records) in (await _poll(kafka, list(positions), timeout)).items()
                 if end > (start := positions.pop(place, end))
             ]
@@ -172,13 +237,21 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         if batches and not batches[0].is_full():
             # The client would ask again at once, and the next batch would lack all that arrives during this one.
             kafka.pause(*kafka.assignment())
+        if batches:
+            # The client fetches by name, so these records could be a new topic's, from the old one's offsets.
+            self._check_topics(await self._fetching_admin.describe_recent())
         return batches
 
     def _place(self, chunk: Chunk) -> TP:
         return TP(topic_name(self.worker.store.keys.namespace, chunk.topic), chunk.partition)
 
-    def _name(self, place: TopicPartition) -> str:
-        return partition_name(self._cluster, _topic(place), place.partition)
+    def _partition(self, place: TopicPartition) -> Partition:
+        return Partition(self._identities[_topic(place)], place.partition)
+
+    @cached_property
+    def _fetching_admin(self) -> Admin:
+        """For use in the consumer's thread, which has its own event loop."""
+        return Admin(self._kafka._client, self.worker.store.keys.namespace)
 
     @property
     def _kafka(self) -> Any:
@@ -220,18 +293,9 @@ async def _seek(kafka: Any, positions: dict[TopicPartition, int]) -> None:
         kafka.seek(place, offset)
 
 
-def _check_complete(
-    positions: dict[TopicPartition, int], firsts: dict[TopicPartition, int], ends: dict[TopicPartition, int]
-) -> None:
-    problems = []
-    for place, offset in sorted(positions.items()):
-        where, first, end = f"{place.topic} partition {place.partition}", firsts[place], ends[place]
-        if offset < first:
-            problems.append(f"{where} dropped offsets {offset} to {first - 1} ({first - offset:,} records) unapplied")
-        elif offset > end:
-            problems.append(f"{where} ends at offset {end}, though {offset} were applied: it was cut or made anew")
-    if problems:
-        raise MissingRecordsError("; ".join(problems) + ". To go on without them, start once with --accept-loss")
+async def _check_group(kafka: Any) -> None:
+    if kafka._coordinator is not None:
+        kafka._coordinator.check_errors()
 
 
 def _topic(place: TopicPartition) -> str:

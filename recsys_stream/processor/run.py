@@ -5,9 +5,11 @@ import threading
 
 import uvloop
 
+from recsys_stream.broker.partitions import check_cluster
 from recsys_stream.processor.embedded import run_embedded
 from recsys_stream.processor.worker import Worker
 from recsys_stream.settings import System
+from recsys_stream.store.offsets import stored_offsets
 
 # Faust fetches in a thread. At Python's default of 5 ms, that thread would wait as long for a refresh to let it run.
 _SWITCH_SECONDS = 0.0005
@@ -17,6 +19,7 @@ def run_worker(system: System, stop: threading.Event) -> None:
     worker = Worker(system)
     try:
         if system.kafka is None:
+            check_cluster(None, stored_offsets(worker.store))
             run_embedded(worker, stop)
         else:
             from recsys_stream.processor.faust_app import run_faust  # Faust takes a second to load.

@@ -104,7 +104,7 @@ class Worker:
         changed = self._reported != (self._lineup.following, partitions)
         return changed or self.waiting or time.monotonic() - self._reported_at >= REPORT_SECONDS
 
-    def report(self, partitions: int, lag: int) -> None:
+    def report(self, partitions: int, lag: int, blocked: int = 0) -> None:
         lineup = self._lineup
         heartbeat = Heartbeat(
             worker=self.name,
@@ -114,6 +114,7 @@ class Worker:
             problem=lineup.problem,
             partitions=partitions,
             lag=lag,
+            blocked=blocked,
             delay_counts=self._delay_counts.tolist(),
             delay_sum=self._delay_sum,
         )

@@ -1,20 +1,28 @@
-"""Going on when Kafka no longer has records that were never applied."""
+"""Going on when Kafka no longer has records that the stored offsets count on."""
 
-from recsys_stream.broker.kafka import KafkaLog
-from recsys_stream.settings import KafkaAccess
+from recsys_stream.broker.admin import Admin
+from recsys_stream.broker.partitions import CUT
+from recsys_stream.serving.topics import follow_topics
 from recsys_stream.store.connection import Store
 from recsys_stream.store.offsets import stored_offsets
 from recsys_stream.telemetry import log
 
 
-async def skip_missing(access: KafkaAccess, store: Store) -> None:
-    """Move each offset that is out of its partition's range to the first record that is left."""
-    stored, kafka = stored_offsets(store), KafkaLog(access, store.keys.namespace)
-    try:
-        bounds = await kafka.bounds()
-    finally:
-        await kafka.close()
-    for name, (first, end) in bounds.items():
-        if not first <= stored.get(name, first) <= end:
-            store.redis.hset(store.keys.offsets, name, first)
-            log.warning("going on without lost records", partition=name, was_at=stored[name], now_at=first)
+async def skip_missing(admin: Admin, store: Store) -> None:
+    """Move each offset that its partition does not hold to the nearest that it does.
+
+    After dropped records that is the first one left. After lost last records it is the end that a worker saw when it
+    found the loss, so that whatever has been written since is applied.
+    """
+    cluster = await admin.describe()
+    await follow_topics(admin, store, cluster)
+    stored = stored_offsets(store)
+    for partition, bounds in (await admin.bounds(cluster.partitions())).items():
+        offset = stored[partition.name]
+        cut = stored.get(CUT + partition.name, bounds.end)
+        nearest = max(min(offset, cut, bounds.end), bounds.first)
+        pipe = store.redis.pipeline().hdel(store.keys.offsets, CUT + partition.name)
+        if nearest != offset:
+            pipe.hset(store.keys.offsets, partition.name, nearest)
+            log.warning("going on without lost records", partition=cluster.label(partition), was=offset, now=nearest)
+        pipe.execute()

@@ -1,11 +1,11 @@
 """Whether the workers work. Health checks run this often, so it loads nothing heavy."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
+from recsys_stream.broker.partitions import kafka_partitions
 from recsys_stream.store.connection import Store, seconds
 from recsys_stream.store.refusals import unless_refused
 from recsys_stream.store.workers import ALIVE_SECONDS, Heartbeat
@@ -73,8 +73,9 @@ def outages(workers: Sequence[WorkerStatus]) -> list[Alert]:
 
 
 def _partition_count(names: Sequence[bytes]) -> int:
-    """Offsets from an earlier cluster stay in Redis, and must not add to the count."""
-    return max(Counter(name.partition(b"@")[2] for name in names).values(), default=0)
+    """On Kafka, offsets from earlier logs stay in Redis, and must not add to the count."""
+    decoded = [name.decode() for name in names]
+    return len(kafka_partitions(decoded)) or sum("@" not in name for name in decoded)
 
 
 def _stalled_for(store: Store, beat: Heartbeat) -> float:
@@ -82,10 +83,11 @@ def _stalled_for(store: Store, beat: Heartbeat) -> float:
     key, applied = store.keys.behind + beat.worker, sum(beat.delay_counts)
     noted = store.redis.get(key)
     applied_then, since = msgspec.json.decode(noted) if noted else (None, beat.at)
-    if beat.lag and applied == applied_then:
+    is_behind = beat.lag > beat.blocked
+    if is_behind and applied == applied_then:
         return float(beat.at - since)
     with unless_refused():
-        if beat.lag:
+        if is_behind:
             store.redis.set(key, msgspec.json.encode((applied, beat.at)), ex=_REMEMBER_SECONDS)
         elif noted:
             store.redis.delete(key)

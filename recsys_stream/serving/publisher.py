@@ -3,10 +3,14 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Self
+
+from redis import RedisError
 
 from recsys_stream.broker.connect import open_log
 from recsys_stream.broker.log import ITEMS, RATINGS
+from recsys_stream.broker.partitions import check_cluster
 from recsys_stream.broker.records import event_records, item_records
 from recsys_stream.schema.event import Event
 from recsys_stream.schema.item import Item
@@ -22,6 +26,8 @@ class Publisher:
     def __init__(self, system: System) -> None:
         self._store = Store.connect_async(system.redis, system.namespace)
         self.log = open_log(system, self._store.redis)
+        self._system = system
+        self._log_is_checked = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -32,10 +38,10 @@ class Publisher:
 
     async def events(self, events: Sequence[Event]) -> dict[str, int]:
         """Returns once they are durable, with the offsets to pass to `applied`."""
-        return await self.log.append(RATINGS, event_records(events))
+        return await self._append(RATINGS, event_records(events))
 
     async def items(self, updates: Sequence[Item]) -> dict[str, int]:
-        return await self.log.append(ITEMS, item_records(updates))
+        return await self._append(ITEMS, item_records(updates))
 
     async def reveals(self, updates: Sequence[Item]) -> float | None:
         """Redis's time if one of these updates would show an item that is hidden now. Ask before publishing them."""
@@ -69,3 +75,22 @@ class Publisher:
             if now - moved_at > patience:
                 return False
             await asyncio.sleep(min(max((now - began) / 10, _FIRST_PAUSE), _LONGEST_PAUSE))
+
+    async def _append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:
+        if not self._log_is_checked:
+            # Kafka takes events while Redis is away. Only the API goes on then, and it was checked when it started.
+            with suppress(RedisError):
+                await self._check_log()
+            self._log_is_checked = True
+        return await self.log.append(topic, records)
+
+    async def _check_log(self) -> None:
+        """Refuse to write to a log that this system's workers do not read."""
+        redis, keys = self._store.redis, self._store.keys
+        offsets = decode_offsets(await redis.hgetall(keys.offsets))
+        if self._system.kafka is None:
+            check_cluster(None, offsets)
+        elif config := await redis.get(keys.config):
+            from recsys_stream.serving.topics import check_topics  # Only those who use Kafka load its client.
+
+            await check_topics(self._system.kafka, keys.namespace, decode_config(config), offsets)

@@ -25,6 +25,8 @@ class Heartbeat(msgspec.Struct, frozen=True):
     delay_counts: list[int]
     """Events since its start, by the delay from log to list. See `telemetry.DELAY_BOUNDS`."""
     delay_sum: float
+    blocked: int = 0
+    """The part of the lag that an open transaction in Kafka keeps from the worker."""
 
 
 def beat(store: Store, heartbeat: Heartbeat) -> None:

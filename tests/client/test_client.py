@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from aiokafka import AIOKafkaConsumer
 
+from recsys_stream.broker.kafka import ensure_topics
 from recsys_stream.client import AsyncClient, Client
 from recsys_stream.errors import InputError, ServiceError
-from recsys_stream.settings import ApiKeys
+from recsys_stream.settings import ApiKeys, KafkaAccess
 from tests.harness import ids
 from tests.shop import listening, small_rig
 
@@ -75,6 +76,7 @@ def test_both_clients_publish_to_kafka(kafka_address, namespace):
         async with AIOKafkaConsumer(*topics, bootstrap_servers=kafka_address, auto_offset_reset="earliest") as consumer:
             return [await asyncio.wait_for(consumer.getone(), 30) for _ in range(3)]
 
+    asyncio.run(ensure_topics(KafkaAccess(kafka_address), namespace))
     with Client(kafka=kafka_address, namespace=namespace) as client:
         client.publish({"user": "u", "item": "i", "rating": 4, "timestamp": 10})
         client.update_items({"item": "i", "hidden": True})
