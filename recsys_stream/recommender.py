@@ -25,7 +25,7 @@ from recsys_stream.online.training import train
 from recsys_stream.params import Params
 from recsys_stream.schema.arguments import Ids, ids_from, items_from
 from recsys_stream.schema.arrays import Doubles
-from recsys_stream.schema.event import parse_time
+from recsys_stream.schema.event import now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.objects import id_from, plain
@@ -166,14 +166,15 @@ class Recommender:
         return self._users.near(id_from(user, "user"), _at_least(1, k, "k"), metric)
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
-        """The rating that each user would give to the item beside them, within the scale."""
+        """The rating that each user would give to the item beside them, at its timestamp or else now."""
         if isinstance(users, str) or isinstance(items, str):
             raise InputError("predict takes a list of users and a list of items, not single ids")
         rows: dict[str, int] = {}
         owners = np.array([rows.setdefault(id_from(user, "user"), len(rows)) for user in users], np.int32)
         numbers = self._items.number(id_from(item, "item") for item in items)
-        times = None if timestamps is None else np.array([parse_time(plain(t)) for t in timestamps], np.int64)
-        if len(numbers) != len(owners) or (times is not None and len(times) != len(owners)):
+        moments = [now()] * len(owners) if timestamps is None else [parse_time(plain(t)) for t in timestamps]
+        times = np.array(moments, np.int64)
+        if not len(owners) == len(numbers) == len(times):
             raise InputError("users, items and timestamps must be equally long")
         return self._ranker.predict(self._interactions_of(list(rows)), owners, numbers, times, self.scale)
 

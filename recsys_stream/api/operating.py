@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from recsys_stream.api import dashboard
 from recsys_stream.api import operating_examples as examples
+from recsys_stream.api.answering import answer
 from recsys_stream.api.openapi import described
 from recsys_stream.api.services import reply, services
 from recsys_stream.serving.activity import SAMPLE_SECONDS, Activity, Samples
@@ -93,6 +94,7 @@ async def activity(request: Request) -> Response:
 
 
 @router.get("/v1/experiments", **described(examples.EXPERIMENT))
-def experiments(request: Request) -> Response:
+async def experiments(request: Request) -> Response:
     """Each variant's take-up and its difference to the first, with intervals over users. It reads all their counts."""
-    return reply(read_report(services(request).reader.store))
+    found = services(request)
+    return await answer(request, found.capacity.scans, lambda: read_report(found.reader.store))

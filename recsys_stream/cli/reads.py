@@ -10,7 +10,7 @@ from recsys_stream.cli.options import AsJson, expand, running_system
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.schema.event import check_id
 from recsys_stream.schema.limits import MAX_K, MAX_OFFSET
-from recsys_stream.serving.replies import Entry, Listing
+from recsys_stream.serving.replies import Entry, Listing, Prediction
 from recsys_stream.settings import System
 from recsys_stream.store.reads import Page
 
@@ -65,6 +65,23 @@ def similar(
     reader = Reader(system)
     listing = reader.similar_items(check_id(item, "item"), Wanted(*page[1:]), "distance" if distance else "cosine")
     _print(reader.store, msgspec.json.encode(listing), f"Similar to {item}", page.offset, as_json)
+
+
+@expand("system", running_system)
+def predict(
+    user: Annotated[str, typer.Argument(help="The user's id.")],
+    item: Annotated[str, typer.Argument(help="The item's id.")],
+    system: System,
+    timestamp: Annotated[
+        str | None, typer.Option(help="When: epoch seconds, epoch milliseconds or ISO 8601. The default is now.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the rating that a user would give an item."""
+    from recsys_stream.serving.reader import Reader
+
+    rating = Reader(system).predict(check_id(user, "user"), check_id(item, "item"), timestamp)
+    print(msgspec.json.encode(Prediction(rating)).decode() if as_json else f"{rating:.2f}")
 
 
 @expand("system", running_system)
@@ -127,4 +144,4 @@ def _main_part(parts: dict[str, float]) -> str:
     return max(parts, key=parts.__getitem__).replace("_", " ")
 
 
-COMMANDS = {"recommend": recommend, "trending": trending, "similar": similar, "export": export}
+COMMANDS = {"recommend": recommend, "trending": trending, "similar": similar, "predict": predict, "export": export}
