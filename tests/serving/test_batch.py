@@ -1,0 +1,84 @@
+"""A batch read gives what the read function gives each user, and reads from many threads give what one does."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+
+from recsys_stream.online.questions import Wanted
+from recsys_stream.serving.batch import BatchRead
+from recsys_stream.serving.reader import Reader
+from recsys_stream.store.reads import Page
+from tests.serving.test_reader import swap_without_refresh
+from tests.shop import describe, films, new_system, small_rig, trained_rig
+
+EVENTS, ITEMS = films()
+
+
+@pytest.fixture(scope="module")
+def rig(redis_url, tmp_path_factory):
+    rig = trained_rig(new_system(redis_url, tmp_path_factory.mktemp("batch")), list_length=15)
+    describe(rig, [{"item": item.item, "hidden": True} for item in ITEMS[::7]])
+    return rig
+
+
+def together(reader, page, users):
+    return [msgspec.to_builtins(listing) for block in BatchRead(reader, page).blocks(users) for listing in block]
+
+
+def one_by_one(reader, page, users):
+    return [json.loads(reader.read(page._replace(user=user))) for user in users]
+
+
+def assert_same(found, expected):
+    """Ranking in a block sums in another order, which can move a score's last decimal."""
+    for listing, wanted in zip(found, expected, strict=True):
+        items = [entry | {"score": pytest.approx(entry["score"], abs=2e-4)} for entry in wanted["items"]]
+        assert listing == wanted | {"items": items}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_batch_equals_single_reads(rig, seed):
+    rng, reader = random.Random(seed), Reader(rig.system)
+    categories = rng.sample(["Horror", "Crime", "Comedy", "none"], rng.choice([0, 1, 1, 2]))
+    exclude = [item.item for item in rng.sample(ITEMS, rng.choice([0, 40]))]
+    page = Page(None, rng.choice([1, 5, 30, 1000]), rng.choice([0, 0, 12]), categories, exclude)
+    users = rng.choices([*EVENTS.user_ids[:40], "stranger", "another", "a third"], k=70)
+    assert_same(together(reader, page, users), one_by_one(reader, page, users))
+
+
+def test_during_a_swap_each_list_comes_wholly_from_one_model(system, monkeypatch):
+    swap_without_refresh(small_rig(system), monkeypatch)
+    reader = Reader(system)
+    short, long = (together(reader, Page(None, k), ["u"]) for k in (2, 50))
+    assert short[0]["model"] != long[0]["model"]
+    assert_same(short + long, one_by_one(reader, Page(None, 2), ["u"]) + one_by_one(reader, Page(None, 50), ["u"]))
+
+
+def test_a_filtered_batch_does_not_call_the_read_function_for_each_user(rig):
+    def calls():
+        return rig.store.redis.info("commandstats").get("cmdstat_fcall_ro", {"calls": 0})["calls"]
+
+    users, before = [*EVENTS.user_ids, *map("stranger {}".format, range(100))], calls()
+    for k in (10, 1000):
+        assert len(together(Reader(rig.system), Page(None, k, categories=["Horror"]), users)) == len(users)
+    assert calls() - before <= 8
+
+
+def test_reads_from_many_threads_during_new_events_leave_the_answers_of_a_fresh_reader(rig):
+    def ask(reader, user):
+        page = Page(user, 30, categories=["Horror", "Crime"])
+        explained = reader.explain(page, reader.read(page))
+        similar = reader.similar_items("new 0", Wanted(5), "cosine")
+        return [entry.item for entry in (*explained.items, *similar.items)], explained.items[0].because[0].item
+
+    shared, users = Reader(rig.system), EVENTS.user_ids[:8]
+    with ThreadPoolExecutor(8) as pool:
+        for n in range(15):
+            asking = [pool.submit(ask, shared, user) for user in users]
+            rig.feed([{"user": user, "item": f"new {n}"} for user in EVENTS.user_ids[50 + n : 55 + n]])
+            assert all(future.result() for future in asking)
+        fresh = Reader(rig.system)
+        assert list(pool.map(lambda user: ask(shared, user), users)) == [ask(fresh, user) for user in users]
