@@ -20,7 +20,7 @@ from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from recsys_stream.broker.cluster import Bounds, Cluster, Owner, TopicState
-from recsys_stream.broker.log import CONSUMED
+from recsys_stream.broker.log import CONSUMED, RATINGS
 from recsys_stream.broker.metadata import TopicsRequest
 from recsys_stream.broker.partitions import Partition, TopicIdentity
 from recsys_stream.broker.topics import TOPICS, group_name, topic_name
@@ -85,13 +85,20 @@ class Admin:
 
     async def compacted(self) -> list[str]:
         """The full names of the consumed topics that are compacted, among those whose settings this login may read."""
+        return await self._topics_with("cleanup.policy", "compact", CONSUMED)
+
+    async def dated_by_producers(self) -> list[str]:
+        """The full name of the events' topic, if it keeps its producers' timestamps and this login may know that."""
+        return await self._topics_with("message.timestamp.type", "CreateTime", [RATINGS])
+
+    async def _topics_with(self, setting: str, value: str, topics: Iterable[str]) -> list[str]:
         kind = ConfigResourceType.TOPIC.value
-        resources = [(kind, topic_name(self._namespace, topic), ["cleanup.policy"]) for topic in CONSUMED]
+        resources = [(kind, topic_name(self._namespace, topic), [setting]) for topic in topics]
         reply = await _retrying(lambda: self._ask_any(DescribeConfigsRequest(resources)))
         return [
             resource["resource_name"]
             for resource in reply["resources"]
-            if any("compact" in (entry["config_value"] or "") for entry in resource["config_entries"])
+            if any(value in (entry["config_value"] or "") for entry in resource["config_entries"])
         ]
 
     async def owners(self, partitions: Sequence[Partition]) -> dict[Partition, Owner]:

@@ -158,7 +158,7 @@ class KafkaLog:
         """Connect if need be. The `Admin` shares the producer's client."""
         async with self._connecting:
             if self._admin is None:
-                # Not idempotent: a duplicate event changes nothing, and this producer can give up on a dead broker.
+                # Not idempotent, so that it can give up on a dead broker. A duplicate event is not counted again.
                 producer = AIOKafkaProducer(**client_options(self._access), acks="all", max_batch_size=256 * 1024)
                 await producer.start()
                 self._producer = producer

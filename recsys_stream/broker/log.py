@@ -13,6 +13,8 @@ class Record(NamedTuple):
     offset: int
     milliseconds: int
     value: bytes | None
+    dated_by_producer: bool = False
+    """Whether `milliseconds` is from the sender's clock and not the log's, as on a Kafka topic with CreateTime."""
 
     @property
     def arrived(self) -> int:

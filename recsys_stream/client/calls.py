@@ -56,7 +56,7 @@ class Calls(ABC, Generic[Answer]):
     def publish(self, events: Entries, *, wait: bool = False) -> Answer:
         """One event or many. Returns once they are durable or, with `wait`, once the lists reflect them."""
         given = [events] if isinstance(events, Mapping) else list(events)
-        checked = events_from(given, None)
+        checked = events_from(given, None, stamp=False)
         ignored = IgnoredFields()
         for fields, event in zip(given, checked, strict=True):
             ignored.note_event(fields, event)

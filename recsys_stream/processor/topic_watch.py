@@ -68,6 +68,12 @@ class TopicWatch:
         await self._check_readers(cluster)
         for name in await self._admin.compacted():
             self._report("topic_unsafe", f"{name} compaction", "critical", f"{compaction_message(name)}.")
+        for name in await self._admin.dated_by_producers():
+            message = (
+                f"The topic {name} keeps its producers' timestamps, so a wrong clock can reorder a user's events "
+                "across partitions, erasures included. Set its message.timestamp.type to LogAppendTime."
+            )
+            self._report("topic_unsafe", f"{name} timestamps", "warning", message)
         for topic in cluster.identities():
             name = topic_name(cluster.namespace, topic)
             replicas = cluster.topic(topic).replicas

@@ -179,7 +179,9 @@ def second_broker(first, folder):
 
 def test_fewer_replicas_than_brokers_raise_an_alert(shop, broker, tmp_path):
     """It leaves a dead broker in the cluster, so it comes last."""
-    administer(shop.system, "create_topics", [NewTopic(shop.topic, 1, 1)])
+    administer(
+        shop.system, "create_topics", [NewTopic(shop.topic, 1, 1, config={"message.timestamp.type": "LogAppendTime"})]
+    )
     with second_broker(broker, tmp_path), shop.worker():
         message = shop.await_alert("topic_unsafe")
         assert f"{shop.topic} has a replication factor of 1 on a cluster of 2 brokers" in message
