@@ -1,4 +1,4 @@
-"""What a worker does on spare capacity: it keeps the trending lists and idle users' lists current."""
+"""What a worker does on spare capacity: it keeps trending and idle users' lists current, and looks for bad data."""
 
 import time
 import zlib
@@ -9,6 +9,7 @@ from recsys_stream.processor.lists import Lister
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import start_refresh, update_config
+from recsys_stream.store.mix import review_observations
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.users import write_lists
 
@@ -16,6 +17,8 @@ _TRENDING_SECONDS, _CATEGORY_SECONDS = 0.25, 5.0
 _IDLE_PER_WORK = 30
 """Trending lists wait this many times as long as they take, so that a large catalogue cannot use up a worker."""
 _LONGEST_WAIT, _CHEAP_SECONDS = 30.0, 0.02
+_REVIEW_SECONDS = 1.0
+"""How often the mix of new events is judged: as often as a worker reports its state."""
 _DUE_AT = 0.8
 """The share of the maximum age at which a list is due. The rest is time in which to get to it."""
 
@@ -34,6 +37,7 @@ class Upkeep:
         self._trending = {True: _Pace(_CATEGORY_SECONDS), False: _Pace(_TRENDING_SECONDS)}
         self._position, self._changed_at = b"", 0.0
         self._standing_in = False
+        self._next_review = 0.0
         self.share = (0, 1)
         """This worker's place among the live ones, and their number."""
 
@@ -50,6 +54,9 @@ class Upkeep:
         self._standing_in = bool(self._lineup.problem)
         if self._position != self._replica.position:
             self._position, self._changed_at = self._replica.position, now
+        if time.monotonic() >= self._next_review:
+            self._next_review = time.monotonic() + _REVIEW_SECONDS
+            review_observations(self._replica.store)
         if not self._lineup.settled:
             return False
         with suppress(ConflictError):

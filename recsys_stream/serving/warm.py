@@ -7,6 +7,7 @@ from recsys_stream.model.feature_map import FeatureMap
 from recsys_stream.model.features import of_texts
 from recsys_stream.model.model import Model
 from recsys_stream.online.history import Histories, histories_of
+from recsys_stream.online.mix.observations import observe_batch
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.online.step import step
@@ -28,6 +29,7 @@ def warm_up() -> None:
     _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
     statistics.revert(statistics.apply(changes, len(items)))
     statistics.apply(changes, len(items))
+    observe_batch(events, [0] * len(events), Histories.empty(len(events.user_ids)), items, statistics.counts)
     user, first = data.between(0, 1), np.zeros(1, np.int32)
     for ranker in (Ranker(served, statistics, items) for served in (Model.untrained(params), model)):
         ListWriter().render(ranker.top(data, 10), items, None, "", "")

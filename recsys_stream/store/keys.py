@@ -40,6 +40,9 @@ class Keys:
         self.latch = f"{namespace}:latch"  # empty: see `Commit`
         self.before = f"{namespace}:before"  # hash: histories as they were when the running snapshot began
 
+        self.observations = f"{namespace}:observations"  # list: facts of the newest events, which await the monitor
+        self.mix = f"{namespace}:mix"  # MessagePack: the monitor of the mix of events
+
         self.dead_letters = f"{namespace}:dead-letters"  # stream
         self.forwarded = f"{namespace}:forwarded"  # the id of the last dead letter that went on to Kafka
         self.workers = f"{namespace}:workers"  # hash: worker → heartbeat

@@ -1,0 +1,1 @@
+"""Noticing bad data by a jump in the mix of events. Events become observations, then windows, then changes."""
