@@ -14,6 +14,7 @@ from recsys_stream.model.nearest import Metric
 from recsys_stream.online.because import CAUSES, Explained, explained
 from recsys_stream.online.catalogue import Catalogue
 from recsys_stream.online.cold_start import has_outgrown, with_item_map, with_user_map
+from recsys_stream.online.dating import arrivals_of_table, date_events
 from recsys_stream.online.history import NEVER_ERASED, Histories, histories_of, item_ids_of
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.questions import Questions, Recommendation, Wanted
@@ -31,6 +32,7 @@ from recsys_stream.schema.item import Item
 from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
+from recsys_stream.schema.table import EventTable
 
 __all__ = ["Explained", "Neighbour", "Recommendation", "Recommender"]
 
@@ -51,6 +53,7 @@ class Recommender:
         self.params = params
         self.scale = self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
         self._entries: dict[str, Item] = {}
+        self._next_arrival = 0
         self._latest: tuple[list[str], Interactions] | None
         self._start(Model.untrained(params), Statistics.empty(), ItemIndex())
 
@@ -67,22 +70,29 @@ class Recommender:
 
     def fit(self, events: Any, options: FileOptions = DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
         """Start afresh from a file's path, a DataFrame or a list of events."""
-        table = table_from(events, options, self._given_scale).by_user_id()
+        arrived = max(now(), self._next_arrival)
+        table = table_from(events, options, self._given_scale, arrived).by_user_id()
         if not item_ids_of(table):
             raise InputError("there are no events to fit")
+        first_arrivals: dict[str, bytes] = {}
+        table = self._dated(table, _in_turn(events), arrived, Histories.empty(len(table.user_ids)), first_arrivals)
         histories, items = histories_of(table)
         data = histories.interactions(len(items))
         model, statistics = train(data, items, self.params, progress), Statistics.of(data, items, self.params)
         self.scale = self._given_scale or table.inferred_scale()
         self._start(model, statistics, items)
+        self._first_arrivals = first_arrivals
         self._keep(table.user_ids, histories)
         return self
 
     def update(self, events: Any) -> None:
         """Apply new events, given as for `fit`. If one is bad, none is applied."""
-        table = table_from(events, DEFAULT_OPTIONS, self.scale)
+        arrived = max(now(), self._next_arrival)
+        table = table_from(events, DEFAULT_OPTIONS, self.scale, arrived)
+        before = self._histories_of(table.user_ids)
+        table = self._dated(table, _in_turn(events), arrived, before, self._first_arrivals)
         self._items.extend(self._items.missing(item_ids_of(table)))
-        histories, data, changes = step(self._histories_of(table.user_ids), table, self._items, self.params)
+        histories, data, changes = step(before, table, self._items, self.params)
         self._ranker.statistics.apply(changes, len(self._items))
         self._latest = list(table.user_ids), data
         self._keep(table.user_ids, histories)
@@ -185,6 +195,7 @@ class Recommender:
         self._profiled: set[str] = set()
         self._histories: dict[str, bytes] = {}
         self._erased: dict[str, int] = {}
+        self._first_arrivals: dict[str, bytes] = {}
         self._moved: set[str] = set()
         self._latest = None
         self._describe(list(self._entries.values()))
@@ -202,6 +213,20 @@ class Recommender:
         if has_outgrown(self._mapped_items, size := self._catalogue.descriptions.size):
             self._mapped_items = size
             self._serve(with_item_map(self.model, self._catalogue.descriptions), self._ranker.statistics)
+
+    def _dated(
+        self, table: EventTable, in_turn: bool, arrived: int, before: Histories, notes: dict[str, bytes]
+    ) -> EventTable:
+        """The events with none dated ahead of its arrival. Their first arrivals are added to `notes`."""
+        self._next_arrival = arrived + (len(table) if in_turn else 1)
+        if table.times.max(initial=0) < self._next_arrival and notes.keys().isdisjoint(table.user_ids):
+            return table
+        arrivals = arrived + np.arange(len(table)) if in_turn else arrivals_of_table(table, arrived)
+        self._next_arrival = int(arrivals.max()) + 1
+        dated = date_events(table, arrivals, before, [notes.get(user, b"") for user in table.user_ids], arrived)
+        for user, packed in dated.notes.items():
+            notes[table.user_ids[user]] = packed
+        return dated.events
 
     def _keep(self, users: Sequence[str], histories: Histories) -> None:
         self._histories.update(zip(users, histories.pack(), strict=True))
@@ -224,6 +249,11 @@ class Recommender:
         if self._latest is not None and self._latest[0] == users:
             return self._latest[1]
         return self._histories_of(users).interactions(len(self._items))
+
+
+def _in_turn(events: Any) -> bool:
+    """Whether the events arrive one after another, as dicts do, and not at once, as the rows of a table do."""
+    return isinstance(events, list) or not (isinstance(events, EventTable) or is_table(events))
 
 
 def _wanted(k: int, offset: int, category: Ids, exclude: Ids) -> Wanted:

@@ -10,10 +10,10 @@ from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable, shortest
 
 
-def table_from(source: Any, options: FileOptions, scale: Scale | None) -> EventTable:
-    """From a file's path, a DataFrame, one dict, any number of dicts, or a table."""
+def table_from(source: Any, options: FileOptions, scale: Scale | None, arrived: int | None = None) -> EventTable:
+    """From a file's path, a DataFrame, one dict, any number of dicts, or a table. `arrived` is as for `events_from`."""
     if isinstance(source, list):
-        return EventTable.of(events_from(source, scale))
+        return EventTable.of(events_from(source, scale, arrived=arrived))
     if isinstance(source, EventTable):
         ratings = source.ratings[source.kinds == Kind.RATING]
         for extreme in (ratings.min(), ratings.max()) if len(ratings) else ():
@@ -25,7 +25,7 @@ def table_from(source: Any, options: FileOptions, scale: Scale | None) -> EventT
         from recsys_stream.datasets import read_events  # DuckDB loads only for those who pass a file or a DataFrame.
 
         return read_events(source, options, scale).events
-    return EventTable.of(events_from(source, scale))
+    return EventTable.of(events_from(source, scale, arrived=arrived))
 
 
 def is_table(source: Any) -> bool:

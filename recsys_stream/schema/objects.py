@@ -11,9 +11,12 @@ from recsys_stream.schema.event import Event, Message, check_event, check_id, no
 from recsys_stream.schema.scale import Scale
 
 
-def events_from(objects: Iterable[Mapping[str, Any]], scale: Scale | None, stamp: bool = True) -> list[Event]:
-    """Checked events. With `stamp`, those with no timestamp are dated now, a microsecond apart to keep their order."""
-    arrived, events = now(), []
+def events_from(
+    objects: Iterable[Mapping[str, Any]], scale: Scale | None, stamp: bool = True, arrived: int | None = None
+) -> list[Event]:
+    """Checked events, which arrive a microsecond apart from `arrived` on, by default from now. See `check_event`."""
+    arrived = now() if arrived is None else arrived
+    events = []
     for index, fields in enumerate(objects):
         try:
             events.append(check_event(_message(fields), arrived + index, scale, stamp))
