@@ -25,8 +25,8 @@ def mix_incidents(monitor: Monitor, now: float) -> list[Incident]:
 
 
 def _of_stream(changes: list[Change]) -> Incident:
-    start = _iso(min(change.first for change in changes) // 1000)
-    end = _iso(max(change.last for change in changes) // 1000 + 1)
+    start = _iso(min(change.first for change in changes))
+    end = _iso(max(change.last for change in changes) + 1)
     return _incident(
         start, f"among those that arrived between {start} and {end}", changes, f"--from {start} --to {end}"
     )
@@ -46,5 +46,5 @@ def _incident(subject: str, where: str, changes: list[Change], options: str) -> 
     return Incident(_ALERT, subject, "warning", message)
 
 
-def _iso(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def _iso(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

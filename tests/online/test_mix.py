@@ -222,3 +222,12 @@ def test_changed_imports_become_normal_only_after_a_day():
         monitor.add_import("nightly.csv", verdict, now)
         suspect.append(bool(verdict.changes))
     assert suspect == [True, True, True, True, False]
+
+
+def test_a_change_does_not_reach_back_to_an_import_before_it():
+    observations = observed(synthetic(6100), synthetic(3000).assign(rating=1))
+    monitor = Monitor()
+    monitor.add(observations[:6050], 0.0)
+    monitor.add_import("good.csv", monitor.judge_import(observations[5000:6000], 6.0625), 6.0625)
+    monitor.add(observations[6050:], 7.0)
+    assert [change.first for change in monitor.stream_changes(7.0)] == [6063]

@@ -1,6 +1,7 @@
 """The monitor of a system's mix of events: a detector for each signal, and the changes that they have found."""
 
 import copy
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple, get_args
@@ -41,6 +42,8 @@ class Monitor(msgspec.Struct):
     ended: list[Change] = []
     imports: dict[str, list[Change]] = {}
     """The changes that each imported file has shown, by its name."""
+    imported_at: int = 0
+    """When the last import was made, in epoch milliseconds."""
     imports_changed_since: float | None = None
     """When the first of an unbroken series of imports that showed changes was made."""
 
@@ -70,6 +73,10 @@ class Monitor(msgspec.Struct):
 
     def add_import(self, name: str, verdict: "Verdict", now: float) -> None:
         """Take in the verdict on a file. This is quick, whatever the file's size."""
+        # Undoing a period also undoes the imports in it, so a change that shows later must not reach back to this one.
+        self.imported_at = math.ceil(now * 1000)
+        for detector in self.detectors.values():
+            detector.previous_first = None
         if verdict.changes:
             self.imports[name] = verdict.changes
         if verdict.normal is not None:
@@ -108,7 +115,9 @@ class Monitor(msgspec.Struct):
         self._widen_range(ratings)
         low, high = self.rating_range or (0.0, 0.0)
         least_changes = _LEAST_CHANGES | {"mean_rating": _LEAST_CHANGES["mean_rating"] * (high - low)}
-        for signal, window in _windows(events, ratings):
+        for signal, measured in _windows(events, ratings):
+            spans_import = measured.first < self.imported_at <= measured.last
+            window = measured._replace(first=self.imported_at) if spans_import else measured
             detector = self.detectors[signal]
             learn = (not live or detector.baseline.wants_sample(now)) and not self._disturbs_another(signal)
             if ended := detector.add(window, least_changes[signal], now, learn=learn):
