@@ -17,5 +17,17 @@ class StorageError(RecsysError):
     """Stored data is missing, damaged or from a newer release."""
 
 
+class DamagedError(StorageError):
+    """A stored file is missing, cut short or altered."""
+
+
+class WrongSystemError(StorageError):
+    """The model store and Redis do not belong together."""
+
+
+class MissingRecordsError(StorageError):
+    """The log no longer has records that are needed."""
+
+
 class ModelError(RecsysError):
     """There is no model that can answer, or none can be trained."""

@@ -23,6 +23,8 @@ from recsys_stream.processor.worker import Worker
 from recsys_stream.refresh.pointers import publish
 from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.refresh.state import prepare
+from recsys_stream.serving.alerts import alerts_of
+from recsys_stream.serving.status import read_status
 from recsys_stream.settings import ApiKeys
 from recsys_stream.store.config import update_config
 from recsys_stream.store.connection import Store
@@ -70,6 +72,14 @@ class Observer:
     def read(self, user, k=10, **page):
         """The Redis function's reply."""
         return json.loads(self.store.redis.execute_command(*Page(user, k, **page).command(self.store.keys)))
+
+    def alerts(self):
+        """The status's alerts: each one's message by its name."""
+        return {alert.name: alert.message for alert in alerts_of(read_status(self.system, self.store))}
+
+    def wipe(self):
+        """Lose all that Redis holds of the system."""
+        self.store.redis.unlink(*self.store.redis.scan_iter(f"{self.system.namespace}:*", 10_000))
 
     def state(self):
         """Every history and every item's counts, by id, so that two systems compare."""

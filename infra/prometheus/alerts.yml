@@ -58,6 +58,19 @@ groups:
         annotations:
           summary: Idle users' lists are past their stated age. Add a worker or raise --max-list-age.
 
+      - alert: RecsysImportUnfinished
+        expr: recsys_alert{name="import_unfinished"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: An import has not finished, so nothing is trained. Run it again, or undo it.
+
+      - alert: RecsysBackupDamaged
+        expr: recsys_alert{name="backup_damaged"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A snapshot, an import or a segment of the log fails its checksum. `recsys-stream status` names it.
+
       - alert: RecsysSlowLists
         expr: histogram_quantile(0.99, sum by (le) (rate(recsys_delay_seconds_bucket[5m]))) > 10
         for: 10m

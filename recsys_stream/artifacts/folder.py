@@ -1,7 +1,8 @@
 """Immutable folders: `.npy` arrays, JSON documents and a manifest with their checksums. No pickle."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
@@ -12,7 +13,7 @@ import msgspec
 import numpy as np
 
 from recsys_stream.artifacts.shelf import MANIFEST, Writer, shelf_at
-from recsys_stream.errors import StorageError
+from recsys_stream.errors import DamagedError, StorageError
 from recsys_stream.schema.arrays import Records
 from recsys_stream.settings import Location
 
@@ -43,37 +44,61 @@ def write_document(root: Location, name: str, version: int, fields: dict[str, An
 
 
 def read_document(root: Location, name: str, newest_version: int) -> dict[str, Any]:
-    path, shelf = root / name, shelf_at(root)
+    """The fields of a JSON file that `write_document` wrote. Format 1 has no checksum of its own."""
+    path = root / name
     try:
-        with shelf.open(name) as stream:
+        with shelf_at(root).open(name) as stream:
             fields = msgspec.json.decode(stream.read(), type=dict[str, Any])
         version = int(fields["format"])
     except OSError as error:
-        raise StorageError(f"{path} is missing or unreadable: {error.strerror or 'no such file'}") from None
+        raise DamagedError(f"{path} is missing or unreadable: {error.strerror or 'no such file'}") from None
     except (ValueError, KeyError, TypeError):
-        raise StorageError(f"{path} is damaged: it is not whole") from None
+        raise DamagedError(f"{path} is damaged: it is not whole") from None
+    checksum = fields.pop("checksum", None)
+    if checksum is not None and checksum != _checksum_of_fields(fields):
+        raise DamagedError(f"{path} is damaged: it has been altered")
     if version > newest_version:
         raise StorageError(f"{path} has format {version}, and this release reads up to {newest_version}: upgrade it")
+    if checksum is None and version != 1:
+        raise DamagedError(f"{path} is damaged: its checksum is gone")
     return fields
 
 
 def read_folder(root: Location, name: str, newest_version: int) -> Contents:
-    manifest, arrays, documents = read_document(root, f"{name}/{MANIFEST}", newest_version), {}, {}
+    """All that a folder holds, after checking each file against the manifest."""
+    manifest = read_document(root, f"{name}/{MANIFEST}", newest_version)
+    arrays = {}
+    documents = {}
     for file, checksum in manifest["checksums"].items():
         stem, _, kind = file.rpartition(".")
-        try:
-            with shelf_at(root).open(f"{name}/{file}") as stream:
-                if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:  # type: ignore[call-overload]
-                    raise StorageError(f"{root / name} is damaged: {file} is cut short or altered")
-                size = stream.tell()
-                stream.seek(0)
-                if kind == "npy":
-                    arrays[stem] = _mapped(stream) if size >= _MAP_FROM_BYTES else np.load(stream)
-                else:
-                    documents[stem] = stream.read()
-        except OSError:
-            raise StorageError(f"{root / name} is damaged: {file} is missing or unreadable") from None
+        with _verified(root, name, file, checksum) as stream:
+            size = stream.tell()
+            stream.seek(0)
+            if kind == "npy":
+                arrays[stem] = _mapped(stream) if size >= _MAP_FROM_BYTES else np.load(stream)
+            else:
+                documents[stem] = stream.read()
     return Contents(manifest, arrays, documents)
+
+
+def verify_folder(root: Location, name: str, newest_version: int) -> None:
+    """Raise `DamagedError` unless each file matches the manifest. Nothing is kept in memory."""
+    manifest = read_document(root, f"{name}/{MANIFEST}", newest_version)
+    for file, checksum in manifest["checksums"].items():
+        with _verified(root, name, file, checksum):
+            pass
+
+
+@contextmanager
+def _verified(root: Location, name: str, file: str, checksum: str) -> Iterator[IO[bytes]]:
+    """One file of a folder, open and read to its end."""
+    try:
+        with shelf_at(root).open(f"{name}/{file}") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:  # type: ignore[call-overload]
+                raise DamagedError(f"{root / name} is damaged: {file} is cut short or altered")
+            yield stream
+    except OSError:
+        raise DamagedError(f"{root / name} is damaged: {file} is missing or unreadable") from None
 
 
 def _mapped(stream: IO[bytes]) -> Records:
@@ -86,7 +111,14 @@ def _mapped(stream: IO[bytes]) -> Records:
 
 
 def _versioned(version: int, fields: dict[str, Any]) -> bytes:
-    return msgspec.json.format(msgspec.json.encode({"format": version, **fields}))
+    # The checksum is of the fields as a reader will decode them.
+    document = msgspec.json.decode(msgspec.json.encode({"format": version, **fields}))
+    document["checksum"] = _checksum_of_fields(document)
+    return msgspec.json.format(msgspec.json.encode(document))
+
+
+def _checksum_of_fields(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode(fields)).hexdigest()
 
 
 def _checksum(write: Writer) -> str:

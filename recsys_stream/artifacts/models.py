@@ -18,12 +18,9 @@ from recsys_stream.model.model import Model
 from recsys_stream.schema.arrays import Records
 from recsys_stream.settings import Location
 
-FORMAT = 1
+FORMAT = 2
 _LIVE = "live.json"
 _FIRST_LISTING_SECONDS = 5.0
-KEPT_PER_VARIANT = 3
-KEPT_SECONDS = 7 * 86400
-"""A model that is not live goes after this long, and with it what it learned from users who were since erased."""
 
 
 class ModelInfo(msgspec.Struct, frozen=True):
@@ -39,6 +36,26 @@ class ModelInfo(msgspec.Struct, frozen=True):
     newest_event: int = 0
     """The time of the newest event that it was trained on."""
     metrics: dict[str, float] = {}
+    system: str = ""
+    """The id of the system that trained it. Format 1 has none."""
+    numbering: str = ""
+    """The id of the item numbering that it was trained under."""
+
+
+class LiveModels(msgspec.Struct, frozen=True):
+    """A copy of the pointers in Redis. A restore needs it, as a snapshot is older than the models trained from it."""
+
+    models: dict[str, str] = {}
+    """The live model's name, by variant."""
+    system: str = ""
+    snapshot: int | None = None
+    """The number of the last snapshot when the pointers were copied. Format 1 has neither this nor the system."""
+
+    def follows(self, snapshot: int, system: str) -> bool:
+        """Whether the pointers were copied after this snapshot of this system, which is empty in format 1."""
+        if self.snapshot is None:
+            return bool(self.models) and not system
+        return self.snapshot == snapshot and system in ("", self.system)
 
 
 def new_name(created: float) -> str:
@@ -74,17 +91,17 @@ class ModelStore:
                 infos.append(self.info(name))
         return [info for info in infos if variant in (None, info.variant)]
 
-    def note_live(self, live: Mapping[str, str]) -> None:
-        """Copy the pointers from Redis, for a restore: a snapshot is older than the models trained from it."""
-        write_document(self.root, _LIVE, FORMAT, {"models": live})
+    def note_live(self, live: LiveModels) -> None:
+        write_document(self.root, _LIVE, FORMAT, msgspec.structs.asdict(live))
 
-    def noted_live(self) -> dict[str, str]:
-        return dict(read_document(self.root, _LIVE, FORMAT)["models"]) if _LIVE in self._shelf.files() else {}
+    def noted_live(self) -> LiveModels:
+        if _LIVE not in self._shelf.files():
+            return LiveModels()
+        return msgspec.convert(read_document(self.root, _LIVE, FORMAT), LiveModels)
 
-    def prune(self, live: Mapping[str, str], now: float) -> None:
-        """Keep the live models, and the newest few of each variant that has one."""
-        newest = [info for variant in live for info in self.infos(variant)[:KEPT_PER_VARIANT]]
-        self._shelf.keep_only({*live.values(), *(i.name for i in newest if now - i.created < KEPT_SECONDS)})
+    def keep_only(self, names: set[str]) -> None:
+        """Delete every other model, unfinished ones too."""
+        self._shelf.keep_only(names)
 
 
 def recent_infos(root: Location) -> list[ModelInfo]:

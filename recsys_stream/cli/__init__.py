@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from recsys_stream.cli import data, demo, evaluate, parts, reads, repairs, status
+from recsys_stream.cli import data, demo, evaluate, parts, reads, repairs, status, undo
 from recsys_stream.cli.terminal import errors
 from recsys_stream.errors import RecsysError
 
@@ -15,7 +15,8 @@ _COMMANDS = {
     "Data and models": {"import": data.import_file, "retrain": data.retrain, "datasets": data.datasets},
     "Measuring": {"evaluate": evaluate.evaluate, "tune": evaluate.tune},
     "Reading": reads.COMMANDS,
-    "Operating": status.COMMANDS | {"erase": repairs.erase, "backup": repairs.backup, "rebuild": repairs.rebuild},
+    "Operating": status.COMMANDS
+    | {"erase": repairs.erase, "backup": repairs.backup, "rebuild": repairs.rebuild, "undo": undo.undo},
 }
 
 

@@ -35,6 +35,7 @@ def import_file(
 ) -> None:
     """Import a file into the running system. If a row is bad, nothing is imported."""
     from recsys_stream import datasets
+    from recsys_stream.refresh.identity import require_own_store
     from recsys_stream.refresh.jobs import import_events, import_items
     from recsys_stream.store.config import read_config
     from recsys_stream.store.connection import Store
@@ -45,17 +46,18 @@ def import_file(
         progress(f"Reading {file.name}", 0, 0)
         if users:
             read = datasets.read_users(file, options)
-            outcomes = import_events(system, read.events, progress, train=train)
+            outcomes = import_events(system, read.events, progress, train=train, file=file.name)
             lines = [f"Imported {len(read.events):,} profiles: {printable(read.columns['attributes'])}."]
             lines += left_out(read.skipped)
         elif datasets.is_catalogue(file, options):
             catalogue = datasets.read_catalogue(file, options)
-            outcomes = import_items(system, catalogue.items, progress, train=train)
+            outcomes = import_items(system, catalogue.items, progress, train=train, file=file.name)
             lines = [f"Imported {len(catalogue.items):,} catalogue items.", *left_out(catalogue.skipped)]
         else:
             read = datasets.read_events(file, options, given or read_config(store).scale)
+            require_own_store(system, store)
             Shared({"scale": given} if given else {}).store_in(store)
-            outcomes = import_events(system, read.events, progress, train=train)
+            outcomes = import_events(system, read.events, progress, train=train, file=file.name, untimed=read.untimed)
             columns = ", ".join(f"{role} from {printable(name)}" for role, name in read.columns.items())
             lines = [f"Imported {size_of(read.events)}: {columns}.", *left_out(read.skipped)]
     say("\n".join([*lines, *map(describe, outcomes)]))

@@ -125,6 +125,7 @@ def shared_settings(
     scale: Annotated[str | None, _shared("The range of ratings, such as 1-5. Unset, it is inferred.")] = None,
     list_length: Annotated[int | None, _shared("Items in each stored list; 100 by default.")] = None,
     max_list_age: Annotated[str | None, _shared("How old an idle user's list may get; 5m by default.")] = None,
+    undo_window: Annotated[str | None, _shared("How far back `undo` reaches; 1d by default.")] = None,
 ) -> Shared:
     if list_length is not None and not 1 <= list_length <= MAX_K:
         raise InputError(f"--list-length must be from 1 to {MAX_K:,}")
@@ -133,5 +134,6 @@ def shared_settings(
         "scale": scale and Scale.parse(scale),
         "list_length": list_length,
         "max_list_age": max_list_age and parse_duration(max_list_age),
+        "undo_window": undo_window and parse_duration(undo_window),
     }
     return Shared({name: value for name, value in changes.items() if value})

@@ -14,7 +14,7 @@ from recsys_stream.settings import ApiKeys, System, parse_duration
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --api-key.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of the HTTP API.")]
-AcceptLoss = Annotated[bool, typer.Option("--accept-loss", help="Skip records that Kafka dropped or lost.")]
+AcceptLoss = Annotated[bool, typer.Option("--accept-loss", help="Go on without records that the log has lost.")]
 AdoptLog = Annotated[
     bool, typer.Option("--adopt-log", help="Move the system to this log: another cluster, or another system's topics.")
 ]
@@ -113,6 +113,6 @@ def join(system: System, shared: Shared, accept_loss: bool = False, adopt_log: b
 
     store = Store.connect(system.redis, system.namespace)
     with progress_bar() as progress:
-        prepare(system, store, progress)
+        prepare(system, store, progress, accept_loss=accept_loss)
     prepare_log(system, store, accept_loss=accept_loss, adopt_log=adopt_log)
     shared.store_in(store)

@@ -108,9 +108,10 @@ def backup(system: System) -> None:
 def rebuild(
     system: System,
     force: Annotated[bool, typer.Option("--force", help="Replace what Redis holds, even if it looks whole.")] = False,
+    accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on though the log lacks records.")] = False,
 ) -> None:
     """Restore an empty Redis from the newest snapshot, and return when the log after it is applied."""
     from recsys_stream.refresh.jobs import rebuild_now
 
     with progress_bar() as progress:
-        say(rebuild_now(system, force, progress))
+        say(rebuild_now(system, force, progress, accept_loss=accept_loss))

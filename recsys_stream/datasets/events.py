@@ -28,6 +28,8 @@ class ReadResult:
     events: EventTable
     skipped: dict[str, int]
     columns: dict[str, str] = field(default_factory=dict)
+    untimed: Mask | None = None
+    """The events whose row has no time, and which are dated by its number."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,11 @@ def read_events(
         columns = table.load(EVENT_ROLES)
         rows = _parse(table, columns)
         keep, skipped = _sift(table, rows, columns, scale)
+        untimed = ~values.present(table.database, "time")
     if not keep.any():
         reasons = "".join(f"; {reason}: {count:,}" for reason, count in skipped.items())
         raise InputError(f"{table.name} holds no events{reasons}")
-    return ReadResult(rows.table(keep), skipped, columns)
+    return ReadResult(rows.table(keep), skipped, columns, untimed[keep])
 
 
 def _parse(table: Source, columns: dict[str, str]) -> _Rows:

@@ -137,7 +137,7 @@ def _parts(system: System, plan: Plan, port: int) -> dict[str, Child]:
     """Secrets travel in the environment, as anybody can read a command line."""
     env = environment(system) | {"RECSYS_API_KEY": plan.keys.write or "", "RECSYS_READ_KEY": plan.keys.read or ""}
     # `prepare` has acted on these. A part that is started again must not do so once more.
-    used_once = "SETTINGS", "SCALE", "LIST_LENGTH", "MAX_LIST_AGE", "ACCEPT_LOSS", "ADOPT_LOG"
+    used_once = "SETTINGS", "SCALE", "LIST_LENGTH", "MAX_LIST_AGE", "UNDO_WINDOW", "ACCEPT_LOSS", "ADOPT_LOG"
     env |= {f"RECSYS_{name}": "" for name in used_once}
 
     def part(*arguments: str, niceness: int = 0) -> Child:

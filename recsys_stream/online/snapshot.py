@@ -22,3 +22,19 @@ class Snapshot:
     catalogue: list[Item]
     erased: dict[str, int]
     """The time of each erasure, by its marker in hexadecimal."""
+
+    @classmethod
+    def empty(cls, config: str) -> "Snapshot":
+        """Snapshot 0: a system before its first event."""
+        return cls(
+            number=0,
+            taken_at=0.0,
+            offsets={},
+            config=config,
+            counts={},
+            user_ids=[],
+            histories=Histories.empty(0),
+            item_ids=[],
+            catalogue=[],
+            erased={},
+        )

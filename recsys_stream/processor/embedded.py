@@ -4,9 +4,13 @@ import threading
 import time
 
 from recsys_stream.broker.log import CONSUMED
-from recsys_stream.broker.stream import StreamReader
+from recsys_stream.broker.stream import StreamReader, applied_counter, elsewhere_counter
+from recsys_stream.errors import MissingRecordsError
 from recsys_stream.processor.worker import IDLE_SECONDS, RETRY_SECONDS, Worker
-from recsys_stream.store.offsets import claim_offsets
+from recsys_stream.store.commit import OutOfStepError
+from recsys_stream.store.config import read_config
+from recsys_stream.store.connection import Store
+from recsys_stream.store.offsets import claim_offsets, stored_offsets
 
 
 def run_embedded(worker: Worker, stop: threading.Event) -> None:
@@ -15,12 +19,35 @@ def run_embedded(worker: Worker, stop: threading.Event) -> None:
     while not stop.wait(RETRY_SECONDS if worker.waiting else 0):
         with worker.patiently():
             if not worker.in_step:
-                reader.seek(claim_offsets(worker.store, dict.fromkeys(CONSUMED, 0)))
+                _resume(reader, worker.store)
                 worker.in_step = True
             if time.monotonic() >= upkeep_at:
                 upkeep_at = 0.0 if worker.keep_up() else time.monotonic() + IDLE_SECONDS
             if worker.report_is_due(len(CONSUMED)):
                 worker.check(reader.positions)
                 worker.report(len(CONSUMED), reader.lag())
-            if chunks := reader.read(wait=IDLE_SECONDS if upkeep_at else 0):
+            chunks = reader.read(wait=IDLE_SECONDS if upkeep_at else 0)
+            if chunks is None:
+                worker.in_step = False
+            elif chunks:
                 worker.handle(chunks)
+
+
+def _resume(reader: StreamReader, store: Store) -> None:
+    """Seek to the stored offsets. Raises `MissingRecordsError` if entries after them have been removed."""
+    offsets = claim_offsets(store, dict.fromkeys(CONSUMED, 0))
+    counts = store.counts()
+    reader.seek(offsets)
+    read_config(store)  # This raises during a restore, when the offsets and the counts may not fit together.
+    if not offsets.items() <= stored_offsets(store).items():
+        raise OutOfStepError
+    for topic in CONSUMED:
+        elsewhere = counts.get(applied_counter(topic), 0) - reader.passed[topic]
+        known = counts.get(elsewhere_counter(topic))
+        if known is not None and elsewhere < known:
+            raise MissingRecordsError(
+                f"{known - elsewhere:,} records were removed from the embedded log's {topic} before they were applied. "
+                "To go on without them, start once with --accept-loss"
+            )
+        if elsewhere != known:
+            store.redis.hset(store.keys.counts, elsewhere_counter(topic), elsewhere)

@@ -10,13 +10,13 @@ import faust
 from aiokafka.errors import KafkaError
 
 from recsys_stream.broker.admin import Admin
+from recsys_stream.broker.batch import Batch
 from recsys_stream.broker.cluster import MissingTopicError
 from recsys_stream.broker.kafka import DENIED, KafkaLog, ensure_topics, open_admin
 from recsys_stream.broker.log import CONSUMED, DEAD_LETTERS, RATINGS
 from recsys_stream.broker.partitions import check_cluster
 from recsys_stream.broker.topics import group_name, topic_name
 from recsys_stream.errors import ServiceError
-from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.faust_consumer import BatchConsumer
 from recsys_stream.processor.topic_watch import Lag, TopicWatch
 from recsys_stream.processor.worker import IDLE_SECONDS, REPORT_SECONDS, RETRY_SECONDS, Worker

@@ -20,13 +20,13 @@ from faust.types import TP, ConsumerMessage
 from msgspec.structs import replace
 
 from recsys_stream.broker.admin import Admin
+from recsys_stream.broker.batch import Batch
 from recsys_stream.broker.cluster import Cluster, MissingTopicError, gap_at
 from recsys_stream.broker.kafka import DENIED, client_options
 from recsys_stream.broker.log import MAX_CHUNK, Chunk, Record
 from recsys_stream.broker.partitions import CUT, Partition, TopicIdentity, check_cluster
 from recsys_stream.broker.topics import topic_name
-from recsys_stream.errors import RecsysError, StorageError
-from recsys_stream.processor.batch import Batch
+from recsys_stream.errors import MissingRecordsError, RecsysError
 from recsys_stream.processor.worker import RETRY_SECONDS, Worker
 from recsys_stream.serving.topics import follow_topics, owner_of
 from recsys_stream.settings import KafkaAccess
@@ -48,10 +48,6 @@ _SETTINGS = {
     "fetch_max_wait_ms": 100,
     "max_partition_fetch_bytes": 512 * 1024,
 }
-
-
-class MissingRecordsError(StorageError):
-    """Kafka no longer has records that Redis has not applied."""
 
 
 class _TopicReplacedError(Exception):

@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 
 from recsys_stream.artifacts.erasures import ErasureNotes
+from recsys_stream.broker.batch import Batch, decode_batch, halves, independent
 from recsys_stream.broker.log import Chunk
+from recsys_stream.broker.stream import applied_counter, is_embedded
 from recsys_stream.online.statistics import Undo
 from recsys_stream.online.step import Step, step
-from recsys_stream.processor.batch import Batch, decode_batch, halves, independent
 from recsys_stream.processor.lists import Lister
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
@@ -90,6 +91,8 @@ class Handler:
         commit = Commit(self._replica.store)
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
+            if is_embedded(chunk):
+                commit.count(applied_counter(chunk.topic), len(chunk.records))
         users.guard(commit)
         if len(self._lineup.served) > 1:
             count_take_up(commit, self._lineup.split, batch.events, users.histories, self._replica.items)

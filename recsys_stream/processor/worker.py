@@ -10,15 +10,18 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import redis
 
+from recsys_stream.artifacts.archive import Archive
 from recsys_stream.artifacts.erasures import ErasureNotes
+from recsys_stream.artifacts.errand import Errand
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
+from recsys_stream.broker.batch import Batch
 from recsys_stream.broker.log import Chunk
-from recsys_stream.processor.batch import Batch
 from recsys_stream.processor.handler import Handler
 from recsys_stream.processor.lists import Lister
 from recsys_stream.processor.upkeep import Upkeep
 from recsys_stream.serving.lineup import Lineup
+from recsys_stream.serving.scrub import Scrubber
 from recsys_stream.settings import System
 from recsys_stream.store.commit import OutOfStepError
 from recsys_stream.store.config import MissingStateError, read_config
@@ -46,6 +49,8 @@ class Worker:
         self.store = Store.connect(system.redis, system.namespace)
         self.name = f"{socket.gethostname()}-{os.getpid()}"
         self._snapshots = SnapshotStore(system.snapshots_dir)
+        self._store_id = Errand(system.snapshots_dir, Archive(system.snapshots_dir).store_id, "")
+        self._scrubber = Scrubber(system.snapshots_dir, self.store)
         replica = Replica(self.store)
         self._lineup = Lineup(replica, ModelStore(system.models_dir))
         lister = Lister(replica, self._lineup)
@@ -74,12 +79,21 @@ class Worker:
             yield
         except OutOfStepError:
             self.in_step = False
+        except MissingStateError:
+            # Restores hold the lock. With nobody at work on the state, a restart restores it.
+            if not self.store.redis.exists(self.store.keys.retrain_lock):
+                raise
+            self._wait("its state is being restored")
         except redis.RedisError as error:
             if not is_passing(error):
                 raise
-            if not self.waiting:
-                log.warning("waiting for Redis", cause=server_message(error))
-            self.in_step, self.waiting = False, True
+            self._wait(server_message(error))
+
+    def _wait(self, cause: str) -> None:
+        if not self.waiting:
+            log.warning("waiting for Redis", cause=cause)
+        self.in_step = False
+        self.waiting = True
 
     def handle(self, chunks: Sequence[Chunk]) -> None:
         self.apply([self.decode(chunks)])
@@ -117,6 +131,7 @@ class Worker:
             blocked=blocked,
             delay_counts=self._delay_counts.tolist(),
             delay_sum=self._delay_sum,
+            model_store=self._store_id.latest(),
         )
         beat(self.store, heartbeat)
         # Only a write shows this: a Redis that is full, or is a replica, still answers reads.
@@ -125,6 +140,8 @@ class Worker:
             self.waiting = False
         names = sorted({self.name, *(peer.worker for peer in live_workers(self.store))})
         self._upkeep.share = names.index(self.name), len(names)
+        if names[0] == self.name:
+            self._scrubber.start_if_due()
         self._reported, self._reported_at = (lineup.following, partitions), time.monotonic()
 
     def check(self, positions: Mapping[str, int]) -> None:

@@ -6,6 +6,7 @@ it is what makes the events survive a loss of Redis.
 
 import numpy as np
 
+from recsys_stream.errors import StorageError
 from recsys_stream.online.history import item_ids_of, merge
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.table import EventTable
@@ -16,6 +17,15 @@ from recsys_stream.store.replica import Replica
 from recsys_stream.store.users import count_events, drop_lists, register, write_histories
 
 _USERS_PER_COMMIT, _EVENTS_PER_COMMIT = 1000, 100_000
+
+
+class UnfinishedImportError(StorageError):
+    """The histories hold a part of an import."""
+
+
+def require_no_unfinished_import(store: Store) -> None:
+    if unfinished := read_config(store).unfinished_import:
+        raise UnfinishedImportError(unfinished.trouble)
 
 
 def load_events(store: Store, events: EventTable, progress: Progress = silent) -> None:

@@ -50,9 +50,14 @@ def shed_erased(store: Store, erased: Mapping[str, int]) -> None:
         drop_dead_letters(store, [id_ for id_, letter in page if _is_erased(store, letter, erased)])
 
 
-def _is_erased(store: Store, letter: DeadLetter, erased: Mapping[str, int]) -> bool:
-    if match := _USER.search(letter.record):
+def user_named_in(record: bytes) -> str | None:
+    """The user whom a record names, even if it is not a valid event."""
+    if match := _USER.search(record):
         with suppress(ValueError):
-            marker = store.keys.marker(str(msgspec.json.decode(match[1])))
-            return letter.timestamp * SECOND <= erased.get(marker.hex(), -1)
-    return False
+            return str(msgspec.json.decode(match[1]))
+    return None
+
+
+def _is_erased(store: Store, letter: DeadLetter, erased: Mapping[str, int]) -> bool:
+    user = user_named_in(letter.record)
+    return user is not None and letter.timestamp * SECOND <= erased.get(store.keys.marker(user).hex(), -1)

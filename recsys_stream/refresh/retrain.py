@@ -8,19 +8,16 @@ from functools import partial
 
 import redis
 
-from recsys_stream.artifacts.models import ModelInfo, ModelStore, new_name
-from recsys_stream.errors import ModelError, StorageError
-from recsys_stream.model.model import Model
-from recsys_stream.online.cold_start import with_maps
+from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.errors import ModelError, StorageError, WrongSystemError
 from recsys_stream.online.engine import Block
-from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.training import train
-from recsys_stream.params import Params
 from recsys_stream.params.variants import Variant
-from recsys_stream.refresh.bulk import finish_import
+from recsys_stream.refresh.bulk import UnfinishedImportError, finish_import, require_no_unfinished_import
 from recsys_stream.refresh.gate import Live, defect, judge
+from recsys_stream.refresh.identity import require_own_store
 from recsys_stream.refresh.pointers import publish, retire_others
-from recsys_stream.refresh.state import Saved, saving
+from recsys_stream.refresh.saved import Saved
+from recsys_stream.refresh.state import saving
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System
 from recsys_stream.spark import Spark
@@ -46,6 +43,8 @@ class Retrain:
         store, began, outcomes = self.store, time.monotonic(), []
         events, sizes = store.counts().get("events", 0), described(store)
         try:
+            require_own_store(self.system, store)
+            require_no_unfinished_import(store)
             with saving(self.system, store, self.progress, self.spark) as saved:
                 variants = read_config(store).variants
                 if not saved.n_events:
@@ -59,6 +58,8 @@ class Retrain:
                     record(store, outcomes[-1])
             finish_import(store, refresh=not any(outcome.model for outcome in outcomes))
             retire_others(store, self._models, variants)
+        except (WrongSystemError, UnfinishedImportError):
+            raise
         except Exception as error:
             with suppress(redis.RedisError):
                 record(store, Outcome("failed", store.clock(), time.monotonic() - began, events, reason=str(error)))
@@ -71,20 +72,14 @@ class Retrain:
 
     def _train_and_publish(self, saved: Saved, variant: Variant) -> tuple[str | None, str | None]:
         """The new model's name, or else the objection to it."""
-
-        def trainer(params: Params, until: int | None = None) -> Model:
-            return saved.engine.run(partial(_train, saved.items, params, until))
-
         live, n_items = None if self.force else self._live(saved, variant), len(saved.items)
-        verdict = judge(saved.engine.sample, saved.items, variant.params, live, trainer)
+        verdict = judge(saved.engine.sample, saved.items, variant.params, live, saved.train)
         if verdict.objection:
             return None, verdict.objection
-        model = with_maps(trainer(variant.params), saved.engine.sample, saved.items, saved.snapshot.catalogue)
+        model = saved.train_whole(variant.params)
         if objection := defect(model, n_items):
             return None, objection
-        created, sizes = self.store.clock(), (saved.n_users, n_items, saved.n_events)
-        origin = saved.snapshot.offsets, saved.newest_event
-        info = ModelInfo(new_name(created), variant.name, created, *sizes, *origin, verdict.metrics)
+        info = saved.model_info(variant.name, self.store.clock(), verdict.metrics)
         self.still_locked()
         self._models.save(model, info)
         self.still_locked()
@@ -103,8 +98,3 @@ class Retrain:
 
 def _rows_until(moment: int, block: Block) -> int:
     return block.blocks.sum(int((block.data.times <= moment).sum()))
-
-
-def _train(items: ItemIndex, params: Params, until: int | None, block: Block) -> Model:
-    data = block.data if until is None else block.data.where(block.data.times <= until)
-    return train(data, items, params, block.progress, blocks=block.blocks)

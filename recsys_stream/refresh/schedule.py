@@ -8,7 +8,10 @@ import redis
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import RecsysError
 from recsys_stream.online.cold_start import has_outgrown
+from recsys_stream.refresh.identity import require_own_store
+from recsys_stream.refresh.pointers import prune_models
 from recsys_stream.refresh.retrain import Retrain
+from recsys_stream.refresh.state import save
 from recsys_stream.settings import System
 from recsys_stream.spark import Spark
 from recsys_stream.store.config import read_config, update_config
@@ -33,6 +36,8 @@ def why_due(store: Store, every: float) -> str | None:
     last = recent[0] if recent else None
     age, new_events = (store.clock() - last.at, events - last.events) if last else (every, events)
     if last and last.result != "published" and age < min(every, _RETRY_SECONDS) and new_events < _SMALLEST_DOUBLING:
+        return None
+    if config.unfinished_import:
         return None
     if config.importing:
         return "an import has not been saved"
@@ -60,7 +65,7 @@ def run_schedule(system: System, every: float, spark: Spark | None = None) -> No
     """Retrain whenever it is due. A failure is logged and tried again later."""
     store = Store.connect(system.redis, system.namespace)
     announced = False
-    tidied_at = time.monotonic()
+    tidied_at = saved_at = time.monotonic()
     while True:
         time.sleep(_LOOK_SECONDS)
         try:
@@ -72,6 +77,9 @@ def run_schedule(system: System, every: float, spark: Spark | None = None) -> No
                 _tidy(system, store)
             if why_due(store, every):
                 _retrain_if_due(system, store, every, spark)
+            elif read_config(store).unfinished_import and time.monotonic() - saved_at > every:
+                saved_at = time.monotonic()
+                _save_without_training(system, store)
         except RecsysError as error:
             log.error("retrain failed", cause=str(error))
             time.sleep(min(every, _RETRY_SECONDS / 10))
@@ -89,8 +97,16 @@ def _retrain_if_due(system: System, store: Store, every: float, spark: Spark | N
                 log.info(f"model {outcome.result}", because=because, seconds=round(outcome.seconds, 1), **details)
 
 
+def _save_without_training(system: System, store: Store) -> None:
+    """An unfinished import holds up training, but must not hold up backups and erasure."""
+    with retrain_lock(store):
+        if read_config(store).unfinished_import:
+            save(system, store)
+
+
 def _tidy(system: System, store: Store) -> None:
     """Old models and dead letters go in time even where no event comes to cause a retrain."""
     with retrain_lock(store):
-        ModelStore(system.models_dir).prune(read_config(store).models, store.clock())
+        require_own_store(system, store)
+        prune_models(ModelStore(system.models_dir), read_config(store), store.clock())
         expire_dead_letters(store)

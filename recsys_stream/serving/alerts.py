@@ -15,6 +15,8 @@ ALERT_NAMES = (
     "retrain_rejected",
     "stale_model",
     "stale_lists",
+    "import_unfinished",
+    "backup_damaged",
 )
 _SHORTEST_STALE_SECONDS, _UNSCHEDULED_STALE_SECONDS = 600.0, 7 * 86400.0
 _MOST_EVENTS_WITHOUT_MODEL = 1000

@@ -111,13 +111,18 @@ def read_status(system: System, store: Store) -> Status:
         models=_models(system, config),
         retrains=_retrains(store, config, counts),
         dead_letters=DeadLetters(counts.get("dead_letters", 0), letters),
-        incidents=open_incidents(store),
+        incidents=[*open_incidents(store), *_unfinished_import(config)],
     )
 
 
 def total_lag(workers: Sequence[WorkerStatus]) -> int | None:
     lags = [worker.lag for worker in workers if worker.alive]
     return sum(lags) if lags else None
+
+
+def _unfinished_import(config: Config) -> list[Incident]:
+    info = config.unfinished_import
+    return [Incident("import_unfinished", info.file, "warning", info.trouble)] if info else []
 
 
 def _lists(store: Store, config: Config, now: float) -> Lists:

@@ -24,7 +24,7 @@ _NEW_TOPIC_SECONDS = 86_400.0
 
 def owner_of(config: Config) -> Owner:
     """How this system is named on its topics."""
-    return Owner(getattr(getattr(config, "identity", None), "system", ""), getattr(config, "model_store", ""))
+    return Owner(config.identity.system, config.model_store)
 
 
 async def check_topics(access: KafkaAccess, namespace: str, config: Config, offset_names: Iterable[str]) -> None:

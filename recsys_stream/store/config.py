@@ -7,11 +7,12 @@ import msgspec
 
 from recsys_stream.errors import StorageError
 from recsys_stream.params.variants import Variant
+from recsys_stream.schema.imports import Import
 from recsys_stream.schema.scale import Scale
 from recsys_stream.store.commit import Commit
 from recsys_stream.store.connection import Store
 
-FORMAT = 1
+FORMAT = 2
 """The version of everything that the product keeps in Redis."""
 
 
@@ -19,8 +20,26 @@ class MissingStateError(StorageError):
     """Redis holds nothing, or not all, of what this process relied on."""
 
 
+class Identity(msgspec.Struct, frozen=True):
+    """Which system some state belongs to. Format 1 has none, and reads as the defaults."""
+
+    system: str = ""
+    """A random id that a system keeps for life."""
+    timeline: str = ""
+    """A random id that is new after each restore into an empty Redis, and so differs between copies of a system."""
+    restored_from: int = 0
+    """The number of the last snapshot before this timeline began."""
+    adopted_snapshot: float = 0.0
+    """When the snapshot of format 1 that is known to be this system's was taken."""
+
+
 class Config(msgspec.Struct, frozen=True):
     format: int = FORMAT
+    identity: Identity = Identity()
+    model_store: str = ""
+    """The id of the model store that the system runs on."""
+    numbering: str = ""
+    """A random id that is new whenever items are numbered anew, as by `undo`. A model fits only its own numbering."""
     scale: Scale | None = None
     variants: tuple[Variant, ...] = (Variant(),)
     trained_variants: tuple[Variant, ...] = (Variant(),)
@@ -39,6 +58,13 @@ class Config(msgspec.Struct, frozen=True):
     """How many snapshots have begun. A Redis whose number is below the newest snapshot's has lost data."""
     importing: bool = False
     """An import has written histories that no snapshot holds yet."""
+    unfinished_import: Import | None = None
+    """An import that has begun and has not written all its rows."""
+    undo_window: float = 86400.0
+    """For how many seconds after its arrival anything can be undone."""
+
+    def is_unfinished(self, info: Import) -> bool:
+        return self.unfinished_import is not None and self.unfinished_import.started == info.started
 
 
 class _Versioned(msgspec.Struct):
@@ -51,7 +77,15 @@ def decode_config(stored: bytes | None) -> Config:
     version = msgspec.json.decode(stored, type=_Versioned).format
     if version > FORMAT:
         raise StorageError(f"Redis holds format {version}, and this release reads up to {FORMAT}: upgrade it")
-    return msgspec.json.decode(stored, type=Config)
+    config = msgspec.json.decode(stored, type=Config)
+    if version == 1 and config.importing:
+        # Format 1 does not say whether the import had written all its rows.
+        return msgspec.structs.replace(config, unfinished_import=Import(file="", digest=""))
+    return config
+
+
+def encode_config(config: Config) -> str:
+    return msgspec.json.encode(config).decode()
 
 
 def read_config(store: Store) -> Config:

@@ -19,9 +19,10 @@ from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.ranking import Lists
 from recsys_stream.params.variants import Split
 from recsys_stream.store.commit import Commit
-from recsys_stream.store.config import FORMAT
 from recsys_stream.store.connection import Word
 
+FORMAT = 1
+"""The version of a stored list. Apps may read lists directly, so it changes only when their form does."""
 _TAIL = np.frombuffer(bytearray(b"]}"), np.uint8)
 
 

@@ -17,7 +17,7 @@ from recsys_stream.schema.arrays import Records
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
-from recsys_stream.store.config import Config, decode_config, update_config
+from recsys_stream.store.config import Config, decode_config, read_config, update_config
 from recsys_stream.store.connection import Store, seconds
 from recsys_stream.store.offsets import decode_offsets
 from recsys_stream.store.replica import pack_statistics, read_item_ids
@@ -44,7 +44,7 @@ def take_snapshot(store: Store, progress: Progress = silent, spill: Path | None 
         user_ids, histories = _read_histories(store, progress, spill)
         item_ids = read_item_ids(store)
         catalogue = read_catalogue(store, item_ids[:n_items])
-        erased = {marker.hex(): int(time) for marker, time in store.redis.hscan_iter(keys.erased, count=_PAGE)}
+        erased = read_erasures(store)
         if not (store.redis.xrange(keys.journal, position, position) and store.redis.exists(keys.before)):
             raise ServiceError("Redis lost data or stalled while the snapshot was read; try again")
     finally:
@@ -62,6 +62,37 @@ def take_snapshot(store: Store, progress: Progress = silent, spill: Path | None 
         erased=erased,
     )
     return snapshot, position
+
+
+def read_erasures(store: Store) -> dict[str, int]:
+    """The time of each erasure, by its marker in hexadecimal."""
+    return {marker.hex(): int(time) for marker, time in store.redis.hscan_iter(store.keys.erased, count=_PAGE)}
+
+
+def is_whole(store: Store) -> bool:
+    """Whether Redis has all the keys without which no part can run."""
+    needed = [store.keys.config, store.keys.journal, store.keys.position, store.keys.baseline]
+    return bool(store.redis.exists(*needed) == len(needed))
+
+
+def is_blank(store: Store) -> bool:
+    """Whether Redis holds no user, item or erasure."""
+    return not store.redis.exists(store.keys.users, store.keys.item_ids, store.keys.erased)
+
+
+def descends_from(store: Store, snapshot: Snapshot) -> bool:
+    """Whether Redis can be a later state of the snapshot's system: it has come as far, and has its items and users."""
+    config = read_config(store)
+    if config.snapshot < snapshot.number or store.counts().get("events", 0) < snapshot.counts.get("events", 0):
+        return False
+    if read_item_ids(store)[: len(snapshot.item_ids)] != snapshot.item_ids:
+        return False
+    for users in _pages(snapshot.user_ids):
+        scores = store.redis.zmscore(store.keys.users, users)
+        absent = [store.keys.marker(user) for user, score in zip(users, scores, strict=True) if score is None]
+        if absent and None in store.redis.hmget(store.keys.erased, absent):
+            return False
+    return True
 
 
 def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> None:

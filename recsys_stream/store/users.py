@@ -77,11 +77,15 @@ def write_histories(commit: Commit, users: Users, histories: Histories) -> list[
     return present
 
 
-def count_events(commit: Commit, events: EventTable) -> None:
-    """Profiles are counted apart: they are nothing to train the heads on."""
+def event_counts(events: EventTable) -> dict[str, int]:
+    """What the events add to the system's counts. Profiles are counted apart: they are nothing to train on."""
     profiles = 0 if events.attributes is None else int(np.count_nonzero(events.kinds == Kind.PROFILE))
-    commit.count("events", len(events) - profiles)
-    commit.count("profiles", profiles)
+    return {"events": len(events) - profiles, "profiles": profiles}
+
+
+def count_events(commit: Commit, events: EventTable) -> None:
+    for name, amount in event_counts(events).items():
+        commit.count(name, amount)
 
 
 def write_lists(

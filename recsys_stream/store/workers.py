@@ -27,6 +27,8 @@ class Heartbeat(msgspec.Struct, frozen=True):
     delay_sum: float
     blocked: int = 0
     """The part of the lag that an open transaction in Kafka keeps from the worker."""
+    model_store: str = ""
+    """The id of its model store, once it knows it."""
 
 
 def beat(store: Store, heartbeat: Heartbeat) -> None:

@@ -23,10 +23,6 @@ EVENTS = messages(power_law_events(3000, 1200, 100, seed=4))
 SECRET = "forget me"
 
 
-def wipe(rig):
-    rig.store.redis.unlink(*rig.store.redis.scan_iter(f"{rig.system.namespace}:*", 10_000))
-
-
 def restart(rig):
     prepare(rig.system, rig.store)
     rig.worker = Worker(rig.system)
@@ -59,7 +55,7 @@ def test_an_empty_redis_is_restored_from_the_snapshot_and_the_log_after_it(rig):
     rig.feed([{"item": hidden, "hidden": True, "title": "Gone"}], topic=ITEMS)
     [outcome], tail = rig.retrain(), rig.chunk(EVENTS[2000:])
     rig.worker.handle([tail])
-    wipe(rig)
+    rig.wipe()
     with pytest.raises(MissingStateError):
         rig.worker.keep_up()
     restart(rig)
@@ -120,7 +116,7 @@ def test_an_erased_user_does_not_come_back(rig):
     # Redis and its log are lost, and the newest snapshot is from before the erasure.
     shutil.rmtree(rig.system.data_dir)
     before.rename(rig.system.data_dir)
-    wipe(rig)
+    rig.wipe()
     restart(rig)
     rig.feed([old])
     assert rig.state() == plain_state(EVENTS)

@@ -1,0 +1,73 @@
+"""The `undo` command."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recsys_stream.cli.options import expand, running_system
+from recsys_stream.cli.terminal import printable, progress_bar, say
+from recsys_stream.errors import InputError
+from recsys_stream.settings import System
+
+if TYPE_CHECKING:
+    from recsys_stream.refresh.undo import Preview
+
+_TIME_HELP = "ISO 8601, which is UTC without a zone, or epoch seconds."
+
+
+@expand("system", running_system)
+def undo(
+    system: System,
+    file: Annotated[str | None, typer.Option("--import", help="The name of a file that was imported.")] = None,
+    start: Annotated[str | None, typer.Option("--from", help=f"The first time of arrival: {_TIME_HELP}")] = None,
+    end: Annotated[str | None, typer.Option("--to", help="The last time of arrival. Unset, now.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask, even at a terminal.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be removed.")] = False,
+) -> None:
+    """Take back an import, or what arrived between two times. Other events and every erasure stay."""
+    from recsys_stream.refresh.jobs import Period, undo_now
+    from recsys_stream.schema.event import SECOND, parse_time
+
+    if (file is None) == (start is None) or (file is not None and end is not None):
+        raise InputError("say what to undo: either --import FILE, or --from TIME with an optional --to TIME")
+    wanted: str | Period = Path(file or "").name
+    if start is not None:
+        wanted = Period(parse_time(start) / SECOND, None if end is None else parse_time(end) / SECOND)
+    asks = sys.stdin.isatty() and not (yes or dry_run)
+
+    def confirm(preview: "Preview") -> bool:
+        say(_describe(preview))
+        return typer.confirm("Go on?") if asks else not dry_run
+
+    if asks:
+        # A progress bar would draw over the question.
+        say("Working out what would be removed.")
+        done = undo_now(system, wanted, confirm)
+    else:
+        with progress_bar() as progress:
+            done = undo_now(system, wanted, confirm, progress)
+    say("Undone. The histories, the model and the lists are without it." if done else "Nothing was changed.")
+
+
+def _describe(preview: "Preview") -> str:
+    from recsys_stream.refresh.undo import spelled
+
+    mistake = preview.mistake
+    removed = preview.removed
+    lines = ["This takes back:"]
+    if mistake.start is not None and mistake.end is not None:
+        lines.append(f"  what arrived from {spelled(mistake.start)} to {spelled(mistake.end)}")
+    lines += [f"  the import of {printable(info.file)} at {spelled(info.started)}" for info in mistake.imports]
+    if removed.events:
+        lines.append(
+            f"That is {removed.events:,} events of {len(removed.users):,} users on {len(removed.items):,} items."
+        )
+    if removed.catalogue_updates:
+        lines.append(f"That includes {removed.catalogue_updates:,} catalogue updates.")
+    lines.append(
+        f"Users go from {preview.users_before:,} to {preview.users_after:,}, "
+        f"and the entries in their histories from {preview.entries_before:,} to {preview.entries_after:,}."
+    )
+    return "\n".join(lines)
