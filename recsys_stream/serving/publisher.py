@@ -48,7 +48,7 @@ class Publisher:
         shown = [update.item for update in updates if update.hidden is False]
         if not shown:
             return None
-        hidden, clock = await self._store.redis.pipeline().smismember(self._store.keys.hidden, shown).time().execute()
+        hidden, clock = await self._store.reads().smismember(self._store.keys.hidden, shown).time().execute()
         return seconds(clock) if any(hidden) else None
 
     async def refreshed(self, since: float, patience: float) -> bool:

@@ -27,7 +27,8 @@ def read_items(store: Store, ids: Sequence[str]) -> Iterator[Item]:
     """What the catalogue says of each of these items, which may be nothing."""
     keys = store.keys
     for first in range(0, len(ids), _PAGE):
-        page, pipe = ids[first : first + _PAGE], store.redis.pipeline()
+        page = ids[first : first + _PAGE]
+        pipe = store.reads()
         for key in (keys.titles, keys.categories, keys.descriptions):
             pipe.hmget(key, page)
         pipe.smismember(keys.hidden, page)

@@ -24,7 +24,8 @@ class Outcome(msgspec.Struct, frozen=True):
 
 def described(store: Store) -> tuple[int, int]:
     """How much there is to place new items and users by: the catalogue's fields, and the profile events."""
-    keys, pipe = store.keys, store.redis.pipeline()
+    keys = store.keys
+    pipe = store.reads()
     pipe.hlen(keys.titles).hlen(keys.categories).hlen(keys.descriptions).hget(keys.counts, "profiles")
     *fields, profiles = pipe.execute()
     return sum(fields), int(profiles or 0)
