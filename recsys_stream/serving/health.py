@@ -43,7 +43,7 @@ class Alert(msgspec.Struct, frozen=True):
 
 def read_workers(store: Store) -> list[WorkerStatus]:
     """Sorted by name."""
-    pipe = store.reads().time().hvals(store.keys.workers).hkeys(store.keys.offsets)
+    pipe = store.redis.pipeline(transaction=False).time().hvals(store.keys.workers).hkeys(store.keys.offsets)
     clock, stored, partitions = pipe.execute()
     beats = sorted((msgspec.json.decode(value, type=Heartbeat) for value in stored), key=lambda beat: beat.worker)
     alive = {beat.worker: beat for beat in beats if seconds(clock) - beat.at <= ALIVE_SECONDS}

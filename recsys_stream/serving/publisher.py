@@ -48,7 +48,8 @@ class Publisher:
         shown = [update.item for update in updates if update.hidden is False]
         if not shown:
             return None
-        hidden, clock = await self._store.reads().smismember(self._store.keys.hidden, shown).time().execute()
+        pipe = self._store.redis.pipeline(transaction=False)
+        hidden, clock = await pipe.smismember(self._store.keys.hidden, shown).time().execute()
         return seconds(clock) if any(hidden) else None
 
     async def refreshed(self, since: float, patience: float) -> bool:

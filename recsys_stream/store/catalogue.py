@@ -28,7 +28,7 @@ def read_items(store: Store, ids: Sequence[str]) -> Iterator[Item]:
     keys = store.keys
     for first in range(0, len(ids), _PAGE):
         page = ids[first : first + _PAGE]
-        pipe = store.reads()
+        pipe = store.redis.pipeline(transaction=False)
         for key in (keys.titles, keys.categories, keys.descriptions):
             pipe.hmget(key, page)
         pipe.smismember(keys.hidden, page)

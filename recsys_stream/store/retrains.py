@@ -25,7 +25,7 @@ class Outcome(msgspec.Struct, frozen=True):
 def described(store: Store) -> tuple[int, int]:
     """How much there is to place new items and users by: the catalogue's fields, and the profile events."""
     keys = store.keys
-    pipe = store.reads()
+    pipe = store.redis.pipeline(transaction=False)
     pipe.hlen(keys.titles).hlen(keys.categories).hlen(keys.descriptions).hget(keys.counts, "profiles")
     *fields, profiles = pipe.execute()
     return sum(fields), int(profiles or 0)

@@ -41,7 +41,7 @@ def leave(store: Store, worker: str) -> None:
 
 def live_workers(store: Store) -> list[Heartbeat]:
     """Sorted by name."""
-    clock, stored = store.reads().time().hvals(store.keys.workers).execute()
+    clock, stored = store.redis.pipeline(transaction=False).time().hvals(store.keys.workers).execute()
     now, beats = seconds(clock), [msgspec.json.decode(value, type=Heartbeat) for value in stored]
     for heartbeat in beats:
         if now - heartbeat.at > _FORGET_SECONDS:
