@@ -1,6 +1,7 @@
 """The application: its routes, its errors and its life."""
 
 import asyncio
+import traceback
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -78,6 +79,11 @@ async def _follow(reader: Reader) -> None:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
+    # The error's frames hold the request's body or half its reply, and would keep them until the collector next runs.
+    cause: BaseException | None = error
+    while cause is not None:
+        traceback.clear_frames(cause.__traceback__)
+        cause = cause.__context__
     match error:
         case BadEntriesError():
             return refusal(422, str(error), errors=error.problems)

@@ -17,7 +17,7 @@ CHEAP_READ_COST = 1000
 class Capacity:
     def __init__(self) -> None:
         self.uploads = MemoryBudget("other uploads", 4 * MAX_REQUEST_BYTES)
-        self.replies = MemoryBudget("other large replies", MAX_REPLY_BYTES + MAX_REPLY_BYTES // 4)
+        self.replies = MemoryBudget("other large replies", MAX_REPLY_BYTES + MAX_REQUEST_BYTES)
         # Cheap reads spend much of their time waiting for Redis, so several threads pay.
         self.cheap_reads = Lane("other reads", threads=8, active=8, waiting=1000)
         # More threads would only take the interpreter from cheap reads. The active ones alternate, block by block.
@@ -25,7 +25,7 @@ class Capacity:
         # These may read every user, which cannot be interrupted.
         self.scans = Lane("other reads of all users", threads=2, active=2, waiting=256)
         # Checking and storing a body takes up to ten times its size. The upload budget is the tighter bound on waiting.
-        self.large_writes = Lane("other large writes", threads=1, active=2, waiting=1000)
+        self.large_writes = Lane("other large writes", threads=1, active=1, waiting=1000)
 
     def lane_for(self, cost: int) -> Lane:
         return self.cheap_reads if cost <= CHEAP_READ_COST else self.large_reads

@@ -1,6 +1,8 @@
 """Serving the application."""
 
+import ctypes
 import gc
+import platform
 import socket
 import sys
 
@@ -13,6 +15,8 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.settings import ApiKeys, System
 
 _STOP_SECONDS = 3
+_M_ARENA_MAX = -8
+"""The number of that option of `mallopt`, from glibc's malloc.h."""
 # A cheap call needs the interpreter a dozen times, and beside a large read it waits this long each time.
 # Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0001
@@ -33,6 +37,7 @@ def listen(host: str, port: int) -> socket.socket:
 def run_server(system: System, keys: ApiKeys, listener: socket.socket) -> None:
     config = server_config(system, keys)
     gc.freeze()
+    _share_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     uvicorn.Server(config).run([listener])
 
@@ -46,3 +51,9 @@ def server_config(system: System, keys: ApiKeys) -> uvicorn.Config:
         access_log=False,  # User ids travel in the query.
         timeout_graceful_shutdown=_STOP_SECONDS,
     )
+
+
+def _share_one_heap() -> None:
+    """By default glibc gives each thread a heap, and each heap keeps the most memory that its thread ever needed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -14,7 +14,7 @@ TRENDING_LENGTH = 1000
 # Room for the longest URL that the HTTP parser takes, 64 KiB, and for usual headers.
 MAX_HEAD_BYTES = 80 * 1024
 # Room for a million listed items with ids as long as UUIDs, or a million causes.
-MAX_REPLY_BYTES = 128 * 1024 * 1024
+MAX_REPLY_BYTES = 96 * 1024 * 1024
 
 # A client that sends or takes nothing for this long has stalled.
 MAX_STALL_SECONDS = 10.0

@@ -146,6 +146,6 @@ def test_replies_are_capped_singly_and_in_total_and_a_stalled_reader_gives_its_s
         assert "32,000,000 bytes" in too_long.json()["error"]
         with send(http.base_url, get_head(items(500))) as stalled:
             assert reply_on(stalled).status == 200
-            assert http.get(items(200)).status_code == 429
+            assert http.get(items(400)).status_code == 429
             assert http.get(items(1)).status_code == 200
-            assert len(eventually(lambda: http.get(items(200)).json().get("items"))) == 200
+            assert len(eventually(lambda: http.get(items(400)).json().get("items"))) == 400
