@@ -79,11 +79,9 @@ async def _follow(reader: Reader) -> None:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    # The error's frames hold the request's body or half its reply, and would keep them until the collector next runs.
-    cause: BaseException | None = error
-    while cause is not None:
-        traceback.clear_frames(cause.__traceback__)
-        cause = cause.__context__
+    if isinstance(error, HTTPException | InputError):
+        # Its frames hold the request's body or half its reply, and would keep them until the collector next runs.
+        traceback.clear_frames(error.__traceback__)
     match error:
         case BadEntriesError():
             return refusal(422, str(error), errors=error.problems)

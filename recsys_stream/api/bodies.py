@@ -50,14 +50,19 @@ def is_longer_than(limit: int, array: bytearray | msgspec.Raw) -> bool:
 async def _read(request: Request, reservation: Reservation) -> bytearray:
     body = bytearray()
     parts = request.stream()
-    while True:
-        async with asyncio.timeout(MAX_STALL_SECONDS):
-            part = await anext(parts, None)
-        if part is None:
-            return body
-        _check_size(len(body) + len(part))
-        reservation.grow(len(part))
-        body += part
+    try:
+        while True:
+            async with asyncio.timeout(MAX_STALL_SECONDS):
+                part = await anext(parts, None)
+            if part is None:
+                return body
+            _check_size(len(body) + len(part))
+            reservation.grow(len(part))
+            body += part
+    except BaseException:
+        # The traceback would keep the body in memory after its reservation has ended.
+        body.clear()
+        raise
 
 
 def _check_size(size: int) -> None:
