@@ -146,7 +146,7 @@ class Admin:
             for partition in partitions:
                 leader = cluster.topic(partition.identity.topic).leaders.get(partition.number, _NONE)
                 by_leader[leader].append(partition)
-            offsets = {}
+            offsets: dict[Partition, int] = {}
             for leader, led in by_leader.items():
                 request = OffsetRequest(_NONE, isolation, self._by_topic({p: (p.number, moment) for p in led}))
                 entries = self._entries(await self._ask(leader, request), led)

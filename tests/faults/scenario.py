@@ -1,11 +1,13 @@
 """A seeded stream through real Kafka and Redis, with faults striking while it runs."""
 
+import json
 import os
 import random
 import resource
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -22,13 +24,27 @@ from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import environment
 from recsys_stream.settings import KafkaAccess, System
+from recsys_stream.store.config import read_config
+from recsys_stream.store.offsets import stored_offsets
 from recsys_stream.store.workers import live_workers
-from tests.harness import COMMAND, Observer, eventually, messages, plain_state
-from tests.kafka import applied, produce, producer_for
+from tests.failover import Address, Pair
+from tests.harness import COMMAND, Observer, eventually, messages, plain_state, run
+from tests.kafka import applied, produce, producer_for, recreate_topic
 
 PAST_THE_SESSION_TIMEOUT = 8
 # A restore waits for a running retrain, so full-length ones would only make the run slow.
 BRIEF_TRAINING = "ranking.learn = false\ntaste.sweeps = 2\nrating.sweeps = 2"
+# An import writes 1,000 users at a time, so there is time to kill it between two writes.
+IMPORTED_USERS = 5000
+HOUR, DAY = 3600, 86_400
+# The command line on a host whose clock is wrong by the first argument, in seconds.
+WITH_WRONG_CLOCK = """
+import runpy, sys, time
+skew, true_ns = int(sys.argv.pop(1)) * 10**9, time.time_ns
+time.time_ns = lambda: true_ns() + skew
+time.time = lambda: time.time_ns() / 10**9
+runpy.run_module("recsys_stream", run_name="__main__")
+"""
 
 
 @dataclass
@@ -43,11 +59,27 @@ class Report:
 
 
 class Scenario(Observer):
-    def __init__(self, folder, redis_server, kafka_server, running, seed):
-        super().__init__(System(folder, redis_server.url, kafka=KafkaAccess(kafka_server.address)))
-        self.folder, self.redis, self.kafka, self.rng = folder, redis_server, kafka_server, random.Random(seed)
-        self.env, self.recoveries, self.partitions = environment(self.system), [], 8
-        self.producer, self.sent, self.waiting = producer_for(kafka_server.address), [], []
+    def __init__(self, folder, running, seed):
+        self.folder = folder
+        self.rng = random.Random(seed)
+        self.redis_folder = folder / "redis-0"
+        self.redis_running = running.enter_context(ExitStack())
+        self.redis = self.redis_running.enter_context(running_redis(self.redis_folder))
+        # The parts reach Redis through an address that a failover can move.
+        self.address = running.enter_context(Address(self.redis.port))
+        self.kafka = running.enter_context(running_kafka(folder / "kafka"))
+        super().__init__(System(folder, self.address.url, kafka=KafkaAccess(self.kafka.address)))
+        self.env = environment(self.system)
+        self.producer = producer_for(self.kafka.address)
+        self.partitions = 8
+        self.recoveries = []
+        self.waiting = []
+        self.sent = []
+        """The events that make up the right histories."""
+        self.outdated = 0
+        """How many more were sent, which must leave no trace in the histories."""
+        self.in_topic = 0
+        """How many records the present topic has."""
         self.workers = [self._part("worker") for _ in range(2)]
         (folder / "settings.toml").write_text(BRIEF_TRAINING)
         self.retrain = self._part("retrain", "--every", "20s", "--settings", folder / "settings.toml")
@@ -62,13 +94,14 @@ class Scenario(Observer):
         produce(self.system, events[len(events) // 5 :], producer=self.producer)
         produce(self.system, events[: len(events) // 5], keyed=False, producer=self.producer)
         self.sent += events
+        self.in_topic += len(events)
 
     def caught_up(self):
         """The events are applied, and every worker that should run is consuming."""
         with suppress(redis.RedisError, RecsysError):
             consuming = {b.worker.rpartition("-")[2] for b in live_workers(self.store) if b.partitions}
             workers = {str(worker.pid) for worker in self.workers if worker in self.wanted}
-            return applied(self) == len(self.sent) and workers <= consuming
+            return applied(self) == self.in_topic and workers <= consuming
         return False
 
     def kill_worker(self, count):
@@ -76,7 +109,7 @@ class Scenario(Observer):
         self._kill(self._some_worker())
         died = time.monotonic()
         self.send(count - count // 2)
-        eventually(lambda: applied(self) == len(self.sent), 300)
+        eventually(lambda: applied(self) == self.in_topic, 300)
         self.recoveries.append(time.monotonic() - died)
 
     def kill_retrain(self, count):
@@ -116,7 +149,7 @@ class Scenario(Observer):
         os.kill(pid, signal.SIGCONT)
 
     def redis_comes_back_older(self, count):
-        files, copy = self.folder / "redis" / "appendonlydir", self.folder / "older"
+        files, copy = self.redis_folder / "appendonlydir", self.folder / "older"
         self.redis.kill()
         shutil.copytree(files, copy)
         self.redis.start()
@@ -130,7 +163,7 @@ class Scenario(Observer):
     def redis_comes_back_empty(self, count):
         self.send(count)
         self.redis.kill()
-        shutil.rmtree(self.folder / "redis" / "appendonlydir")
+        shutil.rmtree(self.redis_folder / "appendonlydir")
         self.redis.start()
 
     def redis_runs_out_of_memory(self, count):
@@ -158,6 +191,95 @@ class Scenario(Observer):
         eventually(lambda: len(self.producer.list_topics(topic).topics[topic].partitions) == self.partitions)
         self.send(count)
 
+    def topic_is_recreated(self, count):
+        """The workers sleep through it, and wake with the old topic's offsets."""
+        old_offsets = {name for name in stored_offsets(self.store) if name.startswith("ratings/")}
+        with self.turn:
+            pids = [worker.pid for worker in self.workers if worker in self.wanted]
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            recreate_topic(self.system)
+            self.producer = producer_for(self.kafka.address)
+            self.partitions = 8
+            self.in_topic = 0
+            self.send(count)
+            for pid in pids:
+                os.kill(pid, signal.SIGCONT)
+        eventually(lambda: old_offsets.isdisjoint(stored_offsets(self.store)), 300)
+        # As the alert asks. Until a snapshot, only Redis has the old topic's last events, and later faults wipe it.
+        self._run("backup")
+
+    def redis_fails_over(self, count):
+        """The old primary stays up as a replica, so that the connections which are open get READONLY."""
+        self.redis_folder = self.folder / f"redis-{len(self.sent)}"
+        with self.redis_running.pop_all():
+            old = self.redis
+            self.redis = self.redis_running.enter_context(running_redis(self.redis_folder))
+            pair = Pair(self.address, old.port, self.redis.port)
+            self.send(count // 2)
+            pair.fail_over()
+            self.send(count - count // 2)
+            eventually(self.caught_up, 300)
+            eventually(lambda: "errorstat_READONLY" in pair.replica.info("errorstats"))
+        self.store.redis.connection_pool.disconnect()
+
+    def kill_import(self, count):
+        """It dies with a part of its file written, and is run again."""
+        rows = self.rng.choices(self.sent, k=IMPORTED_USERS)
+        events = [row | {"user": f"imported-{len(self.sent) + n}"} for n, row in enumerate(rows)]
+        file = self.folder / "import.jsonl"
+        file.write_text("\n".join(map(json.dumps, events)))
+        self.send(count // 2)
+        histories = [self.store.keys.history + event["user"] for event in events[:: IMPORTED_USERS // 10]]
+        with self._part("import", file, "--no-train") as job:
+            while not self.store.redis.exists(*histories):
+                assert job.alive()
+                time.sleep(0.002)
+            job.kill()
+        assert read_config(self.store).unfinished_import
+        self.send(count - count // 2)
+        self._run("import", file, "--no-train")
+        self.sent += events
+
+    def clocks_are_wrong(self, count):
+        """A worker's clock is two days off. A sender's is 23 hours ahead, and its ratings are then corrected."""
+        worker = self.workers[0]
+        right_command = worker.command
+        skew = self.rng.choice([-2 * DAY, 2 * DAY])
+        with self.turn:
+            worker.kill()
+            worker.command = [sys.executable, "-c", WITH_WRONG_CLOCK, str(skew), "worker"]
+            worker.start()
+            worker.command = right_command  # For its next start.
+        eventually(self.caught_up, 300)
+        self.send(count)
+        rows = self.rng.sample(self.sent, 50)
+        ahead = [row | {"timestamp": int(time.time()) + 23 * HOUR} for row in rows]
+        produce(self.system, ahead, producer=self.producer)
+        # The corrections are dated by a right clock, to the second: after that arrival, and before their own.
+        corrected_at = int(time.time()) + 2
+        time.sleep(corrected_at + 0.1 - time.time())
+        corrections = [row | {"rating": 1.0, "timestamp": corrected_at} for row in rows]
+        produce(self.system, corrections + ahead, producer=self.producer)
+        self.sent += corrections
+        self.outdated += 2 * len(ahead)
+        self.in_topic += 3 * len(rows)
+
+    def snapshot_is_corrupt(self, count):
+        """One bit of the newest snapshot flips, and then Redis loses everything."""
+        with self.turn:
+            self.wanted.remove(self.retrain)  # It would save a newer snapshot.
+            self.retrain.stop()
+        self.send(count // 2)
+        self._run("backup")
+        file = max(self.system.snapshots_dir.glob("[0-9]*/entries.npy"))
+        content = bytearray(file.read_bytes())
+        content[-1] ^= 1
+        file.write_bytes(content)
+        self.redis_comes_back_empty(count - count // 2)
+        with self.turn:
+            self.wanted.add(self.retrain)
+
     FAULTS = (
         kill_worker,
         kill_retrain,
@@ -170,10 +292,18 @@ class Scenario(Observer):
         redis_runs_out_of_memory,
         disk_fills_while_publishing,
         add_partitions,
+        topic_is_recreated,
+        redis_fails_over,
+        kill_import,
+        clocks_are_wrong,
+        snapshot_is_corrupt,
     )
 
     def _part(self, *arguments):
         return Child([COMMAND, *arguments], self.env, self.folder / "parts.log")
+
+    def _run(self, *arguments):
+        run(*arguments, env=os.environ | self.env)
 
     def _some_worker(self):
         return self.rng.choice([worker for worker in self.workers if worker in self.wanted])
@@ -204,11 +334,8 @@ def run_faults(folder, n_events, n_faults, seed=0, say=lambda line: None):
     """Every kind of fault strikes once, in a seeded order, before any strikes again."""
     events = messages(power_law_events(n_events, max(n_events // 100, 200), 1000, seed))
     with ExitStack() as running:
-        servers = [
-            running.enter_context(start(folder / n))
-            for n, start in (("redis", running_redis), ("kafka", running_kafka))
-        ]
-        scenario, share = Scenario(folder, *servers, running, seed), len(events) // (n_faults + 1)
+        scenario = Scenario(folder, running, seed)
+        share = len(events) // (n_faults + 1)
         # Some events come again as other ratings, so that applying one twice or out of turn would show.
         again = [e | {"rating": 1.0, "timestamp": e["timestamp"] + 1} for e in scenario.rng.sample(events, share // 2)]
         scenario.waiting = events + again
@@ -232,7 +359,7 @@ def _compare(scenario, struck):
     entries, wanted = (
         Counter((u, e) for u, history in s["histories"].items() for e in history) for s in (found, expected)
     )
-    surplus = scenario.store.counts()["events"] - len(scenario.sent)
+    surplus = scenario.store.counts()["events"] - len(scenario.sent) - scenario.outdated
     return Report(
         events=len(scenario.sent),
         faults=struck,
