@@ -71,6 +71,12 @@ groups:
         annotations:
           summary: A snapshot, an import or a segment of the log fails its checksum. `recsys-stream status` names it.
 
+      - alert: RecsysEventMixChanged
+        expr: recsys_alert{name="event_mix_changed"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The mix of events has jumped. `recsys-stream status` names the change and the command that undoes it.
+
       - alert: RecsysSlowLists
         expr: histogram_quantile(0.99, sum by (le) (rate(recsys_delay_seconds_bucket[5m]))) > 10
         for: 10m

@@ -20,6 +20,8 @@ class Batch(NamedTuple):
     events: EventTable
     updates: list[Item]
     dead_letters: list[DeadLetter]
+    arrivals: list[int]
+    """When each event reached the log, in epoch milliseconds."""
 
     def item_ids(self) -> list[str]:
         return item_ids_of(self.events) + [update.item for update in self.updates]
@@ -30,18 +32,20 @@ class Batch(NamedTuple):
 
 def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
     events, updates, dead_letters = [], [], []
+    arrivals = []
     for chunk in chunks:
         for record in chunk.records:
             value = record.value or b""
             try:
                 if chunk.topic == RATINGS:
                     events.append(decode_event(value, record.arrived, scale))
+                    arrivals.append(record.milliseconds)
                 else:
                     updates.append(decode_item(value))
             except InputError as error:
                 place = chunk.topic, chunk.partition, record.offset, record.milliseconds / 1000
                 dead_letters.append(DeadLetter.of(value, str(error), *place))
-    return Batch(chunks, scale, EventTable.of(events), updates, dead_letters)
+    return Batch(chunks, scale, EventTable.of(events), updates, dead_letters, arrivals)
 
 
 def independent(batches: Iterable[Batch]) -> list[Batch]:

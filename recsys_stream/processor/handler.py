@@ -11,13 +11,16 @@ from recsys_stream.artifacts.erasures import ErasureNotes
 from recsys_stream.broker.batch import Batch, decode_batch, halves, independent
 from recsys_stream.broker.log import Chunk
 from recsys_stream.broker.stream import applied_counter, is_embedded
+from recsys_stream.online.mix.observations import observe_batch
 from recsys_stream.online.statistics import Undo
 from recsys_stream.online.step import Step, step
 from recsys_stream.processor.lists import Lister
+from recsys_stream.schema.arrays import Records
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import request_refresh
 from recsys_stream.store.dead_letters import write_dead_letters
+from recsys_stream.store.mix import write_observations
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.take_up import count_take_up
 from recsys_stream.store.users import Users, count_events, write_histories, write_lists
@@ -53,8 +56,10 @@ class Handler:
             for batch, users in zip(batches, read, strict=True):
                 try:
                     after = self._step(batch, users)
+                    observations = self._observe(batch, users)
                     undos.append(replica.statistics.apply(after.changes, len(replica.items)))
                     commit = self._commit(batch, users, after)
+                    write_observations(commit, observations)
                 finally:
                     # Even if this batch fails, the one before may get written, and must then not be taken back.
                     if writing is not None:
@@ -86,6 +91,11 @@ class Handler:
         if self._notes and (erased := users.newly_erased(after.histories)):
             self._notes.add({self._replica.store.keys.marker(user).hex(): time for user, time in erased.items()})
         return after
+
+    def _observe(self, batch: Batch, users: Users) -> Records:
+        """Call this before the batch moves the item statistics, which tell the known items from the new."""
+        replica = self._replica
+        return observe_batch(batch.events, batch.arrivals, users.histories, replica.items, replica.statistics.counts)
 
     def _commit(self, batch: Batch, users: Users, after: Step) -> Commit:
         commit = Commit(self._replica.store)

@@ -19,6 +19,7 @@ from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import System
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
+from recsys_stream.store.mix import review_import
 
 
 def write_import(
@@ -34,6 +35,7 @@ def write_import(
         counters = {name: max(time, counts.get(name, 0)) for name, time in row_time_counters(info).items()}
         store.redis.hset(store.keys.counts, mapping=counters)
     with _unfinished(store, info):
+        review_import(store, events, file)
         load_events(store, events, progress)
         ImportStore(system.snapshots_dir).save_events(info, events)
 

@@ -15,6 +15,7 @@ ALERT_NAMES = (
     "retrain_rejected",
     "stale_model",
     "stale_lists",
+    "event_mix_changed",
     "import_unfinished",
     "backup_damaged",
 )

@@ -8,11 +8,13 @@ import msgspec
 from recsys_stream.artifacts.models import recent_infos
 from recsys_stream.schema.scale import Scale
 from recsys_stream.serving.health import WorkerStatus, read_workers
+from recsys_stream.serving.mix_alerts import mix_incidents
 from recsys_stream.settings import System
 from recsys_stream.store.config import Config, read_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.dead_letters import newest_dead_letters
 from recsys_stream.store.incidents import Incident, open_incidents
+from recsys_stream.store.mix import read_monitor
 from recsys_stream.store.retrains import Outcome, outcomes
 from recsys_stream.telemetry import delay_quantile
 
@@ -111,7 +113,7 @@ def read_status(system: System, store: Store) -> Status:
         models=_models(system, config),
         retrains=_retrains(store, config, counts),
         dead_letters=DeadLetters(counts.get("dead_letters", 0), letters),
-        incidents=[*open_incidents(store), *_unfinished_import(config)],
+        incidents=[*open_incidents(store), *_unfinished_import(config), *mix_incidents(read_monitor(store), now)],
     )
 
 

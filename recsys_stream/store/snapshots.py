@@ -19,6 +19,7 @@ from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import Config, decode_config, read_config, update_config
 from recsys_stream.store.connection import Store, seconds
+from recsys_stream.store.mix import restore_monitor
 from recsys_stream.store.offsets import decode_offsets
 from recsys_stream.store.replica import pack_statistics, read_item_ids
 from recsys_stream.store.setup import open_state
@@ -128,6 +129,7 @@ def restore_snapshot(
         commit = Commit(store)
         write_items(commit, items)
         commit.send_unchecked()
+    restore_monitor(store, snapshot)
     config = msgspec.structs.replace(config, stale_before=store.clock(), importing=False)
     open_state(store, config, pack_statistics(statistics))
 
@@ -137,7 +139,7 @@ def clear_state(store: Store) -> None:
     keys = store.keys
     store.redis.unlink(keys.config, keys.position, keys.journal, keys.baseline, keys.before)
     store.redis.unlink(keys.users, keys.erased, keys.offsets, keys.counts, keys.trending, keys.take_up, keys.item_ids)
-    store.redis.unlink(keys.titles, keys.descriptions, keys.categories, keys.hidden)
+    store.redis.unlink(keys.titles, keys.descriptions, keys.categories, keys.hidden, keys.observations, keys.mix)
     for prefix in (keys.history, keys.top):
         for page in _pages(list(store.redis.scan_iter(match=f"{prefix}*", count=10_000))):
             store.redis.unlink(*page)

@@ -164,7 +164,8 @@ def _windows(events: Records, ratings: Records) -> Iterator[tuple[Signal, Window
 
 
 def _ratings_among(observations: Records) -> Records:
-    return observations[~np.isnan(observations["rating"])]
+    ratings: Records = observations[~np.isnan(observations["rating"])]
+    return ratings
 
 
 def _joined(waiting: bytes, observations: Records) -> Records:

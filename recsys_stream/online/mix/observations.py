@@ -19,6 +19,7 @@ def observe(events: EventTable, arrivals: Longs, item_numbers: Ints, known_users
 
     The two masks say who and what had events before, and are overwritten.
     """
+    assert len(arrivals) == len(events)  # The kernel checks no bounds.
     columns = events.users, events.items, events.kinds, events.ratings, arrivals
     return observe_events(*columns, _buckets(events.user_ids), item_numbers, known_users, known_items)
 
