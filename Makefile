@@ -49,7 +49,9 @@ test-oldest: | $(BIN)/pip
 	$(INSTALL) uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[report,s3,spark,tune]'
-	$(BIN)/uv pip install --quiet --python $(OLDEST) docker hypothesis jsonschema pytest pytest-timeout testcontainers
+	$(BIN)/uv pip freeze --quiet --python $(OLDEST) --exclude-editable > $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/pins.txt \
+		docker hypothesis jsonschema pandas pytest pytest-timeout testcontainers
 	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST)/kernels XDG_CACHE_HOME=$(CURDIR)/$(OLDEST)/cache \
 		$(OLDEST)/bin/pytest $(OLDEST_TESTS) $(ARGS)
 
