@@ -6,18 +6,18 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import UNSET
 from msgspec.structs import replace
-from starlette.concurrency import run_in_threadpool
 
 from recsys_stream.api.lanes import while_client_waits
 from recsys_stream.api.openapi import described
 from recsys_stream.api.queries import EraseQuery, WriteQuery, read_query
 from recsys_stream.api.services import reply, services
 from recsys_stream.api.uploads import uploaded
-from recsys_stream.schema.event import Event, Message, decode_event, now
+from recsys_stream.schema.event import SECOND, Event, Message, decode_event, erasure
 from recsys_stream.schema.ignored import IgnoredFields, fields_in
 from recsys_stream.schema.item import Item, ItemMessage, decode_item
 from recsys_stream.serving.replies import Accepted
 from recsys_stream.store.config import decode_config
+from recsys_stream.store.connection import seconds
 
 router = APIRouter(prefix="/v1", tags=["Writing"])
 
@@ -32,15 +32,17 @@ async def post_events(request: Request) -> Response:
     wait = read_query(request, WriteQuery).wait
     ignored = IgnoredFields()
 
-    def check(index: int, record: msgspec.Raw) -> Event:
-        # A microsecond apart, so that events with no timestamp keep their order.
-        event = decode_event(record, arrived + index, scale)
+    def check(_: int, record: msgspec.Raw) -> Event:
+        # This host's clock decides nothing: the log dates an event, and Redis says what lies too far ahead.
+        event = decode_event(record, arrived, scale, stamp=False)
         ignored.note_event(fields_in(record), event)
         return event
 
     async with uploaded(request) as upload:
-        scale = decode_config(await found.store.redis.get(found.store.keys.config)).scale
-        arrived = now()
+        pipe = found.store.redis.pipeline(transaction=False)
+        config, clock = await pipe.get(found.store.keys.config).time().execute()
+        scale = decode_config(config).scale
+        arrived = round(seconds(clock) * SECOND)
         ends = await found.publisher.events(await upload.checked(check))
     return await _acknowledge(request, Accepted(upload.count, ignored=ignored.names or UNSET), ends, wait)
 
@@ -76,8 +78,7 @@ async def post_items(request: Request) -> Response:
 async def delete_user(request: Request) -> Response:
     """Erase the user's history and lists. Events dated before now can no longer bring them back."""
     found, asked = services(request), read_query(request, EraseQuery)
-    event = await run_in_threadpool(found.reader.erasure, asked.user)
-    return await _acknowledge(request, Accepted(1), await found.publisher.events([event]), asked.wait)
+    return await _acknowledge(request, Accepted(1), await found.publisher.events([erasure(asked.user)]), asked.wait)
 
 
 async def _acknowledge(request: Request, accepted: Accepted, ends: Mapping[str, int], wait: bool) -> Response:

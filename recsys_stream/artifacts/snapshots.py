@@ -37,6 +37,7 @@ class SnapshotStore:
         arrays = {"starts": snapshot.histories.starts, "entries": snapshot.histories.entries}
         documents = {document: msgspec.json.encode(getattr(snapshot, document)) for document in _DOCUMENTS}
         documents["profiles"] = msgspec.json.encode(snapshot.histories.profiles)
+        documents["first_arrivals"] = msgspec.json.encode(snapshot.first_arrivals)
         self._archive.write(folder_name(snapshot.number), Contents(facts, arrays, documents))
 
     def numbers(self) -> list[int]:
@@ -65,7 +66,10 @@ class SnapshotStore:
         contents = self._archive.read(folder_name(number))
         starts = contents.arrays["starts"]
         profiles = msgspec.json.decode(contents.documents["profiles"], type=Profiles)
+        # Format 1 has no such document.
+        first_arrivals = msgspec.json.decode(contents.documents.get("first_arrivals", b"{}"), type=dict[str, bytes])
         return Snapshot(
+            first_arrivals=first_arrivals,
             histories=Histories(starts, contents.arrays["entries"], np.full(len(starts) - 1, NEVER_ERASED), profiles),
             **{fact: contents.manifest[fact] for fact in SnapshotInfo.__struct_fields__},
             **{name: msgspec.json.decode(contents.documents[name], type=kind) for name, kind in _DOCUMENTS.items()},

@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import msgspec
+import numpy as np
+
 from recsys_stream.broker.log import MAX_CHUNK, RATINGS, Chunk
 from recsys_stream.errors import InputError
 from recsys_stream.online.history import item_ids_of
+from recsys_stream.schema.arrays import Longs
 from recsys_stream.schema.dead_letter import DeadLetter
-from recsys_stream.schema.event import decode_event
+from recsys_stream.schema.event import SECOND, Event, decode_event
 from recsys_stream.schema.item import Item, decode_item
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
@@ -18,10 +22,24 @@ class Batch(NamedTuple):
     scale: Scale | None
     """What the ratings were checked against."""
     events: EventTable
+    """With their stated times, or UNTIMED. `online.dating` gives them the times that order them."""
     updates: list[Item]
     dead_letters: list[DeadLetter]
-    arrivals: list[int]
-    """When each event reached the log, in epoch milliseconds."""
+    rejected: list[int]
+    """The position of each dead letter among all the chunks' records."""
+
+    def of_events(self, values: Longs) -> Longs:
+        """Out of one value for each record, those of the events."""
+        if len(values) == len(self.events):
+            return values
+        is_event = np.repeat([chunk.topic == RATINGS for chunk in self.chunks], [len(c.records) for c in self.chunks])
+        is_event[self.rejected] = False
+        return values[is_event]
+
+    def dated_letters(self, arrivals: Longs) -> list[DeadLetter]:
+        """The dead letters, each with its record's arrival. `arrivals` has one for each record."""
+        pairs = zip(self.dead_letters, self.rejected, strict=True)
+        return [msgspec.structs.replace(letter, arrived=int(arrivals[n]) / SECOND) for letter, n in pairs]
 
     def item_ids(self) -> list[str]:
         return item_ids_of(self.events) + [update.item for update in self.updates]
@@ -31,21 +49,23 @@ class Batch(NamedTuple):
 
 
 def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
-    events, updates, dead_letters = [], [], []
-    arrivals = []
+    events: list[Event] = []
+    updates: list[Item] = []
+    dead_letters: list[DeadLetter] = []
+    rejected = []
     for chunk in chunks:
         for record in chunk.records:
             value = record.value or b""
             try:
                 if chunk.topic == RATINGS:
-                    events.append(decode_event(value, record.arrived, scale))
-                    arrivals.append(record.milliseconds)
+                    events.append(decode_event(value, record.arrived, scale, False))
                 else:
                     updates.append(decode_item(value))
             except InputError as error:
+                rejected.append(len(events) + len(updates) + len(dead_letters))
                 place = chunk.topic, chunk.partition, record.offset, record.milliseconds / 1000
                 dead_letters.append(DeadLetter.of(value, str(error), *place))
-    return Batch(chunks, scale, EventTable.of(events), updates, dead_letters, arrivals)
+    return Batch(chunks, scale, EventTable.of(events), updates, dead_letters, rejected)
 
 
 def independent(batches: Iterable[Batch]) -> list[Batch]:

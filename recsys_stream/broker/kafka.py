@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
@@ -18,6 +18,7 @@ from aiokafka.errors import (
 
 from recsys_stream.broker.admin import REQUEST_SECONDS, RETRY_SECONDS, Admin
 from recsys_stream.broker.cluster import TopicState, continued_topics, gap_at, present_partition
+from recsys_stream.broker.log import Record
 from recsys_stream.broker.partitions import Partition, kafka_partitions
 from recsys_stream.broker.topics import TOPICS, topic_name
 from recsys_stream.errors import InputError, ServiceError
@@ -25,6 +26,7 @@ from recsys_stream.settings import KafkaAccess
 
 DENIED = (GroupAuthorizationFailedError, TopicAuthorizationFailedError)
 """The errors with which Kafka says that an ACL is missing."""
+_LOG_APPEND_TIME = 1  # A record's timestamp type in Kafka's protocol.
 
 
 def client_options(access: KafkaAccess) -> dict[str, Any]:
@@ -94,6 +96,11 @@ async def ensure_topics(access: KafkaAccess, namespace: str) -> None:
 async def delete_topics(access: KafkaAccess, namespace: str) -> None:
     async with _topic_manager(access) as manager:
         await manager.delete_topics([topic_name(namespace, name) for name in TOPICS])
+
+
+def records_of(fetched: Iterable[Any]) -> list[Record]:
+    """aiokafka's consumer records as ours."""
+    return [Record(r.offset, r.timestamp, r.value, r.timestamp_type != _LOG_APPEND_TIME) for r in fetched]
 
 
 class KafkaLog:

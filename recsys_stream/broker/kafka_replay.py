@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from recsys_stream.broker.admin import REQUEST_SECONDS
 from recsys_stream.broker.cluster import continued_topics, present_partition
-from recsys_stream.broker.kafka import client_options, kafka_errors, open_admin
+from recsys_stream.broker.kafka import client_options, kafka_errors, open_admin, records_of
 from recsys_stream.broker.log import MAX_CHUNK, Chunk, Record
 from recsys_stream.broker.partitions import Partition, kafka_partitions
 from recsys_stream.broker.topics import topic_name
@@ -84,4 +84,4 @@ async def _fetch(consumer: Any, place: TopicPartition, start: int, stop: int) ->
             position = await consumer.position(place)
             if position > start:
                 wanted = [record for record in fetched.get(place, ()) if record.offset < stop]
-                return [Record(record.offset, record.timestamp, record.value) for record in wanted], min(position, stop)
+                return records_of(wanted), min(position, stop)

@@ -18,8 +18,8 @@ class Record(NamedTuple):
 
     @property
     def arrived(self) -> int:
-        """In microseconds. The offset tells records of one millisecond apart, the same way in any replay."""
-        return self.milliseconds * 1000 + self.offset % 1000
+        """The last microsecond of its millisecond. `arrivals.arrival_times` tells apart the records that share it."""
+        return self.milliseconds * 1000 + 999
 
 
 class Chunk(NamedTuple):

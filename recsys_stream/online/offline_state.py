@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from recsys_stream.online.dating import date_events
 from recsys_stream.online.history import NEVER_ERASED, Histories, item_ids_of, merge
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.snapshot import Snapshot
@@ -26,14 +27,17 @@ class Erasures:
         return np.array([self.time_of(user) for user in users], np.int64)
 
     def time_of(self, user: str) -> int:
-        return self.times.get(self._marker(user).hex(), NEVER_ERASED) if self.times else NEVER_ERASED
+        return self.times.get(self.marker_of(user), NEVER_ERASED) if self.times else NEVER_ERASED
+
+    def marker_of(self, user: str) -> str:
+        return self._marker(user).hex()
 
     def among(self, times: Mapping[str, int]) -> "Erasures":
         """Other erasures, by the same kind of marker."""
         return Erasures(times, self._marker)
 
     def add(self, user: str, time: int) -> None:
-        self.times[self._marker(user).hex()] = time
+        self.times[self.marker_of(user)] = time
 
     def include(self, times: Mapping[str, int]) -> None:
         """Add erasures by marker. Of two for one user, the later stands."""
@@ -50,16 +54,22 @@ class OfflineState:
         erasures.include(snapshot.erased)
         histories = snapshot.histories.erased_until(erasures.of(snapshot.user_ids))
         self._packed = dict(zip(snapshot.user_ids, histories.pack(), strict=True))
+        self._first_arrivals = dict(snapshot.first_arrivals)
         self._items = ItemIndex(snapshot.item_ids)
         self._catalogue = {item.item: item for item in snapshot.catalogue}
 
-    def merge(self, events: EventTable) -> None:
+    def merge(self, events: EventTable, arrivals: Longs, now: int) -> None:
+        """`arrivals` and `now` are as for `date_events`."""
         if not len(events):
             return
         self._items.extend(sorted(self._items.missing(item_ids_of(events))))
         packed = [self._packed.get(user, b"") for user in events.user_ids]
         before = Histories.unpack(packed, self._erasures.of(events.user_ids).tolist())
-        after = merge(before, events, self._items)
+        markers = [self._erasures.marker_of(user) for user in events.user_ids]
+        notes = [self._first_arrivals.get(marker, b"") for marker in markers]
+        dated = date_events(events, arrivals, before, notes, now)
+        self._first_arrivals.update((markers[user], packed) for user, packed in dated.notes.items())
+        after = merge(dated.histories, dated.events, self._items)
         self._packed.update(zip(events.user_ids, after.pack(), strict=True))
         for user in np.flatnonzero(after.erased != before.erased).tolist():
             self._erasures.add(events.user_ids[user], int(after.erased[user]))
@@ -80,4 +90,5 @@ class OfflineState:
             item_ids=list(self._items.ids),
             catalogue=list(self._catalogue.values()),
             erased=dict(self._erasures.times),
+            first_arrivals={marker: packed for marker, packed in self._first_arrivals.items() if packed},
         )

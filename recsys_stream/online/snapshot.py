@@ -1,6 +1,6 @@
 """The whole state at one instant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recsys_stream.online.history import Histories
 from recsys_stream.schema.item import Item
@@ -22,6 +22,8 @@ class Snapshot:
     catalogue: list[Item]
     erased: dict[str, int]
     """The time of each erasure, by its marker in hexadecimal."""
+    first_arrivals: dict[str, bytes] = field(default_factory=dict)
+    """The packed notes of `online.dating`, by marker as well."""
 
     @classmethod
     def empty(cls, config: str) -> "Snapshot":

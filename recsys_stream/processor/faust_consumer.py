@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from recsys_stream.broker.admin import Admin
 from recsys_stream.broker.batch import Batch
 from recsys_stream.broker.cluster import Cluster, MissingTopicError, gap_at
-from recsys_stream.broker.kafka import DENIED, client_options
+from recsys_stream.broker.kafka import DENIED, client_options, records_of
 from recsys_stream.broker.log import MAX_CHUNK, Chunk, Record
 from recsys_stream.broker.partitions import CUT, Partition, TopicIdentity, check_cluster
 from recsys_stream.broker.topics import topic_name
@@ -273,10 +273,7 @@ async def _poll(
 ) -> dict[TopicPartition, tuple[int, list[Record]]]:
     fetched = await kafka.getmany(*places, timeout_ms=timeout * 1000, max_records=MAX_CHUNK)
     if fetched:
-        return {
-            place: (records[-1].offset + 1, [Record(r.offset, r.timestamp, r.value) for r in records])
-            for place, records in fetched.items()
-        }
+        return {place: (records[-1].offset + 1, records_of(records)) for place, records in fetched.items()}
     # Transaction markers move a partition's position without giving a record.
     with suppress(KafkaError, TimeoutError):
         async with asyncio.timeout(timeout):

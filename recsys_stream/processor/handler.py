@@ -7,19 +7,24 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 from recsys_stream.artifacts.erasures import ErasureNotes
+from recsys_stream.broker.arrivals import arrival_counter, arrival_times
 from recsys_stream.broker.batch import Batch, decode_batch, halves, independent
 from recsys_stream.broker.log import Chunk
 from recsys_stream.broker.stream import applied_counter, is_embedded
+from recsys_stream.online.dating import Dated
 from recsys_stream.online.mix.observations import observe_batch
 from recsys_stream.online.statistics import Undo
 from recsys_stream.online.step import Step, step
 from recsys_stream.processor.lists import Lister
-from recsys_stream.schema.arrays import Records
+from recsys_stream.schema.arrays import Longs, Records
 from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import request_refresh
 from recsys_stream.store.dead_letters import write_dead_letters
+from recsys_stream.store.first_arrivals import with_first_arrivals, write_first_arrivals
 from recsys_stream.store.mix import write_observations
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.take_up import count_take_up
@@ -55,10 +60,14 @@ class Handler:
         try:
             for batch, users in zip(batches, read, strict=True):
                 try:
-                    after = self._step(batch, users)
-                    observations = self._observe(batch, users)
+                    # The batches share `counts`, so each goes on from the last arrivals of the one before.
+                    arrivals = arrival_times(batch.chunks, users.counts, users.now)
+                    event_arrivals = batch.of_events(arrivals)
+                    dated = users.date(batch.events, event_arrivals)
+                    after = self._step(dated, users)
+                    observations = self._observe(dated, event_arrivals)
                     undos.append(replica.statistics.apply(after.changes, len(replica.items)))
-                    commit = self._commit(batch, users, after)
+                    commit = self._commit(batch, arrivals, dated, users, after)
                     write_observations(commit, observations)
                 finally:
                     # Even if this batch fails, the one before may get written, and must then not be taken back.
@@ -79,34 +88,44 @@ class Handler:
         """Each batch's users, all as of one instant."""
         replica, ids = self._replica, [item for batch in batches for item in batch.item_ids()]
         replica.number(ids)
+        counters = [arrival_counter(chunk.name) for batch in batches for chunk in batch.chunks]
         users = replica.read([user for batch in batches for user in batch.events.user_ids])
+        users = with_first_arrivals(replica.store, users, counters)
         if any(batch.scale != replica.config.scale for batch in batches) or replica.items.missing(ids):
             raise ConflictError
         self._lineup.follow()
         cuts = accumulate((len(batch.events.user_ids) for batch in batches), initial=0)
         return [users] if len(batches) == 1 else [users.between(*cut) for cut in pairwise(cuts)]
 
-    def _step(self, batch: Batch, users: Users) -> Step:
-        after = step(users.histories, batch.events, self._replica.items, self._lineup.params)
+    def _step(self, dated: Dated, users: Users) -> Step:
+        after = step(dated.histories, dated.events, self._replica.items, self._lineup.params)
         if self._notes and (erased := users.newly_erased(after.histories)):
-            self._notes.add({self._replica.store.keys.marker(user).hex(): time for user, time in erased.items()})
+            marker = self._replica.store.keys.marker
+            # The note of an erasure that was stored ahead would bring its old time back at a restore.
+            stored = users.histories.erased
+            if lowered := np.flatnonzero(dated.histories.erased < stored).tolist():
+                self._notes.drop_covered({marker(users.ids[n]).hex(): int(stored[n]) for n in lowered})
+            self._notes.add({marker(user).hex(): time for user, time in erased.items()})
         return after
 
-    def _observe(self, batch: Batch, users: Users) -> Records:
+    def _observe(self, dated: Dated, arrivals: Longs) -> Records:
         """Call this before the batch moves the item statistics, which tell the known items from the new."""
         replica = self._replica
-        return observe_batch(batch.events, batch.arrivals, users.histories, replica.items, replica.statistics.counts)
+        return observe_batch(dated.events, arrivals // 1000, dated.histories, replica.items, replica.statistics.counts)
 
-    def _commit(self, batch: Batch, users: Users, after: Step) -> Commit:
+    def _commit(self, batch: Batch, arrivals: Longs, dated: Dated, users: Users, after: Step) -> Commit:
         commit = Commit(self._replica.store)
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
+            counter = arrival_counter(chunk.name)
+            commit.add("HSET", commit.store.keys.counts, counter, users.counts[counter])
             if is_embedded(chunk):
                 commit.count(applied_counter(chunk.topic), len(chunk.records))
         users.guard(commit)
         if len(self._lineup.served) > 1:
-            count_take_up(commit, self._lineup.split, batch.events, users.histories, self._replica.items)
+            count_take_up(commit, self._lineup.split, dated.events, dated.histories, self._replica.items)
         present = write_histories(commit, users, after.histories)
+        write_first_arrivals(commit, users, dated.notes)
         lists = self._lister.lists_for(users.ids, after.interactions)
         write_lists(commit, users.ids, lists, present, self._lineup.date(users.read_at))
         if not self._replica.config.models:
@@ -118,6 +137,6 @@ class Handler:
             if any(update.hidden is False and catalogue.is_hidden(update.item) for update in batch.updates):
                 # Lists that were made while the item was hidden lack it.
                 request_refresh(commit)
-        write_dead_letters(commit, batch.dead_letters)
+        write_dead_letters(commit, batch.dated_letters(arrivals))
         count_events(commit, batch.events)
         return commit

@@ -7,12 +7,16 @@ it is what makes the events survive a loss of Redis.
 import numpy as np
 
 from recsys_stream.errors import StorageError
+from recsys_stream.online.dating import arrivals_of_table
 from recsys_stream.online.history import item_ids_of, merge
+from recsys_stream.schema.arrays import Longs
+from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.table import EventTable
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
+from recsys_stream.store.first_arrivals import with_first_arrivals, write_first_arrivals
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.users import count_events, drop_lists, register, write_histories
 
@@ -28,8 +32,12 @@ def require_no_unfinished_import(store: Store) -> None:
         raise UnfinishedImportError(unfinished.trouble)
 
 
-def load_events(store: Store, events: EventTable, progress: Progress = silent) -> None:
-    """Merge checked events into the histories. The caller holds the retrain lock, and saves a snapshot afterwards."""
+def load_events(store: Store, events: EventTable, progress: Progress = silent, arrived: int | None = None) -> None:
+    """Merge checked events into the histories. The caller holds the retrain lock, and saves a snapshot afterwards.
+
+    Rows that are dated ahead of `arrived`, which by default is now, are ordered as if they had happened then.
+    """
+    arrivals = arrivals_of_table(events, arrived or round(store.clock() * SECOND))
     update_config(store, lambda config: {"importing": True, "scale": config.scale or events.inferred_scale()})
     replica = Replica(store)
     # In order of id, as `Recommender.fit` numbers them, so that both train the very same model.
@@ -41,7 +49,8 @@ def load_events(store: Store, events: EventTable, progress: Progress = silent) -
         end = int(np.searchsorted(starts, starts[first] + _EVENTS_PER_COMMIT))
         end = min(max(end, first + 1), first + most, len(events.user_ids))
         try:
-            _merge(replica, events.take(by_user[starts[first] : starts[end]]))
+            rows = by_user[starts[first] : starts[end]]
+            _merge(replica, events.take(rows), arrivals[rows])
             first, most = end, _USERS_PER_COMMIT
         except ConflictError:
             most = max(most // 2, 1)
@@ -54,14 +63,16 @@ def finish_import(store: Store, *, refresh: bool = True) -> None:
         update_config(store, lambda _: {"importing": False}, refresh=refresh)
 
 
-def _merge(replica: Replica, events: EventTable) -> None:
+def _merge(replica: Replica, events: EventTable, arrivals: Longs) -> None:
     replica.number(item_ids_of(events))
-    users = replica.read(events.user_ids)
+    users = with_first_arrivals(replica.store, replica.read(events.user_ids))
     if replica.items.missing(item_ids_of(events)):
         raise ConflictError
     commit = Commit(replica.store, {"imported": b"1"})
     users.guard(commit)
-    present = write_histories(commit, users, merge(users.histories, events, replica.items))
+    dated = users.date(events, arrivals)
+    present = write_histories(commit, users, merge(dated.histories, dated.events, replica.items))
+    write_first_arrivals(commit, users, dated.notes)
     register(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
     drop_lists(commit, [user for user, here in zip(users.ids, present, strict=True) if not here])
     count_events(commit, events)

@@ -9,7 +9,7 @@ import msgspec
 from recsys_stream.broker.log import RATINGS
 from recsys_stream.errors import InputError
 from recsys_stream.schema.dead_letter import DeadLetter
-from recsys_stream.schema.event import SECOND, decode_event
+from recsys_stream.schema.event import decode_event
 from recsys_stream.schema.item import decode_item
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.settings import System
@@ -33,7 +33,8 @@ async def replay_dead_letters(system: System) -> tuple[int, int]:
                 with suppress(InputError):
                     if letter.topic == RATINGS:
                         # Dated by its first arrival, so that it cannot outrank what the user did since.
-                        events.append(decode_event(letter.record, round(letter.timestamp * SECOND), scale))
+                        event = decode_event(letter.record, letter.arrival, scale)
+                        events.append(event._replace(time=min(event.time, letter.arrival)))
                     else:
                         updates.append(decode_item(letter.record))
                     ids.append(id_)
@@ -60,4 +61,4 @@ def user_named_in(record: bytes) -> str | None:
 
 def _is_erased(store: Store, letter: DeadLetter, erased: Mapping[str, int]) -> bool:
     user = user_named_in(letter.record)
-    return user is not None and letter.timestamp * SECOND <= erased.get(store.keys.marker(user).hex(), -1)
+    return user is not None and letter.arrival <= erased.get(store.keys.marker(user).hex(), -1)

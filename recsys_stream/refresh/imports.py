@@ -36,7 +36,7 @@ def write_import(
         store.redis.hset(store.keys.counts, mapping=counters)
     with _unfinished(store, info):
         review_import(store, events, file)
-        load_events(store, events, progress)
+        load_events(store, events, progress, info.arrived)
         ImportStore(system.snapshots_dir).save_events(info, events)
 
 

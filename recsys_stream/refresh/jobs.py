@@ -18,12 +18,12 @@ from recsys_stream.refresh.state import prepare, replace_state, save
 from recsys_stream.refresh.undo import Preview, mistaken_import, mistaken_period, undo
 from recsys_stream.refresh.waiting import await_fresh_lists
 from recsys_stream.schema.arrays import Mask
+from recsys_stream.schema.event import erasure
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.limits import MAX_BATCH
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.publisher import Publisher
-from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import System
 from recsys_stream.spark import Spark
 from recsys_stream.store.config import read_config
@@ -128,7 +128,7 @@ def roll_back_now(system: System, variant: str | None, to: str | None, progress:
 def erase_now(system: System, user: str) -> None:
     async def publish() -> None:
         async with Publisher(system) as publisher:
-            if not await publisher.applied(await publisher.events([Reader(system).erasure(user)]), _PATIENCE):
+            if not await publisher.applied(await publisher.events([erasure(user)]), _PATIENCE):
                 raise ServiceError("the erasure is in the log, but no worker has applied it yet: start one")
 
     asyncio.run(publish())

@@ -4,19 +4,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
+import numpy as np
 
 from recsys_stream.artifacts.archive import Archive
 from recsys_stream.artifacts.imports import ImportStore
 from recsys_stream.artifacts.segments import SegmentInfo, SegmentStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
-from recsys_stream.broker.log import RATINGS
+from recsys_stream.broker.arrivals import arrival_times
+from recsys_stream.broker.log import RATINGS, Chunk
 from recsys_stream.broker.stream import record_at
 from recsys_stream.errors import DamagedError, InputError
 from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.online.offline_state import Erasures, OfflineState
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.refresh.dead_letters import user_named_in
-from recsys_stream.schema.event import decode_event
+from recsys_stream.schema.event import decode_event, now
 from recsys_stream.settings import Location
 from recsys_stream.store.keys import Keys
 
@@ -78,7 +80,7 @@ def _purge_import(imports: ImportStore, name: str, erasures: Erasures) -> None:
     info = imports.info(name)
     if info.kind == "events":
         events = imports.load_events(info)
-        kept = events.times > erasures.of(events.user_ids)[events.users]
+        kept = np.minimum(events.times, info.arrived) > erasures.of(events.user_ids)[events.users]
         if not kept.all():
             imports.save_events(info, events.take(kept))
 
@@ -87,15 +89,16 @@ def _purge_segment(segments: SegmentStore, info: SegmentInfo, erasures: Erasures
     if info.topic != RATINGS:
         return
     segment = segments.load(info)
-    pairs = zip(segment.offsets, segment.values, strict=True)
-    values = [b"" if _is_erased(offset, value, erasures) else value for offset, value in pairs]
+    records = list(map(record_at, segment.offsets, segment.values))
+    arrivals = arrival_times([Chunk(RATINGS, 0, RATINGS, info.start, info.end, records)], {}, now())
+    pairs = zip(arrivals.tolist(), segment.values, strict=True)
+    values = [b"" if _is_erased(arrived, value, erasures) else value for arrived, value in pairs]
     if values != segment.values:
         segments.save(segment._replace(values=values))
 
 
-def _is_erased(offset: int, value: bytes, erasures: Erasures) -> bool:
+def _is_erased(arrived: int, value: bytes, erasures: Erasures) -> bool:
     """Whether a record is of an erased user, and arrived or is dated no later than the erasure."""
-    arrived = record_at(offset, value).arrived
     try:
         event = decode_event(value, arrived, None)
     except InputError:

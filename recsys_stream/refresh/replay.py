@@ -1,22 +1,26 @@
 """Computing a later state from an earlier snapshot, the imports and the log, without what has been undone."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from recsys_stream.artifacts.archive import Archive
 from recsys_stream.artifacts.imports import ImportStore, folder_name, record_hash
+from recsys_stream.broker.arrivals import arrival_counter, arrival_times
 from recsys_stream.broker.batch import Batch, decode_batch
 from recsys_stream.broker.log import CONSUMED, ITEMS, Chunk, Record
 from recsys_stream.broker.stream import applied_counter, is_embedded
+from recsys_stream.online.dating import arrivals_of_table
 from recsys_stream.online.offline_state import Erasures, OfflineState
 from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.refresh.past_log import LogPosition, read_past
 from recsys_stream.refresh.untimed import is_row_time_counter, row_time_counters
-from recsys_stream.schema.event import Kind
+from recsys_stream.schema.arrays import Longs
+from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.imports import Import
 from recsys_stream.schema.progress import Progress
 from recsys_stream.schema.scale import Scale
@@ -125,6 +129,7 @@ class Replay:
         self._scale = _widest(scale, decode_config(base.config.encode()).scale)
         self._removed = Removed()
         self._counts = Counter(base.counts)
+        self._now = round(store.clock() * SECOND)
 
     def run(self, end: LogPosition, progress: Progress) -> Replayed:
         for name in self._imports.names():
@@ -147,7 +152,8 @@ class Replay:
         if folder_name(info) in self._new.import_names:
             self._removed.add(self._imports.load_events(info))
         if folder_name(info) not in self._all.import_names:
-            self._apply(self._imports.load_events(info))
+            events = self._imports.load_events(info)
+            self._apply(events, arrivals_of_table(events, info.arrived))
             for name, time in row_time_counters(info).items():
                 self._counts[name] = max(time, self._counts[name])
 
@@ -155,26 +161,38 @@ class Replay:
         """A record that became a dead letter stays one, even where the scale has been widened since."""
         if is_embedded(chunk):
             self._counts[applied_counter(chunk.topic)] += len(chunk.records)
-        records = [r for r in chunk.records if (chunk.topic, chunk.partition, r.offset, r.milliseconds) not in dead]
-        kept = self._decode(chunk, (r for r in records if not self._all.covers(chunk, r)))
-        self._apply(kept.events)
+        # Every record counts towards the arrivals, so that those which stay keep the times that they had.
+        arrivals = arrival_times([chunk], self._counts, self._now)
+        records = chunk.records
+        live = [
+            n for n, r in enumerate(records) if (chunk.topic, chunk.partition, r.offset, r.milliseconds) not in dead
+        ]
+        kept, times = self._decode(chunk, arrivals, [n for n in live if not self._all.covers(chunk, records[n])])
+        self._apply(kept.events, times)
         self._state.describe(kept.updates)
-        undone = self._decode(chunk, (r for r in records if self._all.covers(chunk, r))).events
-        self._apply(undone.take(undone.kinds == Kind.ERASE))
-        removed = self._decode(chunk, (r for r in records if self._new.covers(chunk, r)))
+        undone, times = self._decode(chunk, arrivals, [n for n in live if self._all.covers(chunk, records[n])])
+        is_erasure = undone.events.kinds == Kind.ERASE
+        self._apply(undone.events.take(is_erasure), times[is_erasure])
+        removed, _ = self._decode(chunk, arrivals, [n for n in live if self._new.covers(chunk, records[n])])
         self._removed.add(removed.events.take(removed.events.kinds != Kind.ERASE))
         self._removed.catalogue_updates += len(removed.updates)
 
-    def _decode(self, chunk: Chunk, records: Iterable[Record]) -> Batch:
-        return decode_batch([chunk._replace(records=list(records))], self._scale)
+    def _decode(self, chunk: Chunk, arrivals: Longs, positions: list[int]) -> tuple[Batch, Longs]:
+        """The chunk's records at these positions, and the arrivals of the events among them."""
+        batch = decode_batch([chunk._replace(records=[chunk.records[n] for n in positions])], self._scale)
+        return batch, batch.of_events(arrivals[np.array(positions, np.int64)])
 
-    def _apply(self, events: EventTable) -> None:
-        self._state.merge(events)
+    def _apply(self, events: EventTable, arrivals: Longs) -> None:
+        self._state.merge(events, arrivals, self._now)
         self._counts.update(event_counts(events))
 
     def _final_counts(self, end: LogPosition) -> dict[str, int]:
         """The counts at the end, with those that the replay has made anew in their place."""
-        recounted = {*event_counts(EventTable.of([])), *map(applied_counter, CONSUMED)}
+        recounted = {
+            *event_counts(EventTable.of([])),
+            *map(applied_counter, CONSUMED),
+            *map(arrival_counter, end.offsets),
+        }
         counts = {name: count for name, count in end.counts.items() if not is_row_time_counter(name)}
         for name, count in self._counts.items():
             if name in recounted or is_row_time_counter(name):

@@ -15,6 +15,7 @@ from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.scale import Scale
 from recsys_stream.store.config import decode_config
 
@@ -33,7 +34,9 @@ class Saved(NamedTuple):
     def of(cls, snapshot: Snapshot, engine: Engine) -> "Saved":
         items = ItemIndex(snapshot.item_ids)
         params = decode_config(snapshot.config.encode()).variants[0].params
-        return cls(snapshot, engine, items, *engine.run(partial(_survey, items, params)))
+        statistics, scale, newest = engine.run(partial(_survey, items, params))
+        # Format 1 stored times that lie ahead. The gate would find no event newer than a model until they had passed.
+        return cls(snapshot, engine, items, statistics, scale, min(newest, round(snapshot.taken_at * SECOND)))
 
     @property
     def n_users(self) -> int:

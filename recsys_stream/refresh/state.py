@@ -42,6 +42,7 @@ from recsys_stream.spark import Spark
 from recsys_stream.store.config import FORMAT, Config, decode_config, encode_config, read_config
 from recsys_stream.store.connection import SENTINEL_SCHEME, Store, without_secrets
 from recsys_stream.store.dead_letters import expire_dead_letters
+from recsys_stream.store.first_arrivals import expire_first_arrivals
 from recsys_stream.store.lock import retrain_lock
 from recsys_stream.store.offsets import stored_offsets
 from recsys_stream.store.setup import check_server, load_read_function, open_state
@@ -306,4 +307,5 @@ def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
                 store.redis.bgrewriteaof()
         store.redis.hset(store.keys.counts, "erasures_shed", erasures)
     expire_dead_letters(store)
+    expire_first_arrivals(store, snapshot.first_arrivals, snapshot.erased)
     ErasureNotes(system.erasures_dir).drop_covered(snapshot.erased)

@@ -81,6 +81,8 @@ def undo(
     present = save(system, store, progress)
     mistake = _with_ends(mistake, present.snapshot.offsets)
     base = _base(system, store, mistake, present.snapshot)
+    # The records of erased users are purged from the archive, so a replay alone would not note their first arrivals.
+    base = replace(base, first_arrivals=base.first_arrivals | present.snapshot.first_arrivals)
     erasures = Erasures(present.snapshot.erased, store.keys.marker)
     scale = read_config(store).scale
     replayed = Replay(system, store, base, erasures, scale, mistake).run(LogPosition.of(present.snapshot), progress)

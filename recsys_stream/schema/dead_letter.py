@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.limits import MAX_EVENT_BYTES
 
 _PREVIEW_CHARACTERS = 200
@@ -19,8 +20,16 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
     partition: int
     offset: int
     timestamp: Annotated[float, Meta(description="When the log took the record, in epoch seconds.")]
+    arrived: Annotated[
+        float | None, Meta(description="The same to the microsecond, which orders the records of one millisecond.")
+    ] = None
     preview: Annotated[str, Meta(description="The start of the record, as readable text.")]
     record: Annotated[bytes, Meta(description="The record in base64, cut one byte past the limit on an event's size.")]
+
+    @property
+    def arrival(self) -> int:
+        """When the record arrived, in microseconds."""
+        return round((self.timestamp if self.arrived is None else self.arrived) * SECOND)
 
     @classmethod
     def of(cls, record: bytes, reason: str, topic: str, partition: int, offset: int, timestamp: float) -> "DeadLetter":

@@ -98,6 +98,11 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
+def erasure(user: str) -> Event:
+    """The event that erases all that the log has taken of a user before it."""
+    return Event(check_id(user, "user"), "", _ERASE, 0.0, UNTIMED)
+
+
 def decode_event(record: bytes | msgspec.Raw, arrived: int, scale: Scale | None, stamp: bool = True) -> Event:
     """The event in one JSON record that arrived at the given time. See `check_event`."""
     return check_event(decode_record(record, _DECODER), arrived, scale, stamp)

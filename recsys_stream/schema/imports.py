@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from recsys_stream.schema.event import SECOND
+
 
 class Import(msgspec.Struct, frozen=True, kw_only=True):
     """One file that was, or is being, imported."""
@@ -26,6 +28,11 @@ class Import(msgspec.Struct, frozen=True, kw_only=True):
     """For a catalogue, which goes through the log: the log's ends before its first record."""
     end_offsets: dict[str, int] | None = None
     """The same after its last record, once it has finished."""
+
+    @property
+    def arrived(self) -> int:
+        """The time at which its rows count as having arrived, in microseconds."""
+        return round(self.started * SECOND)
 
     @property
     def trouble(self) -> str:

@@ -19,7 +19,7 @@ from recsys_stream.online.because import CAUSES, explained
 from recsys_stream.online.history import Histories
 from recsys_stream.online.questions import Questions, Wanted
 from recsys_stream.online.ranking import Lists, Ranker
-from recsys_stream.schema.event import SECOND, Event, Kind, now, parse_time
+from recsys_stream.schema.event import SECOND, Kind, now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.table import shortest
 from recsys_stream.serving.blocks import LazyListing, blocks_of
@@ -182,12 +182,6 @@ class Reader:
             for item, rating, kinds, time in rows
         ]
         return History(user, entries, msgspec.json.decode(data.attributes[0]) if data.attributes else UNSET)
-
-    def erasure(self, user: str) -> Event:
-        """An event that erases all of the user's history, even entries that a fast clock dated ahead."""
-        with self.current([user]) as history:
-            times = [*history.entries["time"][-1:].tolist(), *(profile.time for profile in history.profiles.values())]
-        return Event(user, "", Kind.ERASE, 0.0, max([now(), *times]))
 
     @contextmanager
     def _asking(self, user: str | None) -> Iterator[tuple[Served, Questions, Interactions]]:

@@ -25,6 +25,7 @@ class Keys:
         self.counts = f"{namespace}:counts"  # hash: events, dead letters and so on, since the start
         self.users = f"{namespace}:users"  # sorted set: user → when their list was made
         self.erased = f"{namespace}:erased"  # hash: marker → time of the erasure
+        self.first_arrivals = f"{namespace}:first-arrivals"  # hash: marker → notes of events that were dated ahead
         self.trending = f"{namespace}:trending"  # hash: variant and category → list
         self.take_up = f"{namespace}:take-up"  # hash: the running experiment's counts for each user
 

@@ -19,6 +19,7 @@ from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import Config, decode_config, read_config, update_config
 from recsys_stream.store.connection import Store, seconds
+from recsys_stream.store.first_arrivals import read_first_arrivals
 from recsys_stream.store.mix import restore_monitor
 from recsys_stream.store.offsets import decode_offsets
 from recsys_stream.store.replica import pack_statistics, read_item_ids
@@ -46,6 +47,7 @@ def take_snapshot(store: Store, progress: Progress = silent, spill: Path | None 
         item_ids = read_item_ids(store)
         catalogue = read_catalogue(store, item_ids[:n_items])
         erased = read_erasures(store)
+        first_arrivals = read_first_arrivals(store)
         if not (store.redis.xrange(keys.journal, position, position) and store.redis.exists(keys.before)):
             raise ServiceError("Redis lost data or stalled while the snapshot was read; try again")
     finally:
@@ -61,6 +63,7 @@ def take_snapshot(store: Store, progress: Progress = silent, spill: Path | None 
         item_ids=item_ids[:n_items],
         catalogue=catalogue,
         erased=erased,
+        first_arrivals=first_arrivals,
     )
     return snapshot, position
 
@@ -125,6 +128,8 @@ def restore_snapshot(
     for key, fields in ((keys.erased, erased), (keys.offsets, snapshot.offsets), (keys.counts, snapshot.counts)):
         for pairs in _pages(list(fields.items())):
             redis.hset(key, mapping=dict(pairs))
+    for notes in _pages(list(snapshot.first_arrivals.items())):
+        redis.hset(keys.first_arrivals, mapping={bytes.fromhex(marker): packed for marker, packed in notes})
     for items in _pages(snapshot.catalogue):
         commit = Commit(store)
         write_items(commit, items)
@@ -139,7 +144,9 @@ def clear_state(store: Store) -> None:
     keys = store.keys
     store.redis.unlink(keys.config, keys.position, keys.journal, keys.baseline, keys.before)
     store.redis.unlink(keys.users, keys.erased, keys.offsets, keys.counts, keys.trending, keys.take_up, keys.item_ids)
-    store.redis.unlink(keys.titles, keys.descriptions, keys.categories, keys.hidden, keys.observations, keys.mix)
+    store.redis.unlink(
+        keys.titles, keys.descriptions, keys.categories, keys.hidden, keys.first_arrivals, keys.observations, keys.mix
+    )
     for prefix in (keys.history, keys.top):
         for page in _pages(list(store.redis.scan_iter(match=f"{prefix}*", count=10_000))):
             store.redis.unlink(*page)

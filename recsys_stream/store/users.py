@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
 
+from recsys_stream.online.dating import Dated, date_events
 from recsys_stream.online.history import NEVER_ERASED, Histories
-from recsys_stream.schema.event import Kind
+from recsys_stream.schema.arrays import Longs
+from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.table import EventTable
 from recsys_stream.store.commit import Commit, interleave
 from recsys_stream.store.config import FORMAT
@@ -27,6 +29,10 @@ class Users:
     erasures: bytes
     """The count of all erasures. A user with no history has no version, so this guards their marker."""
     read_at: float
+    first_arrivals: Sequence[bytes] = ()
+    """Each user's packed notes of events that were dated ahead. Only a writer reads them: see `with_first_arrivals`."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """The counts that were read with the notes."""
 
     @classmethod
     def unpack(
@@ -45,7 +51,18 @@ class Users:
 
     def between(self, first: int, end: int) -> "Users":
         ids, keys, headers = self.ids[first:end], self.keys[first:end], self.headers[first:end]
-        return Users(ids, keys, headers, self.histories.between(first, end), self.erasures, self.read_at)
+        histories = self.histories.between(first, end)
+        notes = self.first_arrivals[first:end]
+        return Users(ids, keys, headers, histories, self.erasures, self.read_at, notes, self.counts)
+
+    @property
+    def now(self) -> int:
+        """Redis's time of the read, in microseconds."""
+        return round(self.read_at * SECOND)
+
+    def date(self, events: EventTable, arrivals: Longs) -> Dated:
+        """These users' events with the times that order them."""
+        return date_events(events, arrivals, self.histories, self.first_arrivals, self.now)
 
     def newly_erased(self, histories: Histories) -> dict[str, int]:
         """Those whom `histories` erases anew, and as of when."""

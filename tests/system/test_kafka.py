@@ -53,7 +53,7 @@ def test_a_killed_worker_loses_no_event_and_counts_none_twice(on_kafka):
         worker.start()
         eventually(lambda: applied(on_kafka) == len(EVENTS) + 2)
         assert on_kafka.state() == plain_state(EVENTS)
-        assert on_kafka.store.counts() == {"events": len(EVENTS), "dead_letters": 2}
+        assert on_kafka.store.counts().items() >= {"events": len(EVENTS), "dead_letters": 2}.items()
         assert {letter["preview"] for letter in read_topic(system, "dead-letters", 2)} == {"not JSON", ""}
 
         with consumer_for(system, f"{system.namespace}-worker") as lag_tool:
@@ -79,7 +79,7 @@ def test_a_backlog_is_applied_whole_though_redis_refuses_writes_in_the_middle(on
             redis.config_set("min-replicas-to-write", 0)
             eventually(lambda: applied(observer) == len(EVENTS))
         assert observer.state() == plain_state(EVENTS)
-        assert observer.store.counts() == {"events": len(EVENTS)}
+        assert observer.store.counts()["events"] == len(EVENTS)
 
 
 def test_aborted_records_are_ignored_and_dropped_ones_stop_the_worker(on_kafka):

@@ -25,7 +25,7 @@ def observe(events: EventTable, arrivals: Longs, item_numbers: Ints, known_users
 
 
 def observe_batch(
-    events: EventTable, arrivals: Sequence[int], before: Histories, items: ItemIndex, item_counts: Longs
+    events: EventTable, arrivals: Sequence[int] | Longs, before: Histories, items: ItemIndex, item_counts: Longs
 ) -> Records:
     """Observe a batch of the stream, given its users' histories and each item's count of users before the batch."""
     numbers = items.number(events.item_ids)
