@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from recsys_stream import Client
+from recsys_stream.client import Client
 from recsys_stream.refresh.jobs import erase_now
 from recsys_stream.settings import KafkaAccess
 from recsys_stream.store.dead_letters import newest_dead_letters
