@@ -13,8 +13,8 @@ from recsys_stream.artifacts.imports import ImportStore
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.segments import SegmentStore
 from recsys_stream.artifacts.snapshots import SnapshotInfo, SnapshotStore, folder_name
-from recsys_stream.broker.log import CONSUMED
-from recsys_stream.broker.stream import elsewhere_counter, trim
+from recsys_stream.broker.log import CONSUMED, RATINGS
+from recsys_stream.broker.stream import elsewhere_counter, stream_key, trim
 from recsys_stream.errors import (
     DamagedError,
     InputError,
@@ -55,6 +55,7 @@ from recsys_stream.store.snapshots import (
     restore_snapshot,
     take_snapshot,
 )
+from recsys_stream.store.streams import rewrite_stream
 from recsys_stream.telemetry import log
 
 
@@ -301,6 +302,8 @@ def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
     erasures = snapshot.counts.get("erasures", 0)
     if erasures != snapshot.counts.get("erasures_shed", 0):
         shed_erased(store, snapshot.erased)
+        rewrite_stream(store, store.keys.dead_letters)
+        rewrite_stream(store, stream_key(system.namespace, RATINGS))
         # Redis's own file holds every past write until it is rewritten. A managed Redis refuses, and does it itself.
         with suppress(redis.ResponseError):
             if store.redis.info("persistence").get("aof_enabled"):

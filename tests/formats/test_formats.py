@@ -2,16 +2,19 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.artifacts.snapshots import SnapshotStore
-from recsys_stream.errors import StorageError
+from recsys_stream.errors import StorageError, WrongSystemError
 from recsys_stream.local.redis import running_redis
+from recsys_stream.refresh.jobs import Period, back_up_now, rebuild_now, undo_now
+from recsys_stream.refresh.state import replace_state
 from recsys_stream.settings import System
-from recsys_stream.store.config import read_config
+from recsys_stream.store.config import FORMAT, read_config
 from recsys_stream.store.dead_letters import newest_dead_letters
 from tests.formats.write import PROFILE, UNAPPLIED
 from tests.harness import Observer, Rig, eventually, ids
@@ -72,3 +75,35 @@ def test_newer_versions_are_refused(sample):
     for open_ in (*openers, SnapshotStore(system.snapshots_dir).load_newest):
         with pytest.raises(StorageError, match=r"format 99.*upgrade"):
             open_()
+
+
+def test_the_sample_is_adopted_and_goes_on_through_a_backup_an_undo_and_a_rebuild(sample):
+    fill_redis(sample)
+    rig = Rig(sample.system)
+    with rig.http() as http:
+        eventually(lambda: UNAPPLIED["item"] in rig.state()["counts"])
+        before = rig.state()
+        time.sleep(0.005)
+        start = time.time()
+        http.post("/v1/events?wait=true", json={"user": "mistake", "item": "i1"})
+        back_up_now(sample.system)
+        undo_now(sample.system, Period(start), lambda _: True)
+        rebuild_now(sample.system, force=True)
+    assert rig.state() == before
+    assert (read_config(rig.store).format, bool(read_config(rig.store).identity.system)) == (FORMAT, True)
+
+
+@pytest.mark.parametrize("difference", ["fewer snapshots", "other users"])
+def test_a_redis_of_format_1_is_not_replaced_by_a_snapshot_that_may_be_another_systems(sample, difference):
+    fill_redis(sample)
+    redis, keys = sample.store.redis, sample.store.keys
+    if difference == "fewer snapshots":
+        redis.set(keys.config, json.dumps(json.loads(redis.get(keys.config)) | {"snapshot": 0}))
+    else:
+        redis.zrem(keys.users, "u1")
+    before = redis.get(keys.config), state(sample)
+    with pytest.raises(WrongSystemError, match="rebuild --force"):
+        Rig(sample.system)
+    assert (redis.get(keys.config), state(sample)) == before
+    replace_state(sample.system, sample.store)
+    assert "u1" in state(Rig(sample.system))["histories"]

@@ -17,7 +17,7 @@ from recsys_stream.refresh.state import prepare, save
 from recsys_stream.schema.scale import Scale
 from recsys_stream.store.config import MissingStateError, read_config
 from recsys_stream.store.dead_letters import newest_dead_letters
-from tests.harness import ids, messages, plain_state
+from tests.harness import eventually, ids, messages, plain_state
 
 EVENTS = messages(power_law_events(3000, 1200, 100, seed=4))
 SECRET = "forget me"
@@ -131,3 +131,22 @@ def test_dead_letters_that_became_acceptable_are_replayed_once(rig):
     with rig.http():
         assert [asyncio.run(replay_dead_letters(rig.system)) for _ in range(2)] == [(1, 1), (0, 1)]
     assert rig.state()["counts"] == {"a": (1, 8)}
+
+
+def test_an_erased_user_leaves_no_bytes_in_the_streams(rig):
+    redis = rig.store.redis
+    log = f"{rig.system.namespace}:ratings"
+    redis.config_set("rdbcompression", "no")
+    for record in ({"user": SECRET, "item": "a"}, {"user": SECRET}, {"user": "other"}):
+        redis.xadd(log, {"value": json.dumps(record)})
+    with rig.http():
+        erase_now(rig.system, SECRET)
+    for event in EVENTS[:600]:
+        redis.xadd(log, {"value": json.dumps(event)})
+    streams = log, rig.store.keys.dead_letters
+    assert [SECRET.encode() in redis.dump(key) for key in streams] == [True, True]
+    save(rig.system, rig.store)
+    assert [SECRET.encode() in redis.dump(key) for key in streams] == [False, False]
+    assert len(newest_dead_letters(rig.store, 5)) == 1
+    with rig.http():
+        eventually(lambda: rig.state() == plain_state(EVENTS[:600]))
