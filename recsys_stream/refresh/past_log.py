@@ -66,7 +66,7 @@ def gaps_between(system: System, store: Store, start: LogPosition, end: LogPosit
         if not moved.isdisjoint(CONSUMED):
             return ["The system has moved from the embedded log to Kafka since."]
         return asyncio.run(_gaps_in_kafka(system, start.offsets)) if moved else []
-    if any("@" in name for name in moved):
+    if not moved.issubset(CONSUMED):
         return ["Some of the records are in Kafka, and --kafka is not given."]
     found: Counter[str] = Counter()
     for chunk in _read_embedded(system, store, start.offsets, end.offsets):

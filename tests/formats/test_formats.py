@@ -83,6 +83,7 @@ def test_the_sample_is_adopted_and_goes_on_through_a_backup_an_undo_and_a_rebuil
     with rig.http() as http:
         eventually(lambda: UNAPPLIED["item"] in rig.state()["counts"])
         before = rig.state()
+        back_up_now(sample.system)
         time.sleep(0.005)
         start = time.time()
         http.post("/v1/events?wait=true", json={"user": "mistake", "item": "i1"})
