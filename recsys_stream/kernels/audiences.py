@@ -15,13 +15,15 @@ _RUN = 128
 
 
 @kernel
-def average_audiences(live: Live, version: int) -> Ints:
+def average_audiences(live: Live, version: int) -> tuple[Ints, Ints]:
     """For each item touched since `version`, set how its company's mean unit vector differs from the usual, shrunk.
 
-    Returns those of the items that need placing, as the model does not know them.
+    Returns the items, and those of them that need placing, as the model does not know them.
     """
     trends, (known, taste, inverse_lengths, usual, placed_rows, _, audiences) = live.tables
-    items, n_unknown = _touched_since(trends.tallies[STAMP], version), 0
+    items = _touched_since(trends.tallies[STAMP], version)
+    unknown = np.empty(len(items), np.int32)
+    n_unknown = 0
     for item in items:
         ring, audience, count = trends.rings[item], audiences[item], 0
         audience[:] = 0
@@ -34,9 +36,9 @@ def average_audiences(live: Live, version: int) -> Ints:
         for k in range(len(audience)):
             audience[k] = (audience[k] - count * usual[k]) / (count + _SHRINKAGE)
         if (count or placed_rows[item]) and not (item < len(known) and known[item]):
-            items[n_unknown] = item
+            unknown[n_unknown] = item
             n_unknown += 1
-    return items[:n_unknown]
+    return items, unknown[:n_unknown]
 
 
 @inline

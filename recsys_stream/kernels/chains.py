@@ -14,6 +14,7 @@ from recsys_stream.kernels.ridge import MOST_STEPS, descend
 from recsys_stream.kernels.rows import mark_seen, rated_rows, weigh_rows
 from recsys_stream.kernels.signals import Live
 from recsys_stream.kernels.simd import Width
+from recsys_stream.kernels.unproven import penalise_eventless
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
 
 RatingTables = tuple[float, Floats, Floats, Floats, Floats, Floats, Floats, float, Floats, Width]
@@ -78,12 +79,13 @@ def write_blended(
     rows: Rows,
     vectors: Vectors,
     block: tuple[int, int],
+    penalty: np.float32,
     allowed: Mask,
     lists: tuple[Ints, Floats, Ints],
 ) -> None:
     """Both stages and `write_lists`, for a `block` of so many users and candidates at a time.
 
-    With a shortlist, a list ends with its candidates.
+    With a shortlist, a list ends with its candidates. `penalty` is the `crowding_penalty`.
     """
     (starts, items, weights, times, seen), (taste, rating, leanings), (step, width) = rows, vectors, block
     for first in range(0, len(taste), step):
@@ -91,6 +93,9 @@ def write_blended(
         own, candidates = starts[first : end + 1], np.empty((end - first, width), np.int32)
         users = (own, items, weights, times, seen), (taste[first:end], rating[first:end], leanings[first:end])
         counts, signals, profiles, scores = pick_candidates(live, trained, layout, *users, candidates, np.True_)
-        picked = candidates, counts, blend_scores(signals, profiles[4], *trained.tables[4])
+        blended = blend_scores(signals, profiles[4], *trained.tables[4])
+        if penalty:
+            penalise_eventless(live, penalty, candidates, blended)
+        picked = candidates, counts, blended
         rest = np.empty((end - first, 0), np.float32) if len(layout[0][1]) else scores
         write_lists(rest, picked, (own, items, seen), allowed, layout[4], lists, first)

@@ -23,9 +23,10 @@ CHANGE = np.dtype(
         ("depth", "<f4"),  # rows before this one in the history
         ("company", "<i4", COMPANY),  # some items that the user chose earlier; -1 for none
         ("company_ratings", "<f4", COMPANY),
+        ("user", "<i4"),  # a number above 0 that tells this user's changes from other users'
     ]
 )
-"""One user's row for one item has changed. It names no user and depends on no model."""
+"""One user's row for one item has changed. It holds no user's id, and depends on no model."""
 
 Columns = tuple[Longs, Ints, Bytes, Floats, Longs]
 
@@ -63,10 +64,12 @@ def _differing_rows(before: Columns, after: Columns) -> Longs:
 
 @kernel
 def find_changes(before: Columns, after: Columns, by_kinds: Floats) -> Records:
+    """A change's `user` is the user's position, counted from 1."""
     found, depths = _differing_rows(before, after), depths_of(after[0], after[4])
     changes = np.zeros(len(found), CHANGE)
     for n in range(len(found)):
         change, user, old, new = changes[n], found[n, 0], found[n, 1], found[n, 2]
+        change["user"] = user + 1
         change["count"] = (new >= 0) - (old >= 0)
         for side, (_, items, kinds, ratings, times), row in ((0, before, old), (1, after, new)):
             change["rating"][side] = np.nan

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recsys_stream.kernels.ahead import fetch_row, fetch_run
+from recsys_stream.kernels.ahead import fetch_run
 from recsys_stream.kernels.changes import COMPANY, NEAR, NEAR_STEPS
 from recsys_stream.kernels.columns import Columns, column_for
 from recsys_stream.kernels.jit import borrowing
 from recsys_stream.kernels.profiles import LATEST, RECENT
-from recsys_stream.kernels.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends
+from recsys_stream.kernels.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends, entries_end
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 
 # A ring entry's strength, by its low bits. A far step also stands for the skipped steps around it.
@@ -29,7 +29,7 @@ def fetch_follows(trends: Trends, follows: FollowTable, items: Ints, shares: Flo
             fetch_run(neighbours, starts[item], np.int64(_FEW_NEIGHBOURS))
             fetch_run(strengths, starts[item], np.int64(_FEW_NEIGHBOURS))
         if shares[LATEST, row] > _LEAST_SHARE:
-            fetch_row(trends.rings, item)
+            fetch_run(trends.rings, item * trends.rings.shape[1], entries_end(trends.seats))
 
 
 @borrowing

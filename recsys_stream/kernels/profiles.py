@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.kernels.jit import borrowing, inline
+from recsys_stream.kernels.present import time_since
 from recsys_stream.kernels.rows import depths_of
 from recsys_stream.kernels.signals import Factors, Live
-from recsys_stream.kernels.trends import TIME
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 from recsys_stream.schema.event import SECOND
 
@@ -55,7 +55,7 @@ def build_profiles(
     `leanings` are what the users' attributes say of their taste, and may have no rows.
     """
     (starts, items, weights, times), (mean, covariance, spread), (n_users, rank) = rows, moments, vectors.shape
-    factors, now = live.tables[1], live.tables[0].clock[TIME]
+    trends, factors = live.tables
     queries, directions = np.empty((n_users, rank), np.float32), np.zeros((n_users, 4, rank), np.float32)
     scales, shares = np.empty((n_users, 3), np.float32), np.zeros((n_users, 2, MEMORY), np.float32)
     contexts, depths = np.zeros((n_users, CONTEXT), np.float32), depths_of(starts, times)
@@ -73,7 +73,7 @@ def build_profiles(
             queries[user, k] = gain * directions[user, FOLDED, k] - away * directions[user, DISLIKED, k]
         if len(leanings):
             _lean(leanings[user], spread, directions[user], scales[user], queries[user])
-        _describe_visit(weights[first:end], times[first:end], now, contexts[user])
+        _describe_visit(weights[first:end], times[first:end], trends.present, contexts[user])
     return queries, directions, scales, shares, contexts
 
 
@@ -137,7 +137,7 @@ def _normalise(directions: Floats) -> None:
 
 
 @borrowing
-def _describe_visit(weights: Floats, times: Longs, now: int, context: Floats) -> None:
+def _describe_visit(weights: Floats, times: Longs, present: Longs, context: Floats) -> None:
     """A constant, the history's length, the time since its last row, and the length and pace of that session."""
     length, streak = len(times), 1
     context[0], context[1], context[2] = 1, np.log1p(length) / 3, length == 0
@@ -145,7 +145,8 @@ def _describe_visit(weights: Floats, times: Longs, now: int, context: Floats) ->
         return
     while streak < length and times[length - streak] - times[length - streak - 1] <= _SESSION_GAP * SECOND:
         streak += 1
-    idle, few = max(now - times[-1], 0) / SECOND, min(length, MEMORY)
+    idle = time_since(present, times[-1]) / SECOND
+    few = min(length, MEMORY)
     context[3], context[4], context[5] = np.exp(-idle / _SESSION_GAP), np.log1p(idle / 3600) / 4, np.log(streak) / 3
     context[6], context[7] = weights[-1] > 0, 1 / length
     if length > 1:

@@ -63,6 +63,12 @@ def soften(excess: float) -> np.float32:
     return np.float32(np.float32(0.5) * (x + np.sqrt(x * x + np.float32(2))))
 
 
+@borrowing
+def popularity_offset(trends: Trends, level: int) -> float:
+    """What is taken from a stored popularity to give the logarithm of its value now, over the floor."""
+    return float(trends.rates[level] * trends.clock[NOW] + _FLOOR)
+
+
 @kernel
 def trending_scores(live: Live, known: Mask, weights: Floats, n_items: int) -> Floats:
     """Each item's weighted popularities, or -inf for an item that may not be listed."""
@@ -73,7 +79,7 @@ def trending_scores(live: Live, known: Mask, weights: Floats, n_items: int) -> F
     for item in range(min(len(known), n_items)):
         scores[item] = np.float32(0) if known[item] else scores[item]
     for level in range(LEVELS):
-        totals, offset, weight = trends.totals[level], trends.rates[level] * trends.clock[NOW] + _FLOOR, weights[level]
+        totals, offset, weight = trends.totals[level], popularity_offset(trends, level), weights[level]
         if weight != 0:
             for item in range(n_items):
                 scores[item] += weight * soften(totals[item] - offset)
@@ -85,7 +91,7 @@ def item_signals(trends: Trends, known: Mask, ratings: Ratings, items: Ints, sig
     """Fill the rows of `signals` up to BIAS, a column for each item."""
     totals, tallies, now = trends.totals, trends.tallies, trends.clock[NOW]
     for level in range(LEVELS):
-        offset = trends.rates[level] * now + _FLOOR
+        offset = popularity_offset(trends, level)
         for n in range(len(items)):
             signals[level, n] = totals[level, np.uint32(items[n])] - offset
         for n in range(len(items)):

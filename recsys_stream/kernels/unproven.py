@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recsys_stream.kernels.jit import borrowing, inline
-from recsys_stream.kernels.signals import AGE, UNKNOWN, YOUTH
+from recsys_stream.kernels.jit import borrowing, inline, kernel
+from recsys_stream.kernels.signals import AGE, UNKNOWN, YOUTH, Live, is_trained
 from recsys_stream.kernels.topk import select_k
 from recsys_stream.kernels.trends import COUNT, Trends
 from recsys_stream.schema.arrays import Floats, Ints
@@ -30,3 +30,23 @@ def temper(trends: Trends, items: Ints, signals: Floats) -> None:
     for n in range(len(items)):
         if not trends.tallies[COUNT, items[n]]:
             signals[AGE, n], signals[YOUTH, n], signals[UNKNOWN, n] = 1, 0, 0
+
+
+def crowding_penalty(n_described: int) -> np.float32:
+    """What an item with no events loses from its blended score, where `n_described` items are new to the model.
+
+    A blended score is the logarithm of a chance of being chosen. Adding products to a catalogue does not make people
+    choose more new ones, so past the reserved number they share one chance.
+    """
+    return np.float32(np.log(max(n_described / _RESERVED, 1)))
+
+
+@kernel
+def penalise_eventless(live: Live, penalty: np.float32, items: Ints, scores: Floats) -> None:
+    """Take `penalty` from the scores of the items that have no events. Both arrays are [user, candidate]."""
+    trends, factors = live.tables
+    for user in range(len(items)):
+        for n in range(items.shape[1]):
+            item = np.uint32(items[user, n])
+            if not is_trained(factors, item) and not trends.tallies[COUNT, item]:
+                scores[user, n] -= penalty

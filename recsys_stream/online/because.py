@@ -13,6 +13,8 @@ from recsys_stream.schema.interactions import Interactions
 CAUSES = 20
 """The history items that an explanation names by default."""
 OTHER_HISTORY = "other_history"
+DISLIKES = "dislikes"
+"""What an item gains from the user's dislikes, as by being unlike them. A disliked item is never named as a reason."""
 COMBINATION = "combination"
 """What the blend adds for the user's context, whatever the signals are."""
 _NEGLIGIBLE = 1e-6
@@ -39,12 +41,15 @@ def explained(
 ) -> Iterator[Explained]:
     """For one user. Each item names its `causes` weightiest history items; the others share one part."""
     history, step = [ranker.items.ids[item] for item in data.items.tolist()], max(1, _CELLS // max(len(data), 1))
+    is_disliked = ranker.model.weighting.weigh(data) < 0
     for first in range(0, len(listed), step):
         block = listed[first : first + step]
         found = ranker.explain(data, ranker.items.number(item for item, _ in block))
         for n, (item, score) in enumerate(block):
-            because, others = _weightiest(found.rows[n], history, causes)
-            parts = {OTHER_HISTORY: others} | {name: float(values[n]) for name, values in found.parts.items()}
+            from_dislikes = found.rows[n].clip(0) * is_disliked
+            because, others = _weightiest(found.rows[n] - from_dislikes, history, causes)
+            parts = {OTHER_HISTORY: others, DISLIKES: float(from_dislikes.sum())}
+            parts |= {name: float(values[n]) for name, values in found.parts.items()}
             parts[COMBINATION] = parts.pop(REMAINDER)
             parts = {name: value for name, value in parts.items() if _NEGLIGIBLE < abs(value) < np.inf}
             # A listed score is rounded, and the statistics have moved on since it was stored.

@@ -71,10 +71,12 @@ def _split_blend(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) ->
     model, found = scorer.model, scorer.candidates(user, items[None])
     signals = found.signals[0].astype(np.float64)
     second_stage = model.blend.weights_at(signals, found.contexts[0])
-    weights = np.where(np.isin(items, candidates), second_stage, model.blend.first_stage[:, None])
+    is_candidate = np.isin(items, candidates)
+    weights = np.where(is_candidate, second_stage, model.blend.first_stage[:, None])
     by_taste = _by_taste(scorer, user, items, found.profiles, signals, weights)
     by_rating = weights[s.PERSONAL, :, None] * model.rating_unit * model.rating.contributions(user.data, items).rows
     terms = weights * signals
+    terms[s.UNKNOWN] += is_candidate * scorer.penalties(items[None])[0]
     terms[s.TASTE] -= by_taste.sum(axis=1)
     terms[s.PERSONAL] -= by_rating.sum(axis=1)
     return by_taste + by_rating, {part: terms[part == _PART_OF].sum(axis=0) for part in _PARTS.values()}

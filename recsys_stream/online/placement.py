@@ -25,7 +25,8 @@ class Placement:
 
     The new item `items[n]` has row n + 1 of `factors.placed`. Row 0 is zeros, for those that have no place yet.
     `rating` is the head with the factors and biases of described items that it has no rating of. It is for scoring,
-    not for folding in. `listable` marks the items that can be listed with no event.
+    not for folding in. `listable` marks the items that can be listed with no event. `active` holds, in order, those
+    that the model knows or that have had events. `revision` rises whenever an item is placed.
     """
 
     def __init__(self, model: Model, descriptions: Descriptions | None = None) -> None:
@@ -35,18 +36,40 @@ class Placement:
         self.state = 0, 0
         """The statistics' version and the descriptions' revision, as of the last refresh."""
         self.items: Ints = np.zeros(0, np.int32)
-        self.promotable = self.items
+        self.promotable = self.active = self.items
+        self.revision = 0
+        self._statistics: Statistics | None = None
+        self._is_active = np.zeros(0, np.bool_)
         zeros = np.zeros((1, len(model.usual_taste)), np.float32)
         trained = model.known, model.taste.item_factors, model.inverse_lengths, model.usual_taste
         self.factors = Factors(*trained, np.zeros(0, np.int32), zeros, zeros[:0])
         self._holder = Holder[tuple[Trends, Factors]]()
 
+    @classmethod
+    def prepared(cls, model: Model, descriptions: Descriptions, copy: Descriptions, n_items: int) -> "Placement":
+        """A placement that has done the long work of placing the catalogue's `n_items` items.
+
+        It reads only `copy`, a recent copy of `descriptions`, so another thread may change those meanwhile.
+        """
+        self = cls(model, copy)
+        no_events = Statistics.empty()
+        no_events.grow(max(n_items, model.n_items))
+        self.refresh(no_events)
+        self.descriptions = descriptions
+        return self
+
     def refresh(self, statistics: Statistics) -> None:
-        trends, factors, (version, revision) = statistics.trends, self.factors, self.state
-        if (room := len(trends.rings)) > len(factors.audiences):
-            rows, audiences = with_room(factors.placed_rows, room), with_room(factors.audiences, room)
-            self.factors = factors._replace(placed_rows=rows, audiences=audiences)
-        new = average_audiences(self._holder.of((trends, self.factors)), version)
+        """Catch up with the descriptions and with these statistics, which may be others than last time."""
+        self._make_room(statistics.n_items)
+        outdated = None if statistics is self._statistics else self._start_from(statistics)
+        trends = statistics.trends
+        version, revision = self.state
+        touched, new = average_audiences(self._holder.of((trends, self.factors)), version)
+        if outdated is not None:
+            new = np.union1d(new, outdated)
+        if not self._is_active[touched].all():
+            self._is_active[touched] = True
+            self.active = np.flatnonzero(self._is_active).astype(np.int32)
         if described := self._map is not None and revision != self.descriptions.revision:
             new = np.union1d(new, self._describe(self.descriptions.changed_since(revision)))
         for first in range(0, len(new), _BLOCK):
@@ -55,6 +78,11 @@ class Placement:
             self.promotable = self.items[self.listable[self.items]]
         self.live = self._holder.of((trends, self.factors))
         self.state = statistics.version, self.descriptions.revision
+
+    def promotable_among(self, items: Ints) -> Ints:
+        """Those of these items that are new to the model, and that the catalogue places."""
+        placed = items[(self.factors.placed_rows[items] > 0) & (items < len(self.listable))]
+        return placed[self.listable[placed]]
 
     def table(self, n_items: int) -> Table:
         """Every item's factors, trained or placed."""
@@ -73,6 +101,26 @@ class Placement:
             by_row = ridge.shares(data.items, weights, self._taste.alpha, self._taste.item_factors)
             shares += self.factors.placed[placed] @ by_row
         return shares
+
+    def _make_room(self, n_items: int) -> None:
+        factors = self.factors
+        if n_items > len(factors.audiences):
+            rows, audiences = with_room(factors.placed_rows, n_items), with_room(factors.audiences, n_items)
+            self.factors = factors._replace(placed_rows=rows, audiences=audiences)
+            self._is_active = with_room(self._is_active, n_items)
+
+    def _start_from(self, statistics: Statistics) -> Ints:
+        """Forget what the former statistics said. Returns the items that their users helped to place."""
+        outdated = self.active[self.factors.placed_rows[self.active] > 0]
+        self.factors.audiences[self.active] = 0
+        self._statistics = statistics
+        self.state = 0, self.state[1]
+        known = self._model.known[: statistics.n_items]
+        self._is_active[:] = False
+        self._is_active[: statistics.n_items] = statistics.counts > 0
+        self._is_active[: len(known)] |= known
+        self.active = np.flatnonzero(self._is_active).astype(np.int32)
+        return outdated
 
     def _describe(self, items: Ints) -> Ints:
         """Take the priors of those items that have events but no rating. Returns those that have neither."""
@@ -130,3 +178,4 @@ class Placement:
             self.items = np.concatenate([self.items, added])
             self.factors = self.factors._replace(placed=with_room(self.factors.placed, len(self.items) + 1))
         self.factors.placed[rows[items]] = placed
+        self.revision += 1

@@ -32,13 +32,17 @@ class Lists(NamedTuple):
 
 
 class Ranker:
-    """Ranks with one model, and follows the live statistics, item index and descriptions as they change."""
+    """Ranks with one model, and follows the live statistics, item index and descriptions as they change.
+
+    `catalogue` is the descriptions, or a placement of them by this model, which the ranker then takes over.
+    """
 
     def __init__(
-        self, model: Model, statistics: Statistics, items: ItemIndex, descriptions: Descriptions | None = None
+        self, model: Model, statistics: Statistics, items: ItemIndex, catalogue: Descriptions | Placement | None = None
     ) -> None:
         self.model, self.statistics, self.items = model, statistics, items
-        self._scorer = Scorer(model, statistics, items, descriptions)
+        placement = catalogue if isinstance(catalogue, Placement) else Placement(model, catalogue)
+        self._scorer = Scorer(model, statistics, items, placement)
 
     def placement(self) -> Placement:
         return self._scorer.placed()
@@ -49,8 +53,9 @@ class Ranker:
         lists = np.empty((n_users, k), np.int32), np.empty((n_users, k), np.float32), np.zeros(n_users, np.int32)
         if k and n_items and n_users:
             users, allowed = self._scorer.fold_in(data), _ALL_ALLOWED if allowed is None else allowed
+            self._scorer.placed()
             shortlist = self._scorer.shortlist
-            width = n_items if shortlist is None else len(self.model.taste.shortlist)
+            width = n_items if shortlist is None else len(shortlist.fixed)
             step = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // width))
             if self._scorer.rank_by == "blend":
                 self._scorer.write_blended(users, step, allowed, lists)

@@ -12,14 +12,15 @@ from recsys_stream.kernels.panels import TILE, products
 from recsys_stream.kernels.profiles import Profiles
 from recsys_stream.kernels.signals import Ratings, trending_scores
 from recsys_stream.kernels.topk import top_k_rows
+from recsys_stream.kernels.trending import update_trending
+from recsys_stream.kernels.unproven import crowding_penalty, penalise_eventless
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import RatingHead
 from recsys_stream.online.biases import LiveBiases, live_biases
-from recsys_stream.online.descriptions import Descriptions
 from recsys_stream.online.folding import Folded, Folder
 from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.placement import Placement
-from recsys_stream.online.shortlist import Shortlist
+from recsys_stream.online.shortlist import Shortlist, is_mostly_idle
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 from recsys_stream.schema.interactions import Interactions
@@ -47,15 +48,14 @@ class Scorer:
     """Holds what scoring derives from the statistics and the item index, and redoes it when they have changed."""
 
     def __init__(
-        self, model: Model, statistics: Statistics, items: ItemIndex, descriptions: Descriptions | None = None
+        self, model: Model, statistics: Statistics, items: ItemIndex, placement: Placement | None = None
     ) -> None:
         self.model, self.statistics, self.items = model, statistics, items
         self._biases: LiveBiases | None = None
         self._folder = Folder(model)
         self.rank_by = self._folder.rank_by
-        self.placement = Placement(model, descriptions)
-        shortlisted = len(model.taste.shortlist) and self.rank_by in ("blend", "taste")
-        self.shortlist = Shortlist(model.taste) if shortlisted else None
+        self.placement = placement or Placement(model)
+        self.shortlist: Shortlist | None = None
         self._head: RatingHead | None = None
         self._state = (-1, -1, -1)
         self._refresh()
@@ -83,7 +83,7 @@ class Scorer:
         """The blend's lists, `step` users at a time. With a shortlist, a list ends with its candidates."""
         self._refresh()
         tables = self.placement.live, self._trained, self._narrow
-        write_blended(*tables, *users.arrays(), (step, self._width), allowed, lists)
+        write_blended(*tables, *users.arrays(), (step, self._width), self._penalty, allowed, lists)
 
     def stages(self, users: Folded, *, whole: bool = True) -> tuple[Floats, tuple[Ints, Ints, Floats]]:
         """A score for every item, and the candidates that go before the rest: their items, counts and scores.
@@ -91,9 +91,11 @@ class Scorer:
         With a shortlist, the scores for every item cost far more than the candidates. A single head leaves them out
         unless `whole`.
         """
+        self._refresh()
         if self.rank_by == "blend":
             found = self.candidates(users)
-            picked = found.items, found.counts, self.model.blend.scores(found.signals, found.contexts)
+            blended = self.model.blend.scores(found.signals, found.contexts) + self.penalties(found.items)
+            picked = found.items, found.counts, blended
             return (found if self.shortlist is None else self.candidates(users, found.items)).scores, picked
         nothing = np.empty((len(users.taste), 0), np.float32)
         if self.shortlist is None:
@@ -107,6 +109,13 @@ class Scorer:
         tables = self.placement.live, self._trained, self._narrow if given is None else self._whole
         counts, signals, profiles, scores = pick_candidates(*tables, *users.arrays(), items, np.bool_(given is None))
         return Candidates(items, counts, signals, Profiles(*profiles), scores)
+
+    def penalties(self, candidates: Ints) -> Floats:
+        """What the crowding of the catalogue adds to the blended score of each [user, candidate]: 0 or less."""
+        self._refresh()
+        penalties = np.zeros(candidates.shape, np.float32)
+        penalise_eventless(self.placement.live, self._penalty, candidates, penalties)
+        return penalties
 
     def _best_by_taste(self, users: Folded, shortlist: Shortlist) -> tuple[Ints, Ints, Floats]:
         self._refresh()
@@ -143,13 +152,17 @@ class Scorer:
         model, statistics, n_items = self.model, self.statistics, len(self.items)
         if self._state == (state := (statistics.version, n_items, self.placement.descriptions.revision)):
             return
+        same_catalogue = self._state[1:] == state[1:]
         self._state = state
         self._biases = None
         statistics.grow(n_items)
         self.placement.refresh(statistics)
         if self._head is not self.placement.rating:
             self._head, self._trained = self.placement.rating, _trained_tables(model, self.placement.rating)
-        self._trending = trending_scores(self.placement.live, self.placement.listable, model.blend.first_stage, n_items)
+        mostly_idle = is_mostly_idle(self.placement, n_items)
+        self._refresh_trending(only_active=mostly_idle and same_catalogue)
+        self._choose_shortlist(mostly_idle=mostly_idle)
+        self._penalty = crowding_penalty(len(self.placement.promotable))
         self._width, every = min(model.params.ranking.candidates, n_items), (self._trending, self.items.order)
         self._whole: Layout = (_NONE, _NONE, *every), self.placement.table(n_items), self.placement.promotable, *every
         self._narrow = self._whole  # The columns that candidates are picked from.
@@ -158,6 +171,22 @@ class Scorer:
             self._narrow = shortlist.columns[:], shortlist.table, shortlist.promotable, *every
         if self.rank_by != "blend":
             self._unlisted = np.flatnonzero(self._trending == -np.inf)
+
+    def _refresh_trending(self, *, only_active: bool) -> None:
+        """The score of an item that never had an event changes only with the catalogue."""
+        placement, weights = self.placement, self.model.blend.first_stage
+        if only_active:
+            update_trending(placement.live, placement.listable, weights, placement.active, self._trending)
+        else:
+            self._trending: Floats = trending_scores(placement.live, placement.listable, weights, len(self.items))
+
+    def _choose_shortlist(self, *, mostly_idle: bool) -> None:
+        model = self.model
+        is_large = len(model.taste.shortlist) or (mostly_idle and model.known.any())
+        if not is_large or self.rank_by not in ("blend", "taste"):
+            self.shortlist = None
+        elif self.shortlist is None:
+            self.shortlist = Shortlist(model)
 
 
 def _trained_tables(model: Model, head: RatingHead) -> Trained:

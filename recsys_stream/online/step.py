@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from recsys_stream.kernels.chains import merge_and_compare
 from recsys_stream.model.weights import weights_by_kinds
 from recsys_stream.online.history import Histories, to_merge
 from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.statistics import oldest_first
+from recsys_stream.online.statistics import oldest_first, user_number
 from recsys_stream.params import Params
 from recsys_stream.schema.arrays import Records
 from recsys_stream.schema.interactions import Interactions
@@ -26,5 +28,8 @@ def step(before: Histories, events: EventTable, items: ItemIndex, params: Params
     """`before` holds the histories of `events.user_ids`, and every item has a number."""
     weights = weights_by_kinds(params.ranking)
     merged, columns, changes = merge_and_compare(*to_merge(before, events, items), MAX_HISTORY, weights)
+    # The kernel counts this batch's users from 1, and the statistics must know a user again in any batch.
+    users = changes["user"]
+    users[:] = np.array([0, *map(user_number, events.user_ids)], np.int32)[users]
     histories = before.after(events, *merged)
     return Step(histories, Interactions(*columns, histories.attributes()), oldest_first(changes))

@@ -29,7 +29,7 @@ _TAIL_SHARE, _LONGEST_TAIL = 0.25, 500_000
 _FEWEST_MOMENTS, _FEWEST_USERS, _MOST_MOMENTS = 500, 20, 5_000
 _NEWCOMERS_APART = 20
 
-# Each moment scores the whole catalogue, so a large one gets fewer.
+# Each moment scores the items that have events, so a large catalogue gets fewer.
 _MOST_SCORES = 500_000_000
 
 
@@ -90,8 +90,11 @@ def _learn_blend(
     before = data.where(past)
     model = fit_heads(before)
     statistics = Statistics.of(before, items, model.params, n_rows, blocks)
-    changes = blocks.join(changes_between(before, data, model.params))
-    data, moments = _sample(data, moments, len(items), blocks)
+    changes = changes_between(before, data, model.params)
+    changes["user"] += blocks.before(data.n_users)
+    changes = blocks.join(changes)
+    n_scored = np.count_nonzero(blocks.sum(np.bincount(data.items, minlength=len(items))))
+    data, moments = _sample(data, moments, int(n_scored), blocks)
     if blocks.index:
         return Blend.fixed(), 0
     scorer, rng = Scorer(model, statistics, items), np.random.default_rng(model.params.seed)

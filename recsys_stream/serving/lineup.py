@@ -1,15 +1,19 @@
 """The models that a process serves: one for each variant, following the pointers in Redis."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 
 from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import ServiceError, StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.online.folding import Folder
 from recsys_stream.online.history import Histories
+from recsys_stream.online.placement import Placement
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.params import Params
@@ -40,6 +44,8 @@ class _Loaded:
     models: dict[str, tuple[str | None, Model]] = field(default_factory=dict)
     problem: str | None = None
     at: float = 0.0
+    placements: dict[str, Placement] = field(default_factory=dict)
+    """By variant. Placing a large catalogue takes seconds, so it is done with the loading, and kept."""
 
 
 class Lineup:
@@ -49,7 +55,7 @@ class Lineup:
         self._replica, self._models = replica, models
         self._loader = ThreadPoolExecutor(1, "models")
         self._loading: Future[_Loaded] | None = None
-        self._adopt(self._load(_Loaded(), replica.config.variants, replica.config.models))
+        self._adopt(self._loading_after(_Loaded())())
 
     @property
     def following(self) -> dict[str, str]:
@@ -70,7 +76,7 @@ class Lineup:
         replica, loaded = self._replica, self._loaded
         retry = loaded.problem is not None and time.monotonic() - loaded.at > _RETRY_SECONDS
         if self._loading is None and (retry or not self.settled):
-            self._loading = self._loader.submit(self._load, loaded, replica.config.variants, replica.config.models)
+            self._loading = self._loader.submit(self._loading_after(loaded))
         if self._loading is not None and ((wait and not self.settled) or self._loading.done()):
             loading, self._loading = self._loading, None
             self._adopt(loading.result())
@@ -92,12 +98,30 @@ class Lineup:
         self.split = Split.of(loaded.variants)
         self.params: Params = loaded.variants[0].params
         """The first variant's, which weigh events for the statistics that all variants share."""
-        self.served = {
-            variant: Served(variant, name, self.ranker_of(model, self._statistics))
-            for variant, (name, model) in loaded.models.items()
-        }
+        self.served = {variant: self._serve(variant, loaded) for variant in loaded.models}
 
-    def _load(self, before: _Loaded, variants: tuple[Variant, ...], pointers: dict[str, str]) -> _Loaded:
+    def _serve(self, variant: str, loaded: _Loaded) -> Served:
+        name, model = loaded.models[variant]
+        descriptions = self._replica.catalogue.descriptions
+        if loaded.placements[variant].descriptions is not descriptions:  # The replica has read everything again.
+            loaded.placements[variant] = Placement(model, descriptions)
+        return Served(variant, name, Ranker(model, self._statistics, self._replica.items, loaded.placements[variant]))
+
+    def _loading_after(self, before: _Loaded) -> Callable[[], _Loaded]:
+        """The work of loading the live models. It does not read the replica, so any thread may do it."""
+        replica = self._replica
+        descriptions = replica.catalogue.descriptions
+        copy = deepcopy(descriptions)
+        place = partial(Placement.prepared, descriptions=descriptions, copy=copy, n_items=len(replica.items))
+        return partial(self._load, before, replica.config.variants, replica.config.models, place)
+
+    def _load(
+        self,
+        before: _Loaded,
+        variants: tuple[Variant, ...],
+        pointers: dict[str, str],
+        place: Callable[[Model], Placement],
+    ) -> _Loaded:
         models, problem = {}, None
         at_hand = {name: model for name, model in before.models.values() if name}
         for variant in variants:
@@ -111,7 +135,11 @@ class Lineup:
                 problem = f"{error}; serving {models[variant.name][0] or 'popularity'} instead"
         if problem and problem != before.problem:
             log.error("keeping the last good model", problem=problem)
-        return _Loaded(variants, pointers, models, problem, time.monotonic())
+        placements = {}
+        for variant_name, (_, model) in models.items():
+            is_kept = variant_name in before.models and before.models[variant_name][1] is model
+            placements[variant_name] = before.placements[variant_name] if is_kept else place(model)
+        return _Loaded(variants, pointers, models, problem, time.monotonic(), placements)
 
     def _warmed(self, name: str) -> Model:
         """Folding in a user lays out the model's tables, and compiles the kernels if its rank is new to them."""

@@ -21,6 +21,7 @@ from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import MissingStateError, decode_config
 from recsys_stream.store.connection import Store, Word, seconds
+from recsys_stream.store.journal import CHANGES, changes_in
 from recsys_stream.store.users import Users
 
 _PAGE = 2000
@@ -75,7 +76,7 @@ class Replica:
 
     def send(self, commit: Commit, changes: Records) -> None:
         """Send a commit with changes that the caller has already applied to `statistics`."""
-        commit.entry["changes"] = changes.tobytes()
+        commit.entry[CHANGES] = changes.tobytes()
         done = commit.send(self.position)
         if done.undisturbed and len(commit.entry) == 1:
             self.position = done.position
@@ -141,7 +142,7 @@ class Replica:
             if self.position in self._applied:
                 self._applied.remove(self.position)
             else:
-                changes += fields.get(b"changes", b"")
+                changes += changes_in(self.position, fields)
         self.statistics.grow(len(self.items))
         if changes:
             self.statistics.apply(np.frombuffer(changes, CHANGE), len(self.items))
