@@ -7,12 +7,14 @@ from recsys_stream.model.feature_map import FeatureMap
 from recsys_stream.model.features import of_texts
 from recsys_stream.model.model import Model
 from recsys_stream.online.history import Histories, histories_of
+from recsys_stream.online.items import ItemIndex
 from recsys_stream.online.mix.observations import observe_batch
 from recsys_stream.online.ranking import Ranker
-from recsys_stream.online.statistics import Statistics
+from recsys_stream.online.statistics import Statistics, changes_between
 from recsys_stream.online.step import step
 from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.schema.interactions import Interactions
 from recsys_stream.store.lists import ListWriter
 
 
@@ -35,3 +37,12 @@ def warm_up() -> None:
         ListWriter().render(ranker.top(data, 10), items, None, "", "")
         ranker.explain(user, first)
         ranker.predict(data, first, first, None, None)
+    _serve_idle_catalogue(model, statistics, items, user)
+
+
+def _serve_idle_catalogue(model: Model, statistics: Statistics, items: ItemIndex, user: Interactions) -> None:
+    """Remove a user's rows and make a list, where most items have no events."""
+    items.extend([f"idle {n}" for n in range(2000)])
+    ranker = Ranker(model, statistics, items)
+    statistics.apply(changes_between(user, Histories.empty(1).interactions(0), model.params), len(items))
+    ranker.top(user, 10)
