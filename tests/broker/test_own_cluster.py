@@ -20,7 +20,7 @@ from confluent_kafka.admin import (
 
 from recsys_stream.client import Client
 from recsys_stream.errors import ServiceError
-from recsys_stream.local.kafka import running_kafka
+from recsys_stream.local import kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.server import claim_port
 from recsys_stream.processor.run import run_worker
@@ -39,11 +39,9 @@ AUTHORIZER = (
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        from recsys_stream.local import kafka
-
         plain_config = kafka._config
         patch.setattr(kafka, "_config", lambda port: plain_config(port) + AUTHORIZER)
-        with running_kafka(tmp_path_factory.mktemp("own-kafka")) as server:
+        with kafka.running_kafka(tmp_path_factory.mktemp("own-kafka")) as server:
             patch.undo()
             yield server
 
@@ -54,8 +52,8 @@ def shop(system, broker):
 
 
 def allow_only(shop, kind, name, *operations):
-    """Give a topic or a group ACLs that allow the tests' login these operations and no other."""
-    grants = [("User:somebody-else", AclOperation.ALL), *(("User:ANONYMOUS", operation) for operation in operations)]
+    """Give a resource ACLs that allow the tests' login these operations and no other."""
+    grants = [*(("User:ANONYMOUS", operation) for operation in operations), ("User:somebody-else", AclOperation.ALL)]
     bindings = [
         AclBinding(kind, name, ResourcePatternType.LITERAL, user, "*", operation, AclPermissionType.ALLOW)
         for user, operation in grants
@@ -95,6 +93,9 @@ def test_the_acls_in_the_manual_are_enough_for_a_worker(shop):
 
 def test_a_client_publishes_with_the_right_to_write_events_only(shop):
     shop.join()
+    # This stays for later tests. They still create their topics, as a topic without ACLs is open.
+    but_create = AclOperation.ALTER, AclOperation.CLUSTER_ACTION, AclOperation.IDEMPOTENT_WRITE
+    allow_only(shop, ResourceType.BROKER, "kafka-cluster", *but_create)
     allow_only(shop, ResourceType.GROUP, shop.group)
     allow_only(shop, ResourceType.TOPIC, shop.topic, AclOperation.WRITE)
     for topic in ("items", "dead-letters"):
