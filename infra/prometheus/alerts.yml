@@ -77,6 +77,34 @@ groups:
         annotations:
           summary: The mix of events has jumped. `recsys-stream status` names the change and the command that undoes it.
 
+      - alert: RecsysTopicNew
+        expr: recsys_alert{name="topic_new"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A Kafka topic was replaced, and is read from its start. Run a backup.
+
+      - alert: RecsysTopicUnsafe
+        expr: recsys_alert{name="topic_unsafe"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A Kafka topic's settings can lose or reorder events. The status names the setting.
+
+      - alert: RecsysTopicsShared
+        expr: recsys_alert{name="topics_shared"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Workers of another system hold some of this system's partitions.
+
+      - alert: RecsysOpenTransaction
+        expr: recsys_alert{name="open_transaction"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A producer's open transaction holds events back.
+
       - alert: RecsysSlowLists
         expr: histogram_quantile(0.99, sum by (le) (rate(recsys_delay_seconds_bucket[5m]))) > 10
         for: 10m

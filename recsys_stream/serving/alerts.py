@@ -18,6 +18,10 @@ ALERT_NAMES = (
     "event_mix_changed",
     "import_unfinished",
     "backup_damaged",
+    "topic_new",
+    "topic_unsafe",
+    "topics_shared",
+    "open_transaction",
 )
 _SHORTEST_STALE_SECONDS, _UNSCHEDULED_STALE_SECONDS = 600.0, 7 * 86400.0
 _MOST_EVENTS_WITHOUT_MODEL = 1000
