@@ -17,6 +17,7 @@ BENCHMARKS = (
     "breadth",
     "scale",
     "spark",
+    "devices",
     "quality",
     "rating",
     "methods",

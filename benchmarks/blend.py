@@ -1,81 +1,78 @@
-"""The default model against `implicit`'s one head: lists in batches, and one `update` with one `recommend`."""
+"""The default model against `implicit`'s one head, on real histories with the catalogue loaded.
 
-from itertools import cycle
+It times lists in batches, and one `update` with one `recommend`.
+"""
+
+from itertools import islice
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 
-from benchmarks.taste import LISTED_USERS, PEER_BATCHES, K, matrix_of, new_peer, using
-from benchmarks.timing import Row, medians, show
+from benchmarks import als_peer
+from benchmarks.als_peer import K, using
+from benchmarks.results import QUICK, Results
+from benchmarks.timing import ROUNDS, fastest, in_turns, record_times
+from benchmarks.workloads import catalogue_of, events_of, further_events
 from recsys_stream import Recommender
-from recsys_stream.datasets import power_law_events
+from recsys_stream.online.catalogue import Catalogue
 from recsys_stream.online.history import interactions_of
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
-from recsys_stream.schema.event import SECOND
-from recsys_stream.schema.table import EventTable
 
-_CALLS = 1000
-
-
-def in_batches(peer: AlternatingLeastSquares, matrix: csr_matrix, size: int) -> None:
-    for first in range(0, matrix.shape[0], size):
-        rows = matrix[first : first + size]
-        peer.recommend(np.arange(rows.shape[0]), rows, N=K, recalculate_user=True)
+NAMES = ("ml-1m", "ml-latest-small")
+_LISTED_USERS = 1024
+_CALLS = 50 if QUICK else 1000
 
 
-def batches(name: str, events: EventTable, recommender: Recommender, peer: AlternatingLeastSquares) -> Row:
-    data, items = interactions_of(events)
-    ranker, users = Ranker(recommender.model, Statistics.of(data, items), items), data.between(0, LISTED_USERS)
-    matrix = matrix_of(users, len(items))
-    theirs = (lambda size=size: in_batches(peer, matrix, size) for size in PEER_BATCHES)
-    ours, *theirs = medians(lambda: ranker.top(users, K), *theirs, repeats=3)
-    times = (1e6 * seconds / users.n_users for seconds in (ours, min(theirs)))
-    return Row(f"{name}: blend's fold-in and top-{K}, 1 thread", *times, "µs", goal=4)
+def batches(results: Results, name: str, recommender: Recommender, peer: AlternatingLeastSquares) -> None:
+    data, items = interactions_of(events_of(name))
+    catalogue = Catalogue(items)
+    catalogue.apply(catalogue_of(name))
+    ranker = Ranker(recommender.model, Statistics.of(data, items), items, catalogue.descriptions)
+    users = als_peer.sample_of(data, _LISTED_USERS)
+    times = in_turns(lambda: ranker.top(users, K), *als_peer.peer_listers(peer, users))
+    ours, *peers = (1e6 * seconds / users.n_users for seconds in times)
+    record_times(results, f"{name}: list", ours, fastest(peers), "µs")
 
 
-def single_calls(name: str, events: EventTable, recommender: Recommender, peer: AlternatingLeastSquares) -> Row:
+def single_calls(results: Results, name: str, recommender: Recommender, peer: AlternatingLeastSquares) -> None:
     """The peer's user keeps histories as lists of item numbers, and builds the one row that `recommend` needs."""
+    events = events_of(name)
     data, items = interactions_of(events)
-    histories = dict(
-        zip(events.user_ids, (row.tolist() for row in np.split(data.items, data.starts[1:-1])), strict=True)
-    )
-    rng, now = np.random.default_rng(0), int(events.times.max() // SECOND)
-    users, rows = rng.choice(events.user_ids, 6 * _CALLS).tolist(), rng.choice(events.items, 6 * _CALLS).tolist()
-    stream = [
-        {"user": user, "item": events.item_ids[row], "rating": 5.0, "timestamp": now + n}
-        for n, (user, row) in enumerate(zip(users, rows, strict=True))
-    ]
-    for_us, for_them = cycle(stream), cycle(stream)
+    histories = {user: data.between(n, n + 1).items.tolist() for n, user in enumerate(events.user_ids)}
+    stream = list(islice(further_events(events), (ROUNDS + 1) * _CALLS))
+    for_us = iter(stream)
+    for_peer = iter(stream)
 
     def ours() -> None:
-        for _, event in zip(range(_CALLS), for_us, strict=False):
+        for event in islice(for_us, _CALLS):
             recommender.update([event])
             recommender.recommend(event["user"], k=10)
 
     def theirs() -> None:
-        for _, event in zip(range(_CALLS), for_them, strict=False):
-            (history := histories[event["user"]]).append(items.numbers[event["item"]])
+        for event in islice(for_peer, _CALLS):
+            history = histories[event["user"]]
+            history.append(items.numbers[event["item"]])
             row = csr_matrix((np.ones(len(history), np.float32), history, [0, len(history)]), (1, len(items)))
             [items.ids[number] for number in peer.recommend(0, row, N=10, recalculate_user=True)[0]]
 
-    times = (1e6 * seconds / _CALLS for seconds in medians(ours, theirs))
-    return Row(f"{name}: one update and one recommend", *times, "µs", goal=3)
+    times = (1e6 * seconds / _CALLS for seconds in in_turns(ours, theirs))
+    record_times(results, f"{name}: update and recommend", *times, "µs")
 
 
-def measure(name: str, events: EventTable) -> list[Row]:
-    (data, items), peer = interactions_of(events), new_peer(2)
-    recommender = Recommender().fit(events)
-    with using(1):
-        peer.fit(matrix_of(data, len(items)), show_progress=False)
-        peer.num_threads = 1
-        return [batches(name, events, recommender, peer), single_calls(name, events, recommender, peer)]
-
-
-def run() -> list[Row]:
-    return measure("synthetic 1M", power_law_events(1_000_209, 6_040, 3_706))
+def main() -> None:
+    with Results("blend") as results:
+        for name in NAMES:
+            recommender = Recommender().fit(events_of(name))
+            recommender.update_items(catalogue_of(name))
+            data, items = als_peer.unweighted(events_of(name))
+            _, item_factors = als_peer.our_factors(data, len(items))
+            with using(1):
+                peer = als_peer.peer_with(item_factors)
+                batches(results, name, recommender, peer)
+                single_calls(results, name, recommender, peer)
 
 
 if __name__ == "__main__":
-    show("The default model against implicit", run())
+    main()

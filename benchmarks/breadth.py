@@ -1,27 +1,27 @@
-"""Every command, HTTP route, Redis read and Python method, on a small and on a ten times larger system on Kafka."""
+"""Single calls of each kind on a system with Kafka, and how long a system takes to start."""
 
 import os
 import subprocess
 import tempfile
 from collections.abc import Callable
 from itertools import cycle
+from unittest.mock import patch
 
 import httpx
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
+from benchmarks.results import QUICK, Results
 from benchmarks.testbed import COMMAND, local_stack
-from benchmarks.timing import medians, seconds
+from benchmarks.timing import ROUNDS, in_turns, seconds
 from recsys_stream import Recommender
 from recsys_stream.datasets import power_law_events
 from recsys_stream.local.stack import Stack, environment
 from recsys_stream.refresh.jobs import import_events
-from recsys_stream.schema.table import EventTable
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import Page
 
-SIZES = {"30,000 events": (30_000, 600, 1000), "300,000 events": (300_000, 6000, 10_000)}
+_SIZE = (5_000, 200, 300) if QUICK else (300_000, 6000, 10_000)
+_CALLS_IN_A_ROUND = 2 if QUICK else 20
+# All rounds of a call pass within a fraction of a second, so one slow spell of the machine can cover them.
+_BURST_DRIFT = 0.5
 Calls = dict[str, Callable[[], object]]
 
 
@@ -47,14 +47,6 @@ def over_http(http: httpx.Client, user: str, items: list[str]) -> Calls:
     return calls | {"GET /metrics": lambda: http.get("/metrics").raise_for_status()}
 
 
-def in_redis(store: Store, user: str) -> Calls:
-    return {
-        "Redis GET": lambda: store.redis.get(store.keys.top + user),
-        "Redis function": lambda: store.redis.execute_command(*Page(user).command(store.keys)),
-        "Redis function, unknown user": lambda: store.redis.execute_command(*Page("nobody").command(store.keys)),
-    }
-
-
 def in_python(rec: Recommender, user: str, items: list[str]) -> Calls:
     return {
         "update": lambda: rec.update({"user": user, "item": items[0], "rating": 4}),
@@ -70,8 +62,7 @@ def in_python(rec: Recommender, user: str, items: list[str]) -> Calls:
 
 
 def commands(stack: Stack, user: str, item: str) -> Calls:
-    lines = ["--help", f"recommend {user}", "trending", f"similar {item}", "status", "health", "experiments"]
-    lines += ["models list", "dead-letters list", "erase nobody", "backup"]
+    lines = ["--help", f"recommend {user}", f"similar {item}"]
     options = {"env": os.environ | environment(stack.system), "check": True, "capture_output": True}
     return {
         f"recsys-stream {line}": lambda line=line: subprocess.run([*COMMAND, *line.split()], **options)
@@ -79,23 +70,9 @@ def commands(stack: Stack, user: str, item: str) -> Calls:
     }
 
 
-def measure(events: EventTable) -> dict[str, float]:
-    user, items = "u1", [f"i{item}" for item in np.argsort(-np.bincount(events.items))[:100]]
-    rec, times = Recommender(), {}
-    times["fit"] = seconds(lambda: rec.fit(events))
-    with local_stack(kafka=True) as stack, httpx.Client(base_url=stack.url, trust_env=False) as http:
-        import_events(stack.system, events)
-        quick = (
-            over_http(http, user, items)
-            | in_redis(Store.connect(stack.system.redis), user)
-            | in_python(rec, user, items)
-        )
-        for calls, repeats in ((quick, 100), (commands(stack, user, items[0]), 1)):
-            times |= {name.replace(items[0], "ITEM"): medians(call, repeats=repeats)[0] for name, call in calls.items()}
-    return times
-
-
 def start_seconds() -> float:
+    """Start an embedded system, and stop it."""
+
     def start() -> None:
         with local_stack():
             pass
@@ -104,18 +81,25 @@ def start_seconds() -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ["NUMBA_CACHE_DIR"] = empty
-        first, warm = start_seconds(), start_seconds()
-        del os.environ["NUMBA_CACHE_DIR"]
-    print(f"Starting and stopping a system: {first:.1f} s with no kernel compiled, {warm:.1f} s after that")
-    small, large = (measure(power_law_events(*size)) for size in SIZES.values())
-    table = Table("median milliseconds", *SIZES)
-    for name in small:
-        table.add_row(name, *(f"{1000 * times[name]:,.2f}" for times in (small, large)))
-    Console().print(table)
-    ratios = (times["POST /v1/events?wait=true"] / times["GET /v1/recommendations?user=u1"] for times in (small, large))
-    print("An awaited event through Kafka, in HTTP reads (goal: at most 10):", *(f"{ratio:.1f}" for ratio in ratios))
+    events = power_law_events(*_SIZE)
+    user = "u1"
+    items = [f"i{item}" for item in np.argsort(-np.bincount(events.items))[:100]]
+    recommender = Recommender().fit(events)
+    with Results("breadth") as results:
+        with local_stack(kafka=True) as stack, httpx.Client(base_url=stack.url, trust_env=False) as http:
+            import_events(stack.system, events)
+            for name, call in (over_http(http, user, items) | in_python(recommender, user, items)).items():
+                (times,) = in_turns(call, rounds=ROUNDS * _CALLS_IN_A_ROUND)
+                medians = np.median(times.reshape(ROUNDS, -1), axis=1)
+                results.record(name.replace(items[0], "ITEM"), 1000 * medians, "ms", _BURST_DRIFT)
+            for name, call in commands(stack, user, items[0]).items():
+                results.record(name.replace(items[0], "ITEM"), *in_turns(call, rounds=ROUNDS, warm_up=False), "s")
+        results.record("start", [start_seconds()], "s")
+        with (
+            tempfile.TemporaryDirectory() as empty,
+            patch.dict(os.environ, {} if QUICK else {"NUMBA_CACHE_DIR": empty}),
+        ):
+            results.record("first start", [start_seconds()], "s")
 
 
 if __name__ == "__main__":

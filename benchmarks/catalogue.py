@@ -1,43 +1,95 @@
-"""A million items: the shortlist against `implicit`'s exact search, on factors trained on synthetic events."""
+"""Large catalogues: exact search against `implicit`'s, and the shortlist against Faiss at the same recall.
 
-from dataclasses import replace
+All sides search the same factors. On the real sets it also measures what the shortlist costs the default model's lists.
+"""
 
-import msgspec
+from functools import partial
+
 import numpy as np
 
-from benchmarks.blend import in_batches
-from benchmarks.taste import K, matrix_of, new_peer, using
-from benchmarks.timing import Row, medians, show
+from benchmarks import als_peer, faiss_peer
+from benchmarks.als_peer import K, recall, using, without_shortlist
+from benchmarks.results import QUICK, Results
+from benchmarks.timing import fastest, in_turns, record_times
+from benchmarks.workloads import events_of
 from recsys_stream.datasets import power_law_events
 from recsys_stream.online.history import interactions_of
 from recsys_stream.online.ranking import Ranker
 from recsys_stream.online.statistics import Statistics
 from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.schema.arrays import Ints
+from recsys_stream.schema.table import EventTable
 
-_USERS, _PEER_BATCHES = 256, (16, 256)
+REAL = ("complete-journey", "diginetica")
+_SYNTHETIC = (100_000, 1_000, 35_000) if QUICK else (10_000_000, 100_000, 1_000_000)
+_TIMED_USERS = 128
+_CHECKED_USERS = 1000
+_ROUNDS = 1 if QUICK else 4
+# Faiss may stay this far below our recall, since the last thousandths can cost it most of its time.
+_RECALL_SLACK = 0.005
 
 
-def run() -> list[Row]:
-    data, items = interactions_of(power_law_events(10_000_000, 100_000, 1_000_000))
-    model, statistics, users = train(data, items, Params()), Statistics.of(data, items), data.between(0, _USERS)
-    # The peer's time does not depend on the factors' values, so it need not train its own.
-    peer, matrix, rows = new_peer(1), matrix_of(users, len(items)), []
-    peer.item_factors, peer.user_factors = model.taste.item_factors, np.zeros((_USERS, peer.factors), np.float32)
-    theirs = [lambda size=size: in_batches(peer, matrix, size) for size in _PEER_BATCHES]
-    for rank_by in ("taste", "blend"):
-        quick = replace(model, params=msgspec.structs.replace(model.params, rank_by=rank_by))
-        exact = replace(quick, taste=replace(model.taste, shortlist=model.taste.shortlist[:0]))
-        quick, exact = (Ranker(each, statistics, items) for each in (quick, exact))
+def search_speed(results: Results, name: str, events: EventTable) -> None:
+    """Time one head's fold-in and top K, with and without the shortlist."""
+    data, items = als_peer.unweighted(events)
+    user_factors, item_factors = als_peer.our_factors(data, len(items))
+    model = als_peer.one_head_model(user_factors, item_factors)
+    statistics = Statistics.of(data, items)
+    pruned = Ranker(model, statistics, items)
+    exact = Ranker(without_shortlist(model), statistics, items)
+    users = als_peer.sample_of(data, _TIMED_USERS)
+    users = users.of(np.argsort(np.diff(users.starts), kind="stable"))
+    results.record_score(f"{name}: items", len(items), decimals=0)
+    results.record_score(f"{name}: shortlist", len(model.taste.shortlist), decimals=0)
+
+    def microseconds(*contenders):
         with using(1):
-            ours, *peers = medians(lambda quick=quick: quick.top(users, K), *theirs, repeats=3)
-        lists = zip(quick.top(users, K).items, exact.top(users, K).items, strict=True)
-        recall = np.mean([np.isin(wanted, found).mean() for found, wanted in lists])
-        times = (1e6 * seconds / _USERS for seconds in (ours, min(peers)))
-        note = f"recall {recall:.3f}, shortlist of {len(model.taste.shortlist):,}"
-        rows.append(Row(f"top-{K} of {len(items):,} items, {rank_by}", *times, "µs", goal=20, note=note))
-    return rows
+            return [1e6 * times / users.n_users for times in in_turns(*contenders, rounds=_ROUNDS)]
+
+    listers = als_peer.peer_listers(als_peer.peer_with(item_factors), users)
+    ours, *peers = microseconds(partial(exact.top, users, K), *listers)
+    record_times(results, f"{name}: exact", ours, fastest(peers), "µs")
+
+    wanted = exact.top(users, K).items
+    our_recall = recall(pruned.top(users, K).items, wanted)
+    fold_in = partial(model.taste.fold_in, users, np.ones(len(users), np.float32))
+    searches = list(faiss_peer.searches(model.taste.item_factors, users, fold_in(), wanted, our_recall - _RECALL_SLACK))
+    contenders = [lambda search=search: search.run(fold_in()) for search in searches]
+    ours, *peers = microseconds(partial(pruned.top, users, K), *contenders)
+    best = np.argmin(np.median(peers, axis=1))
+    record_times(results, f"{name}: pruned", ours, peers[best], "µs")
+    results.record_score(f"{name}: recall", our_recall)
+    results.record_score(f"{name}: peer's recall", searches[best].recall)
+    results.record_text(f"{name}: peer's index", searches[best].name)
+
+
+def shortlist_cost(results: Results, name: str, events: EventTable) -> None:
+    """Compare the default model's lists with those that it gives when it scores every item."""
+    data, items = interactions_of(events)
+    model = train(data, items, Params())
+    statistics = Statistics.of(data, items)
+    users = als_peer.sample_of(data, _CHECKED_USERS)
+    pruned = Ranker(model, statistics, items).top(users, K).items
+    exact = Ranker(without_shortlist(model), statistics, items).top(users, K).items
+
+    def coverage(lists: Ints) -> float:
+        return len(np.unique(lists[lists >= 0])) / len(items)
+
+    results.record_score(f"{name}: default model's shortlist", len(model.taste.shortlist), decimals=0)
+    results.record_score(f"{name}: default model's recall at 10", recall(pruned[:, :10], exact[:, :10]))
+    results.record_score(f"{name}: default model's recall", recall(pruned, exact))
+    results.record_score(f"{name}: coverage", coverage(pruned))
+    results.record_score(f"{name}: exact coverage", coverage(exact))
+
+
+def main() -> None:
+    with Results("catalogue") as results:
+        for name in REAL:
+            search_speed(results, name, events_of(name))
+            shortlist_cost(results, name, events_of(name))
+        search_speed(results, "synthetic", power_law_events(*_SYNTHETIC))
 
 
 if __name__ == "__main__":
-    show("A large catalogue against implicit, 1 thread", run())
+    main()

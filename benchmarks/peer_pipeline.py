@@ -35,7 +35,8 @@ def recommender(store: redis.Redis, model_file: str):
         users = list(dict.fromkeys(event.user for event in events))
         histories = dict(zip(users, store.mget([HISTORY + user for user in users]), strict=True))
         for event in events:
-            histories[event.user] = (histories[event.user] or b"") + packed[event.item]
+            # The model cannot use an item that is newer than it.
+            histories[event.user] = (histories[event.user] or b"") + packed.get(event.item, b"")
         items = np.frombuffer(bytearray().join(histories.values()), np.int32)
         starts = np.cumsum([0, *map(len, histories.values())]) // 4
         rows = sp.csr_matrix((np.ones(len(items), np.float32), items, starts), (len(users), len(ids)))

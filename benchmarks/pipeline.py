@@ -1,54 +1,92 @@
-"""Kafka to Redis: events a second, and the delay from publishing an event to a readable list.
-
-BENCH_PLOT names a PNG file for the delay against the load.
-"""
+"""Kafka to Redis: events a second, CPU time for an event, and the delay from publishing to a readable list."""
 
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from statistics import median
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
-from benchmarks import peer_pipeline
-from benchmarks.testbed import USERS, Testbed, testbed, until
-from benchmarks.timing import Row, show
-from recsys_stream.local.process import Child
+from benchmarks.kafka_testbed import Side, Testbed, testbed
+from benchmarks.results import QUICK, Results
+from benchmarks.testbed import cpu_seconds, redis_seconds, until
+from benchmarks.timing import ROUNDS
+from benchmarks.workloads import events_of, further_events, messages_of
+from recsys_stream.datasets import power_law_events
 from recsys_stream.local.stack import RETRAIN_NICENESS
+from recsys_stream.schema.arrays import Doubles
 
-OURS = "recsys.ratings"
-_BACKLOG, _REPEATS = 48_000, 5
-_RATE, _SECONDS = 1000, 8
-_LOADS = (100, 300, 1000, 2000, 4000, 8000)
+Messages = list[dict[str, Any]]
+
+REAL = ("online-retail", "movietweetings-100k")
+# Events, users and items. With so many users none appears twice in a batch, so no events are merged.
+_SYNTHETIC = (20_000, 4_000, 500) if QUICK else (1_000_000, 24_000, 3_706)
+_BACKLOG = 1000 if QUICK else 24_000
+_RATE = 1000
+_STEADY_SECONDS = 1 if QUICK else 4
+_DELAY_ROUNDS = 1 if QUICK else 4
+# A 99th percentile rests on a few stalls of the machine, and can double from one run to the next.
+_TAIL_DRIFT = 1.0
 
 
-def throughput(bed: Testbed, topic: str, consumers: Sequence[Child], applied: Callable[[], int]) -> float:
-    """Events a second through a backlog, which is produced while the consumers are paused."""
-    events, target = bed.next_events(_BACKLOG), applied() + _BACKLOG
-    for consumer in consumers:
+class Drained(NamedTuple):
+    """How one backlog went. The CPU times are microseconds for each event."""
+
+    events_a_second: float
+    in_consumers: float
+    in_redis: float
+
+
+def drain(bed: Testbed, side: Side, backlog: Messages) -> Drained:
+    """Produce the backlog while the consumers are paused, and time them through it."""
+    target = side.applied() + len(backlog)
+    for consumer in side.consumers:
         os.kill(consumer.pid, signal.SIGSTOP)
-    for user, value in events:
-        bed.producer.produce(topic, value, user)
+    for message in backlog:
+        bed.producer.produce(side.topic, msgspec.json.encode(message), message["user"])
     bed.producer.flush()
+    consumers_before = cpu_seconds(*side.consumers)
+    redis_before = redis_seconds(bed.store)
     began = time.perf_counter()
-    for consumer in consumers:
+    for consumer in side.consumers:
         os.kill(consumer.pid, signal.SIGCONT)
-    until(lambda: applied() >= target)
-    return _BACKLOG / (time.perf_counter() - began)
+    until(lambda: side.applied() >= target)
+    return Drained(
+        events_a_second=len(backlog) / (time.perf_counter() - began),
+        in_consumers=1e6 * (cpu_seconds(*side.consumers) - consumers_before) / len(backlog),
+        in_redis=1e6 * (redis_seconds(bed.store) - redis_before) / len(backlog),
+    )
 
 
-def delays(bed: Testbed, topic: str, rate: int = _RATE, going: Callable[[], bool] | None = None) -> np.ndarray:
+def throughput(results: Results, name: str, bed: Testbed, sides: dict[str, Side], backlogs: list[Messages]) -> None:
+    """The sides take turns at each backlog. The first backlog only warms them up."""
+    rounds = [{label: drain(bed, side, backlog) for label, side in sides.items()} for backlog in backlogs][1:]
+    rates = {label: [own[label].events_a_second for own in rounds] for label in sides}
+    for label in sides:
+        results.record(f"{name}, {label}: events a second", rates[label])
+        results.record(f"{name}, {label}: consumer", [own[label].in_consumers for own in rounds], "µs")
+        results.record(f"{name}, {label}: Redis", [own[label].in_redis for own in rounds], "µs")
+        if label != "peer" and "peer" in sides:
+            results.record_ratio(f"{name}, {label}: times the peer", rates[label], rates["peer"])
+
+
+def delays(bed: Testbed, side: Side, stream: Iterator[dict[str, Any]], going: Callable[[int], bool]) -> Doubles:
     """Milliseconds from each event's due time at a steady rate until Redis announces its write.
 
-    A history is written in the same step as its list, and the refresh never writes one.
+    Events are sent while `going(number sent)`. A history is written in the same step as its list.
     """
-    prefix = f"__keyspace@0__:{bed.store.keys.history if topic == OURS else peer_pipeline.HISTORY}"
+    prefix = f"__keyspace@0__:{side.history_prefix}"
     bed.store.redis.config_set("notify-keyspace-events", "K$")
-    due, found, listener = dict[str, float](), list[float](), bed.store.redis.pubsub(ignore_subscribe_messages=True)
+    listener = bed.store.redis.pubsub(ignore_subscribe_messages=True)
     listener.psubscribe(f"{prefix}*")
+    due: dict[str, float] = {}
+    found: list[float] = []
     sending = True
 
     def listen() -> None:
@@ -56,13 +94,17 @@ def delays(bed: Testbed, topic: str, rate: int = _RATE, going: Callable[[], bool
             if message := listener.get_message(timeout=0.1):
                 found.append(time.perf_counter() - due.pop(message["channel"].decode().removeprefix(prefix)))
 
-    (thread := threading.Thread(target=listen, daemon=True)).start()
-    began, sent = time.perf_counter(), 0
-    while going() if going else sent < min(rate * _SECONDS, USERS):  # `due` has one place for each user.
-        for user, value in bed.next_events(max(rate // 20, 1)):
-            due[user], sent = began + sent / rate, sent + 1
-            time.sleep(max(began + (sent - 1) / rate - time.perf_counter(), 0))
-            bed.producer.produce(topic, value, user)
+    thread = threading.Thread(target=listen, daemon=True)
+    thread.start()
+    began = time.perf_counter()
+    sent = 0
+    while going(sent):
+        for message in islice(stream, _RATE // 20):
+            moment = began + sent / _RATE
+            due[message["user"]] = moment
+            time.sleep(max(moment - time.perf_counter(), 0))
+            bed.producer.produce(side.topic, msgspec.json.encode(message), message["user"])
+            sent += 1
         bed.producer.poll(0)
     sending = False
     thread.join(60)
@@ -73,68 +115,65 @@ def delays(bed: Testbed, topic: str, rate: int = _RATE, going: Callable[[], bool
     return np.array(found) * 1000
 
 
-def _await_peer(bed: Testbed) -> None:
-    target, [(user, value)] = bed.applied_by_peer() + 1, bed.next_events(1)
-    bed.producer.produce(peer_pipeline.TOPIC, value, user)
-    until(lambda: bed.applied_by_peer() >= target)
+def record_delays(results: Results, label: str, rounds: list[Doubles]) -> None:
+    results.record(f"{label}: median delay", map(np.median, rounds), "ms")
+    results.record(f"{label}: 99th percentile", [np.percentile(own, 99) for own in rounds], "ms", _TAIL_DRIFT)
 
 
-def throughput_rows(bed: Testbed) -> list[Row]:
-    with bed.workers() as workers, bed.peer("implicit") as peer:
-        _await_peer(bed)
-        sides = (OURS, workers, bed.applied), (peer_pipeline.TOPIC, [peer], bed.applied_by_peer)
-        rounds = [[throughput(bed, *side) for side in sides] for _ in range(_REPEATS)]
-    ours, theirs = map(median, zip(*rounds, strict=True))
-    with bed.workers(2) as workers:
-        two = median(throughput(bed, OURS, workers, bed.applied) for _ in range(_REPEATS))
-    return [
-        Row("events a second, Kafka to Redis", ours, theirs, "/s", 4, True, "peer: the implicit pipeline"),
-        Row("the same with two workers", two, ours, "/s", None, True, "peer: one worker"),
-    ]
+def steady_load(results: Results, bed: Testbed, ours: Side, stream: Iterator[dict[str, Any]]) -> None:
+    def for_a_round(side: Side) -> Doubles:
+        return delays(bed, side, stream, lambda sent: sent < _RATE * _STEADY_SECONDS)
+
+    with bed.peer("hop") as hop:
+        our_rounds, hop_rounds = zip(
+            *[(for_a_round(ours), for_a_round(hop)) for _ in range(_DELAY_ROUNDS)], strict=True
+        )
+    record_delays(results, "ours", our_rounds)
+    record_delays(results, "hop", hop_rounds)
+    with bed.command("blend", "retrain", "--force", niceness=RETRAIN_NICENESS) as retrain:
+        busy = delays(bed, ours, stream, lambda _: retrain.alive())
+        if retrain.exit_code():
+            raise RuntimeError("the retrain failed")
+    results.record("retraining: 99th percentile", [np.percentile(busy, 99)], "ms", _TAIL_DRIFT)
 
 
-def delay_rows(bed: Testbed) -> list[Row]:
-    with bed.workers(), bed.peer("hop"):
-        _await_peer(bed)
-        rounds = [
-            [np.percentile(delays(bed, t), [50, 99]) for t in (OURS, peer_pipeline.TOPIC)] for _ in range(_REPEATS)
-        ]
-        (p50, p99), (hop50, hop99) = np.median(rounds, axis=0)
-        with bed.command("retrain", "--force", niceness=RETRAIN_NICENESS) as retrain:
-            busy = np.percentile(delays(bed, OURS, going=retrain.alive), 99)
-            if retrain.exit_code():
-                raise RuntimeError("the retrain failed")
-    hop = "peer: one Kafka hop and one Redis write"
-    return [
-        Row(f"p50 delay at {_RATE:,} events a second", p50, hop50, "ms", note=hop),
-        Row("p99 delay", p99, hop99, "ms", 0.5, note=hop),
-        Row("p99 during a retrain and its refresh", busy, p99, "ms", 0.5, note="peer: itself when quiet"),
-    ]
+def on_real_events(results: Results, name: str) -> None:
+    """Train on the earlier half of the events, and stream what follows in its real order."""
+    events = events_of(name)
+    cut = len(events) // 2
+    size = min(_BACKLOG, cut // (ROUNDS + 1))
+    backlogs = [messages_of(events.take(slice(cut + n * size, cut + (n + 1) * size))) for n in range(ROUNDS + 1)]
+    with (
+        testbed(events.take(slice(cut))) as bed,
+        bed.ours("blend") as blend,
+        bed.ours("taste") as taste,
+        bed.peer("implicit") as peer,
+    ):
+        throughput(results, name, bed, {"default": blend, "one head": taste, "peer": peer}, backlogs)
 
 
-def plot_delays(bed: Testbed, path: str) -> None:
-    """The delay against the load, for the manual."""
-    from matplotlib.figure import Figure
+def on_synthetic_events(results: Results) -> None:
+    past = power_law_events(*_SYNTHETIC)
+    stream = further_events(past)
 
-    with bed.workers():
-        found = np.array([np.percentile(delays(bed, OURS, rate), [50, 99]) for rate in _LOADS])
-    print(dict(zip(_LOADS, found.round(1).tolist(), strict=True)))
-    figure = Figure((6, 3.2), layout="constrained")
-    axes = figure.subplots(subplot_kw={"xlabel": "events a second", "ylabel": "ms from publish to readable list"})
-    axes.loglog(_LOADS, found, "o-", label=["median", "99th percentile"])
-    axes.set_xticks(_LOADS, [f"{rate:,}" for rate in _LOADS])
-    axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
-    axes.grid(alpha=0.3, which="both", axis="y")
-    axes.legend()
-    figure.savefig(path, dpi=110)
+    def backlogs() -> list[Messages]:
+        return [list(islice(stream, _BACKLOG)) for _ in range(ROUNDS + 1)]
+
+    with testbed(past) as bed, bed.ours("blend") as blend:
+        with bed.ours("taste") as taste, bed.peer("implicit") as peer:
+            throughput(results, "synthetic", bed, {"default": blend, "one head": taste, "peer": peer}, backlogs())
+        steady_load(results, bed, blend, stream)
+        with bed.worker("blend", total=2) as second:
+            both = replace(blend, consumers=[*blend.consumers, second])
+            throughput(results, "synthetic", bed, {"two workers": both}, backlogs())
 
 
 def main() -> None:
     sys.setswitchinterval(0.0002)  # The sender and the listener share this process.
-    with testbed() as bed:
-        show("Kafka to Redis, on a million synthetic ratings", delay_rows(bed) + throughput_rows(bed))
-        if plot := os.environ.get("BENCH_PLOT"):
-            plot_delays(bed, plot)
+    with Results("pipeline") as results:
+        for name in REAL:
+            on_real_events(results, name)
+        on_synthetic_events(results)
 
 
 if __name__ == "__main__":

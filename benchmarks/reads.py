@@ -6,73 +6,52 @@ One client sends one request at a time, over loopback, for the top 10 of stored 
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
+import numpy as np
 import uvicorn
 from fastapi import FastAPI, Response
 
-from benchmarks.timing import Row, show
+from benchmarks.results import QUICK, Results
+from benchmarks.testbed import trained_system
+from benchmarks.timing import ROUNDS
 from recsys_stream.api.server import listen, run_server
 from recsys_stream.datasets import power_law_events
-from recsys_stream.local.redis import running_redis
 from recsys_stream.processor.worker import Worker
-from recsys_stream.refresh.bulk import load_events
-from recsys_stream.refresh.retrain import Retrain
-from recsys_stream.refresh.state import prepare
 from recsys_stream.settings import ApiKeys, System
 from recsys_stream.store.connection import Store
 from recsys_stream.store.reads import Page, ran_out
 
-READS = 3000
+_READS = 50 if QUICK else 600
 _HIDE_EVERY = 50
 Read = Callable[[str], object]
 
 
-def fill(system: System, store: Store) -> list[str]:
-    """Train on synthetic events and store every list. Returns the users."""
-    events = power_law_events(30_000, 1_000, 2_000, seed=0)
-    prepare(system, store)
-    load_events(store, events)
-    Retrain(system, store, lambda: None).run()
-    worker = Worker(system)
-    while worker.keep_up():
-        pass
-    store.redis.sadd(store.keys.hidden, *events.item_ids[::_HIDE_EVERY])
-    return events.user_ids
-
-
-def median_microseconds(users: list[str], *reads: Read) -> list[float]:
-    """They take turns at every request, and at going first, so that a slow spell of the machine hits them alike."""
-    times: list[list[float]] = [[] for _ in reads]
-    for n in range(READS):
-        for read, taken in list(zip(reads, times, strict=True))[:: 1 if n % 2 else -1]:
+def compare(results: Results, name: str, users: list[str], ours: Read, bare: Read) -> None:
+    """Record each round's median. The two take turns at every request, and at going first."""
+    times = np.empty((2, ROUNDS, _READS))
+    for round_number, n in np.ndindex(ROUNDS, _READS):
+        for side in (n % 2, 1 - n % 2):
             start = time.perf_counter()
-            read(users[n % len(users)])
-            taken.append(time.perf_counter() - start)
-    return [1e6 * sorted(taken)[READS // 2] for taken in times]
+            (ours, bare)[side](users[n % len(users)])
+            times[side, round_number, n] = time.perf_counter() - start
+    our_medians, bare_medians = 1000 * np.median(times, axis=2)
+    results.record(name, our_medians, "ms")
+    results.record_ratio(f"{name}: times the bare read", our_medians, bare_medians)
 
 
-def over_redis(store: Store, users: list[str]) -> Row:
+def over_redis(results: Results, store: Store, users: list[str]) -> None:
     def function(user: str) -> None:
         assert not ran_out(store.redis.execute_command(*Page(user).command(store.keys)))
 
     def bare(user: str) -> None:
         assert store.redis.get(store.keys.top + user)
 
-    store.redis.config_resetstat()
-    times = median_microseconds(users, function, bare)
-    inside = store.redis.info("commandstats")["cmdstat_fcall_ro"]["usec_per_call"]
-    return Row("Redis function, against GET", *times, "µs", goal=1 / 3, note=f"redis-py; {inside:.0f} µs inside Redis")
-
-
-def over_http(system: System, users: list[str]) -> Row:
-    with server("ours", system) as ours, server("relay", system) as relay:
-        return Row("HTTP, against a relay of GET", *median_microseconds(users, ours, relay), "µs", goal=1 / 1.5)
+    compare(results, "function", users, function, bare)
 
 
 @contextmanager
@@ -111,18 +90,17 @@ def serve(which: str, data_dir: str, redis: str, descriptor: str) -> None:
     return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])
 
 
-def client_import() -> Row:
-    script = "import time; t = time.perf_counter(); import recsys_stream.client; print(time.perf_counter() - t)"
-    times = sorted(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
-    return Row("importing the client, against its budget", 1000 * times[2], 200, "ms", goal=1)
-
-
-def run() -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder, running_redis(Path(folder) / "redis") as redis:
-        system, store = System(Path(folder), redis.url), Store.connect(redis.url)
-        users = fill(system, store)
-        return [over_redis(store, users), over_http(system, users), client_import()]
+def main() -> None:
+    events = power_law_events(30_000, 1_000, 2_000)
+    with Results("reads") as results, trained_system(events) as system:
+        worker = Worker(system)
+        while worker.keep_up():
+            pass
+        worker.store.redis.sadd(worker.store.keys.hidden, *events.item_ids[::_HIDE_EVERY])
+        over_redis(results, worker.store, events.user_ids)
+        with server("ours", system) as ours, server("relay", system) as relay:
+            compare(results, "http", events.user_ids, ours, relay)
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:]) if sys.argv[1:] else show("Reading a top 10", run())
+    serve(*sys.argv[1:]) if sys.argv[1:] else main()

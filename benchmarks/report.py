@@ -20,7 +20,7 @@ RunFolder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="T
 
 
 class Tables:
-    """Renders the templates with the figures of some runs. Its public methods can be called in a template."""
+    """Renders the templates with the figures of some runs. Templates call its methods, from `figure` to `versions`."""
 
     def __init__(self, runs: dict[str, Run], templates: Path = TEMPLATES) -> None:
         self._runs = runs
@@ -30,7 +30,8 @@ class Tables:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._environment.globals.update(figure=self.figure, value=self.value, has=self.has, machine=self.machine)
+        for method in (self.figure, self.value, self.scaled, self.has, self.machine, self.versions):
+            self._environment.globals[method.__name__] = method
 
     def figure(self, benchmark: str, name: str) -> str:
         """A figure with its spread."""
@@ -40,6 +41,12 @@ class Tables:
         """A figure without its spread."""
         return self._find(benchmark, name).show(with_spread=False) if benchmark in self._runs else NOT_MEASURED
 
+    def scaled(self, benchmark: str, name: str, factor: float, unit: str) -> str:
+        """A figure's value times `factor`, in another unit."""
+        if benchmark not in self._runs:
+            return NOT_MEASURED
+        return Rounds([[self._find(benchmark, name).value * factor]], unit, drift=0).show()
+
     def has(self, benchmark: str, name: str) -> bool:
         return benchmark in self._runs and name in self._runs[benchmark].figures
 
@@ -48,6 +55,11 @@ class Tables:
             return NOT_MEASURED
         machine = self._runs[benchmark].machine
         return f"{machine.processor}, {machine.cores} cores, {machine.vector_instructions}"
+
+    def versions(self, benchmark: str) -> str:
+        if benchmark not in self._runs:
+            return NOT_MEASURED
+        return ", ".join(f"{name} {version}" for name, version in self._runs[benchmark].machine.versions.items())
 
     def render(self, table: str) -> str:
         return self._environment.get_template(f"{table}.md").render().strip()

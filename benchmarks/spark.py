@@ -1,173 +1,127 @@
-"""Training on a Spark standalone cluster with two executors: quality against one machine, and speed against MLlib.
+"""Training on a Spark standalone cluster with two executors, against MLlib's ALS, on MovieLens 1M.
 
-Run `python -m benchmarks.spark [quality] [mllib]`; with no name, both run. MLlib takes some minutes. RECSYS_TEST_DATA
-names the folder of the real data sets. MLlib is at its best where it finds libblas.so.3 and liblapack.so.3.
+MLlib is at its best where it finds libblas.so.3 and liblapack.so.3, as in Debian's package libopenblas0-pthread.
 """
 
-import os
-import sys
-import time
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
-from pyspark.ml.recommendation import ALS
-from pyspark.sql import SparkSession
+from pyspark.ml.recommendation import ALS, ALSModel
+from pyspark.sql import DataFrame, SparkSession
 
-from benchmarks import datasets
-from benchmarks.rating import Split
-from benchmarks.timing import Row, show
-from recsys_stream import Recommender
-from recsys_stream.datasets import power_law_events
-from recsys_stream.evaluation.metrics import gains
-from recsys_stream.evaluation.replay import replay_lists
-from recsys_stream.evaluation.splits import replay_of
-from recsys_stream.kernels import als
-from recsys_stream.kernels.ridge import Rows
-from recsys_stream.model.model import Model
+from benchmarks import als_peer
+from benchmarks.als_peer import LONG_RUN, LOSS_MARGIN, PARAMS, fewest_iterations, loss
+from benchmarks.results import QUICK, Results
+from benchmarks.timing import in_turns, record_times
+from benchmarks.workloads import events_of
 from recsys_stream.model.taste import fit_taste
 from recsys_stream.online.engine import Block
 from recsys_stream.online.history import histories_of
-from recsys_stream.online.training import train
-from recsys_stream.params import Params
 from recsys_stream.params.taste import TasteParams
-from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.progress import silent
 from recsys_stream.schema.table import EventTable
-from recsys_stream.spark.cluster import Application, application
+from recsys_stream.spark.cluster import application
 from recsys_stream.spark.engine import OnSpark
 from recsys_stream.spark.parquet import exported
 from tests.spark.standalone import standalone
 
-BLOCKS = 2
-# The shape of MovieLens 10M.
-EVENTS, USERS, ITEMS = 10_000_054, 69_878, 10_677
+_BLOCKS = 2
+_ROUNDS = 1 if QUICK else 3
 # MLlib multiplies λ by each row's count and we do not, so the objectives are the same only where λ is negligible.
-RANK, ALPHA, LAMBDA = TasteParams().factors, TasteParams().alpha, 0.01
-MOST_SWEEPS = 30
+_LAMBDA = 0.01
+# Each executor has one core, so a BLAS that started threads would only slow MLlib.
+_SETTINGS = {"spark.executor.memory": "3g", "spark.driver.memory": "2g", "spark.executorEnv.OPENBLAS_NUM_THREADS": 1}
 
 
 @contextmanager
-def cluster() -> Iterator[tuple[Application, Path]]:
-    memory = {"spark.executor.memory": "3g", "spark.driver.memory": "2g"}
-    with TemporaryDirectory() as folder, standalone(Path(folder), memory) as url, application(url) as spark:
-        yield spark, Path(folder) / "snapshots"
-
-
-@contextmanager
-def holding(spark: Application, root: Path, events: EventTable) -> Iterator[OnSpark]:
-    """The engine, with all users as its sample."""
-    histories, items = histories_of(events.by_user_id())
-    with exported(histories, root, BLOCKS) as parts:
+def cluster_holding(events: EventTable) -> Iterator[OnSpark]:
+    """Our engine on a new cluster, with all users as its sample."""
+    histories, items = histories_of(events)
+    with (
+        TemporaryDirectory() as folder,
+        standalone(Path(folder), _SETTINGS) as url,
+        application(url) as spark,
+        exported(histories, Path(folder) / "snapshots", _BLOCKS) as parts,
+    ):
         yield OnSpark(spark, parts, len(items), histories.interactions(len(items)), silent)
 
 
-def same_on_both(engine: OnSpark, measure: Callable[[], float]) -> tuple[float, float]:
-    """The figure when `Recommender.fit` gets its model from the engine, which holds the same events; and without."""
-
-    def on_spark(_: object, items: Any, params: Params, *__: object, **___: object) -> Model:
-        return engine.run(lambda block: train(block.data, items, params, blocks=block.blocks))
-
-    with patch("recsys_stream.recommender.train", on_spark):
-        ours = measure()
-    return ours, measure()
-
-
-def rmse(split: Split) -> float:
-    recommender, test = Recommender().fit(split.train), split.test
-    users, items = np.array(test.user_ids)[test.users].tolist(), np.array(test.item_ids)[test.items].tolist()
-    return split.rmse(recommender.predict(users, items, test.times / 1e6))
-
-
-def ndcg(run: Any) -> float:
-    return float(gains(run, *replay_lists(run, Params(), 10)).mean())
-
-
-def quality(spark: Application, root: Path) -> Iterator[Row]:
-    for name in datasets.RATED:
-        split = Split.of(name)
-        with holding(spark, root, split.train) as engine:
-            ours, peer = same_on_both(engine, partial(rmse, split))
-        yield Row(f"{name}: RMSE", ours, peer, "", peer / (peer + 0.003), note=f"{ours:.5f}, one machine {peer:.5f}")
-    for name in datasets.NAMES:
-        data = datasets.load(name)
-        run = replay_of(data.events, data.liked_from)
-        with holding(spark, root, run.events.take(slice(run.cut))) as engine:
-            ours, peer = same_on_both(engine, partial(ndcg, run))
-        yield Row(f"{name}: NDCG@10", ours, peer, "", 0.97, True, f"{ours:.5f}, one machine {peer:.5f}")
-
-
-def loss(block: Block, users: Floats, items: Floats) -> float:
-    """Σ (1 + αp)(p - x·q)² over all pairs, where p is 1 for a pair with an event."""
-    data = block.data
-    scores = np.concatenate([items[seen] @ users[n] for n, seen in enumerate(np.split(data.items, data.starts[1:-1]))])
-    seen = np.sum((1 + ALPHA) * (1 - scores) ** 2 - scores**2, dtype=np.float64)
-    return block.blocks.sum(float(seen + np.sum(als.gram(users) * als.gram(items))))
-
-
-def sweeps_to_reach(target: float, n_items: int, block: Block) -> tuple[TasteParams, float]:
-    """A run's last sweep differs from its others, so each count that comes near is run anew."""
-    rows = Rows(block.data.starts, block.data.items, np.ones(len(block.data), np.float32))
-    longest = als.sweeps(rows, n_items, TasteParams(RANK, LAMBDA, ALPHA, MOST_SWEEPS), 0, block.blocks)
-    near = next((n for n, factors in enumerate(longest, 1) if loss(block, *factors) <= target), MOST_SWEEPS)
-    for count in range(near, MOST_SWEEPS + 1):
-        params = TasteParams(RANK, LAMBDA, ALPHA, count)
-        *_, factors = als.sweeps(rows, n_items, params, 0, block.blocks)
-        if (reached := loss(block, *factors)) <= target:
-            return params, reached
-    raise RuntimeError(f"{MOST_SWEEPS} sweeps did not reach the loss of MLlib")
-
-
-def mllib(engine: OnSpark) -> tuple[float, float, int]:
-    """Its seconds, from rows that are already in the executors' memory; its loss; and its default iterations."""
+def cached_rows(engine: OnSpark) -> DataFrame:
+    """The same events as MLlib wants them, held in the executors' memory."""
     files = SparkSession(engine.spark.context).read.parquet(*map(str, sorted(engine.parts.root.rglob("*.parquet"))))
     numbered = files.selectExpr("item", "_metadata.file_name AS file", "_metadata.row_index AS place")
     firsts = ", ".join(map(str, engine.parts.cuts))
     user = f"int(place + array({firsts})[int(regexp_extract(file, '([0-9]+)'))]) AS user"
     rows = numbered.selectExpr(user, "explode(array_distinct(item)) AS item", "float(1) AS rating").cache()
     assert rows.count() == len(engine.sample)
-    peer = ALS(rank=RANK, implicitPrefs=True, alpha=ALPHA, regParam=LAMBDA * USERS / EVENTS, seed=0)
-    began = time.perf_counter()
-    model = peer.setNumBlocks(BLOCKS).fit(rows)
-    seconds = time.perf_counter() - began
-    users, items = np.zeros((engine.sample.n_users, RANK), np.float32), np.zeros((engine.n_items, RANK), np.float32)
+    return rows
+
+
+def fit_mllib(engine: OnSpark, rows: DataFrame, iterations: int) -> ALSModel:
+    scaled_lambda = _LAMBDA * engine.sample.n_users / len(engine.sample)
+    peer = ALS(rank=PARAMS.factors, maxIter=iterations, implicitPrefs=True, alpha=PARAMS.alpha, regParam=scaled_lambda)
+    return peer.setSeed(0).setNumBlocks(_BLOCKS).fit(rows)
+
+
+def mllib_loss(engine: OnSpark, model: ALSModel) -> float:
+    users = np.zeros((engine.sample.n_users, PARAMS.factors), np.float32)
+    items = np.zeros((engine.n_items, PARAMS.factors), np.float32)
     for table, factors in ((users, model.userFactors), (items, model.itemFactors)):
         for number, vector in factors.collect():
             table[number] = vector
-    return seconds, loss(Block(engine.sample), users, items), peer.getMaxIter()
+    return loss(engine.sample, users, items, regularisation=0)
 
 
-def against_mllib(spark: Application, root: Path) -> Iterator[Row]:
-    with holding(spark, root, power_law_events(EVENTS, USERS, ITEMS, seed=0)) as engine:
-        n_items, (theirs, target, iterations), their_load = engine.n_items, mllib(engine), os.getloadavg()[0]
-        params, reached = engine.run(partial(sweeps_to_reach, target, n_items))
-        began = time.perf_counter()
-        engine.run(
-            lambda block: fit_taste(
-                block.data, np.ones(len(block.data), np.float32), n_items, params, 0, blocks=block.blocks
-            )
-        )
-        ours = time.perf_counter() - began
-    note = f"loss {reached:.5g} after {params.sweeps} sweeps, MLlib {target:.5g} after {iterations}"
-    blas = engine.spark.context._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
-    loads = f"its BLAS is {blas}; load average {os.getloadavg()[0]:.1f} and {their_load:.1f}"
-    yield Row(f"{len(engine.sample):,} synthetic events: implicit ALS", ours, theirs, goal=2, note=f"{note}; {loads}")
+def our_params(sweeps: int) -> TasteParams:
+    return TasteParams(regularisation=_LAMBDA, sweeps=sweeps)
 
 
-PARTS = {"quality": quality, "mllib": against_mllib}
+def our_loss(engine: OnSpark, sweeps: int) -> float:
+    """This trains on the driver, which gives the factors of the blocks up to rounding."""
+    return loss(
+        engine.sample, *als_peer.our_factors(engine.sample, engine.n_items, our_params(sweeps)), regularisation=0
+    )
 
 
-def run(*parts: str) -> list[Row]:
-    with cluster() as (spark, root):
-        return [row for part in parts or PARTS for row in PARTS[part](spark, root)]
+def fit_ours(engine: OnSpark, sweeps: int) -> None:
+    params = our_params(sweeps)
+    n_items = engine.n_items
+
+    def job(block: Block) -> object:
+        return fit_taste(block.data, np.ones(len(block.data), np.float32), n_items, params, 0, blocks=block.blocks)
+
+    engine.run(job)
+
+
+def mllib_libraries(engine: OnSpark) -> str:
+    """The implementations that MLlib's solver loads on this host."""
+    netlib = engine.spark.context._jvm.dev.ludovic.netlib
+    loaded = netlib.blas.BLAS.getInstance(), netlib.lapack.LAPACK.getInstance()
+    names = " and ".join(library.getClass().getSimpleName() for library in loaded)
+    mapped = Path(f"/proc/{engine.spark.context._jvm.ProcessHandle.current().pid()}/maps").read_text()
+    openblas = re.search(r"libopenblas[\w.-]*", mapped)
+    return f"{names}, on {openblas[0]}" if openblas else names
+
+
+def main() -> None:
+    with Results("spark") as results, cluster_holding(events_of("ml-1m")) as engine:
+        rows = cached_rows(engine)
+        target = LOSS_MARGIN * our_loss(engine, LONG_RUN)
+        sweeps = fewest_iterations(partial(our_loss, engine), target)
+        # This search also warms MLlib up. It starts at our count to save fits, which does not change its answer.
+        iterations = fewest_iterations(lambda count: mllib_loss(engine, fit_mllib(engine, rows, count)), target, sweeps)
+        fit_ours(engine, sweeps)
+        contenders = partial(fit_ours, engine, sweeps), partial(fit_mllib, engine, rows, iterations)
+        record_times(results, "training", *in_turns(*contenders, rounds=_ROUNDS, warm_up=False), "s")
+        results.record_text("sweeps", sweeps)
+        results.record_text("peer's iterations", iterations)
+        results.record_text("peer's BLAS", mllib_libraries(engine))
 
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"There is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}.")
-    show("Spark with two executors", run(*sys.argv[1:]))
+    main()

@@ -6,9 +6,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import median
 
+import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from benchmarks.results import QUICK, Results
+from recsys_stream.schema.arrays import Doubles
+
+ROUNDS = 1 if QUICK else 5
 
 # On a busy machine, BENCH_CLOCK=cpu keeps single-threaded figures comparable.
 clock = time.process_time if os.environ.get("BENCH_CLOCK") == "cpu" else time.perf_counter
@@ -56,3 +62,21 @@ def show(title: str, rows: Iterable[Row]) -> None:
 
 def _amount(value: float, unit: str) -> str:
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
+def in_turns(*contenders: Callable[[], object], rounds: int = ROUNDS, warm_up: bool = True) -> list[Doubles]:
+    """Each contender's seconds in each round, after one round that is not counted."""
+    times = [[seconds(work) for work in contenders] for _ in range(rounds + warm_up)]
+    return list(np.transpose(times[warm_up:]))
+
+
+def fastest(settings: Iterable[Doubles]) -> Doubles:
+    """The rounds of the setting with the lowest median."""
+    return min(settings, key=np.median)
+
+
+def record_times(results: Results, name: str, ours: Doubles, peer: Doubles, unit: str) -> None:
+    """Record both sides' times, as "NAME: ours" and "NAME: peer", and how many times as fast we are, as NAME."""
+    results.record(f"{name}: ours", ours, unit)
+    results.record(f"{name}: peer", peer, unit)
+    results.record_ratio(name, peer, ours)

@@ -1,0 +1,89 @@
+"""The real events that the speed benchmarks run on."""
+
+import gzip
+import random
+from collections.abc import Iterator
+from functools import cache
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.results import QUICK
+from recsys_stream.datasets import FileOptions, read_events, read_items
+from recsys_stream.datasets.synthetic import START
+from recsys_stream.schema.event import SECOND, Kind
+from recsys_stream.schema.item import Item
+from recsys_stream.schema.table import EventTable
+
+_QUICK_EVENTS = 20_000
+
+
+@cache
+def events_of(name: str) -> EventTable:
+    """A real data set's events in their real order."""
+    if name in ("ml-1m", "diginetica"):
+        events = _sequences(datasets.folder(name) / "sequences.txt.gz")
+    elif name == "complete-journey":
+        columns = FileOptions("household_id", "product_id", event_type="purchase", time_column="transaction_timestamp")
+        events = read_events(datasets.folder(name) / "transactions.parquet", columns).events.by_time()
+    else:
+        events = datasets.load(name).events.by_time()
+    return events.take(slice(_QUICK_EVENTS)) if QUICK else events
+
+
+def catalogue_of(name: str) -> list[Item]:
+    """The descriptions of the items that have events. MovieLens 1M takes those of ml-latest-small, by film id."""
+    if name == "complete-journey":
+        products = duckdb.read_parquet(str(datasets.folder(name) / "products.parquet"))
+        rows = products.select("product_id::text, product_type, department, product_category").fetchall()
+        entries = [
+            {"item": item, "title": title or "", "categories": [c for c in own if c]} for item, title, *own in rows
+        ]
+        items = msgspec.convert(entries, list[Item])
+    else:
+        items = read_items(datasets.folder("ml-latest-small") / "movies.csv")
+    chosen = set(events_of(name).item_ids)
+    return [item for item in items if item.item in chosen]
+
+
+def messages_of(events: EventTable) -> list[dict[str, Any]]:
+    """Ratings and plain interactions as an app would send them, with their times."""
+    return [
+        _message(event.user, event.item, event.kind, event.rating) | {"timestamp": event.time / SECOND}
+        for event in events
+    ]
+
+
+def further_events(events: EventTable, seed: int = 0) -> Iterator[dict[str, Any]]:
+    """Endless made-up messages: each user in turn gets the item and the rating of a random one of these events."""
+    rng = random.Random(seed)
+    for user in cycle(events.user_ids):
+        row = rng.randrange(len(events))
+        yield _message(user, events.item_ids[events.items[row]], events.kinds[row], float(events.ratings[row]))
+
+
+def _message(user: str, item: str, kind: int, rating: float) -> dict[str, Any]:
+    return {"user": user, "item": item} | ({"rating": rating} if kind == Kind.RATING else {})
+
+
+def _sequences(path: Path) -> EventTable:
+    with gzip.open(path, "rt") as lines:
+        rows = [line.split() for line in lines]
+    item_ids, items = np.unique([item for row in rows for item in row[1:]], return_inverse=True)
+    users = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row) - 1 for row in rows])
+    kinds = np.full(len(users), Kind.INTERACTION, np.uint8)
+    times = START + SECOND * np.arange(len(users))
+    return EventTable(
+        [row[0] for row in rows],
+        item_ids.tolist(),
+        users,
+        items.astype(np.int32),
+        kinds,
+        np.zeros(len(users), np.float32),
+        times,
+    )
