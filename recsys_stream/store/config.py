@@ -78,6 +78,9 @@ def decode_config(stored: bytes | None) -> Config:
     if version > FORMAT:
         raise StorageError(f"Redis holds format {version}, and this release reads up to {FORMAT}: upgrade it")
     config = msgspec.json.decode(stored, type=Config)
+    if config.scale and not config.scale.is_range:
+        # Release 0.1.0 inferred such a scale from a single rating. Nobody can have set it, so it is inferred again.
+        config = msgspec.structs.replace(config, scale=None)
     if version == 1 and config.importing:
         # Format 1 does not say whether the import had written all its rows.
         return msgspec.structs.replace(config, unfinished_import=Import(file="", digest=""))

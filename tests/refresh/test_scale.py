@@ -50,3 +50,9 @@ def test_an_import_of_one_rating_sets_no_scale(system):
     rig = Rig(system)
     load_events(rig.store, with_ratings(1, 1, [-1]))
     assert read_config(rig.store).scale is None
+
+
+def test_a_scale_of_one_value_that_the_first_release_stored_is_dropped(system):
+    rig = Rig(system, scale=Scale(-1, -1))
+    rig.feed([{"user": "ann", "item": "i1", "rating": 1}])
+    assert rig.state()["counts"] == {"i1": (1, 1)}
