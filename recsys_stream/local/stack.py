@@ -31,7 +31,7 @@ _SLOW_START_SECONDS = 8.0
 _YOUNG_SECONDS, _LONGEST_PAUSE = 20.0, 30.0
 RETRAIN_NICENESS = 19
 # In the data folder. Keys would guard nothing if other users of the machine could read these.
-_FOLDERS_WITH_HISTORIES = ("snapshots", "imports", "kafka")
+_FOLDERS_WITH_HISTORIES = ("snapshots", "kafka")
 
 
 @dataclass(frozen=True)

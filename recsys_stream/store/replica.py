@@ -21,6 +21,7 @@ from recsys_stream.store.catalogue import read_catalogue, write_items
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import MissingStateError, decode_config
 from recsys_stream.store.connection import Store, Word, seconds
+from recsys_stream.store.consistent_read import read_consistently
 from recsys_stream.store.journal import CHANGES, changes_in
 from recsys_stream.store.users import Users
 
@@ -89,7 +90,7 @@ class Replica:
         history_keys, markers = [keys.history + user for user in ids], [keys.marker(user) for user in ids]
         commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["HGET", keys.counts, "erasures"]]
         commands += [["TIME"], ["MGET", *history_keys], ["HMGET", keys.erased, *markers]] if ids else [["TIME"]]
-        config, position, erasures, clock, *users = self.store.exchange(["MULTI"], *commands, ["EXEC"])
+        config, position, erasures, clock, *users = read_consistently(self.store, commands)
         stored, erased = users or ([], [])
         return config, position, Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock))
 

@@ -11,11 +11,12 @@ from recsys_stream.local import programs
 from recsys_stream.local.programs import Program
 from recsys_stream.local.redis import LocalRedis, running_redis
 from recsys_stream.local.server import LOOPBACK, claim_port
+from recsys_stream.refresh.retrain import Retrain
 from recsys_stream.refresh.state import prepare
 from recsys_stream.settings import System
 from recsys_stream.store.connection import Store
 from tests.failover import Address
-from tests.harness import Up, eventually, messages, plain_state
+from tests.harness import Rig, Up, eventually, messages, plain_state
 from tests.redis_faults import full
 
 REDIS_7_0 = Program("redis-server", (7, 0), "", "redis-server", ">=7.0,<7.1")
@@ -43,23 +44,35 @@ def running(program, folder):
         yield server
 
 
-@pytest.mark.parametrize("program", [REDIS_7_0, VALKEY], ids=["redis-7.0-with-kafka", "valkey-with-its-own-log"])
-def test_a_system_trains_serves_erases_and_rebuilds(program, request, namespace, tmp_path):
-    log = ["--kafka", request.getfixturevalue("kafka_address")] if program is REDIS_7_0 else []
-    with (
-        running(program, tmp_path) as server,
-        Up(tmp_path / "data", "--redis", server.url, "--namespace", namespace, "--retrain-every=never", *log) as up,
-    ):
+def assert_reads_work_while_full(http, store):
+    paths = [f"/v1/recommendations?user={USER}&explain=true", f"/v1/history?user={USER}", "/v1/items?item=1"]
+    with full(store.redis):
+        for path in (*paths, "/v1/status", "/metrics", "/readyz"):
+            assert http.get(path).status_code == 200, path
+
+
+def test_redis_7_0_with_kafka_trains_serves_and_erases(kafka_address, namespace, tmp_path):
+    options = ["--kafka", kafka_address, "--namespace", namespace, "--retrain-every=never"]
+    with running(REDIS_7_0, tmp_path) as server, Up(tmp_path / "data", "--redis", server.url, *options) as up:
         assert up.http.post("/v1/events?wait=true", json=EVENTS).status_code == 200
-        assert up.state() == plain_state(EVENTS)
-        up.run("retrain")
-        eventually(lambda: up.read(USER)["model"])
-        with full(up.store.redis):
-            for path in (f"/v1/recommendations?user={USER}", f"/v1/history?user={USER}", "/v1/status", "/readyz"):
-                assert up.http.get(path).status_code == 200, path
+        [outcome] = Retrain(up.system, up.store, lambda: None).run()
+        eventually(lambda: up.read(USER)["model"] == outcome.model)
+        assert_reads_work_while_full(up.http, up.store)
         assert up.http.delete(f"/v1/users?user={USER}&wait=true").status_code == 200
-        up.run("rebuild", "--force")
         assert up.state() == plain_state([event for event in EVENTS if event["user"] != USER])
+
+
+def test_valkey_holds_the_log_trains_serves_and_is_restored(tmp_path):
+    with running(VALKEY, tmp_path) as server:
+        rig = Rig(System(tmp_path, server.url))
+        with rig.http() as http:
+            assert http.post("/v1/events?wait=true", json=EVENTS).status_code == 200
+            assert_reads_work_while_full(http, rig.store)
+        [outcome] = rig.retrain()
+        assert rig.read(USER)["model"] == outcome.model
+        rig.store.redis.flushall()
+        prepare(rig.system, rig.store)
+        assert rig.state() == plain_state(EVENTS)
 
 
 def test_redis_7_0_cannot_hold_the_log(tmp_path):
