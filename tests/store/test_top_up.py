@@ -39,7 +39,8 @@ def test_the_redis_function_and_python_top_up_with_the_same_untouched_items(syst
         touched = {entry.item for entry in reader.history(user).events}
         stored, *topped_up = ids(rig.read(user, 50))
         assert set(topped_up) == set(ITEMS) - touched - {stored}
-        with reader.current([user]) as data:
+        with reader.current([user]) as histories:
+            data = histories.interactions(len(ITEMS))
             ranker = reader.lineup.serving(user).ranker
             # A ranker that knows of no event places nothing, so the whole list is Python's top-up.
             blind = reader.lineup.ranker_of(ranker.model, Statistics.empty())
