@@ -7,13 +7,14 @@ and the users whose lists run out are ranked together.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from recsys_stream.serving.blocks import blocks_of
-from recsys_stream.serving.reader import Reader
+from recsys_stream.serving.reader import ItemFilter, Reader
 from recsys_stream.serving.replies import Entry, Listing
 from recsys_stream.store.reads import Page
 
@@ -21,7 +22,10 @@ from recsys_stream.store.reads import Page
 _BLOCK_USERS = 64
 _BLOCK_ENTRIES = 10_000
 
-_Pairs = list[tuple[str, float]]
+
+class _Pair(msgspec.Struct, array_like=True, gc=False):
+    item: str
+    score: float
 
 
 class _StoredList(msgspec.Struct, gc=False):
@@ -30,7 +34,7 @@ class _StoredList(msgspec.Struct, gc=False):
     model: str | None
     variant: str
     source: str
-    items: _Pairs
+    items: list[_Pair]
 
 
 _decode_list = msgspec.json.Decoder(_StoredList).decode
@@ -55,11 +59,7 @@ class BatchRead:
         store = self._reader.store
         found = zip(users, store.redis.mget([store.keys.top + user for user in users]), strict=True)
         stored = {user: _decode_list(value) for user, value in found if value is not None}
-        eligible = self._reader.eligible({item for own in stored.values() for item, _ in own.items}, self._page)
-        lists = {
-            user: replace(own, items=[pair for pair in own.items if pair[0] in eligible])
-            for user, own in stored.items()
-        }
+        lists = {user: self._filtered(own) for user, own in stored.items()}
         ran_out = [user for user, own in lists.items() if len(own.items) < self._end]
         for user, rendered in self._reader.ranked_lists(ran_out, self._page).items():
             lists[user] = _continued(stored[user], lists[user].items, _decode_list(rendered))
@@ -67,8 +67,16 @@ class BatchRead:
         listings.update(self._without_lists([user for user in users if user not in lists]))
         return [listings[user] for user in users]
 
+    @cached_property
+    def _filter(self) -> ItemFilter:
+        return self._reader.item_filter(self._page)
+
+    def _filtered(self, own: _StoredList) -> _StoredList:
+        named, passes = self._filter
+        return replace(own, items=[pair for pair in own.items if (pair.item in named) is passes])
+
     def _listing(self, user: str, own: _StoredList) -> Listing:
-        entries = [Entry(item, score) for item, score in own.items[self._page.offset : self._end]]
+        entries = [Entry(pair.item, pair.score) for pair in own.items[self._page.offset : self._end]]
         listing = Listing(user=user, model=own.model, variant=own.variant, source=own.source, items=entries)
         if len(entries) < self._page.k:
             # The read function words the reason, which depends only on the page.
@@ -93,12 +101,12 @@ class BatchRead:
         return msgspec.json.decode(self._reader.read(self._page._replace(user=user)), type=Listing)
 
 
-def _continued(stored: _StoredList, eligible: _Pairs, ranked: _StoredList) -> _StoredList:
+def _continued(stored: _StoredList, eligible: list[_Pair], ranked: _StoredList) -> _StoredList:
     """The eligible part of a stored list, then the other ranked items, whose scores never rise above its last."""
     if ranked.model != stored.model:
         # A list comes wholly from one model.
         return ranked
-    ceiling = stored.items[-1][1] if stored.items else math.inf
-    listed = {item for item, _ in eligible}
-    rest = [(item, min(score, ceiling)) for item, score in ranked.items if item not in listed]
+    ceiling = stored.items[-1].score if stored.items else math.inf
+    listed = {pair.item for pair in eligible}
+    rest = [_Pair(pair.item, min(pair.score, ceiling)) for pair in ranked.items if pair.item not in listed]
     return replace(stored, items=eligible + rest)

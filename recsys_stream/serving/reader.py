@@ -2,9 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,7 +17,7 @@ from recsys_stream.kernels.render import DECIMALS
 from recsys_stream.model.nearest import Metric
 from recsys_stream.online.because import CAUSES, explained
 from recsys_stream.online.history import Histories
-from recsys_stream.online.questions import Questions, Wanted
+from recsys_stream.online.questions import Questions, Ranked, Wanted
 from recsys_stream.online.ranking import Lists, Ranker
 from recsys_stream.schema.event import SECOND, Kind, now, parse_time
 from recsys_stream.schema.interactions import Interactions
@@ -39,6 +39,13 @@ _NO_MODEL = "no model has been trained yet"
 # One block of explanations is a few milliseconds of work. A cell is one listed item times one row of the history.
 _BLOCK_ITEMS = 128
 _BLOCK_CELLS = 1 << 18
+
+
+class ItemFilter(NamedTuple):
+    """Either the only items that pass, or else the only ones that do not."""
+
+    items: set[str]
+    passes: bool
 
 
 class Reader:
@@ -96,13 +103,12 @@ class Reader:
                 lists.update(zip(group, self._render_ranked(self.lineup.serving(group[0]), data, page), strict=True))
         return lists
 
-    def eligible(self, items: Collection[str], page: Page) -> set[str]:
-        """Those of these items that are not hidden and pass the page's filters."""
+    def item_filter(self, page: Page) -> ItemFilter:
+        """Which items are visible now, and pass the page's filters."""
         with self.current():
-            numbers = self.replica.items.number(items)
-            # The added entry is the one that an unknown item's number, -1, finds.
-            allowed = np.append(self.replica.catalogue.allowed(page.categories, page.exclude), False)
-        return set(compress(items, allowed[numbers].tolist()))
+            allowed = self.replica.catalogue.allowed(page.categories, page.exclude)
+            named = np.flatnonzero(allowed if page.categories else ~allowed)
+            return ItemFilter({self.replica.items.ids[item] for item in named.tolist()}, bool(page.categories))
 
     def explain(self, page: Page, body: bytes, causes: int = CAUSES) -> Listing:
         """The reply `body` to this page, with each score split up."""
@@ -215,12 +221,13 @@ class Reader:
         with self._cache_lock:
             order = self._steady_ranker(served)
             self._refresh(order)
-        rendered = []
-        for user, ranked in enumerate(self._questions_of(served).top(data, Wanted(*page[1:]), order)):
-            lists = Lists(ranked.items[None], ranked.scores[None], np.array([len(ranked.items)], np.int32))
-            source = _source(served, data, user)
-            rendered += self._writer.render(lists, self.replica.items, served.name, served.variant, source)
-        return rendered
+        lists = _as_lists(self._questions_of(served).top(data, Wanted(*page[1:]), order))
+        sources = [_source(served, data, user) for user in range(data.n_users)]
+        by_source = {
+            source: self._writer.render(lists, self.replica.items, served.name, served.variant, source)
+            for source in set(sources)
+        }
+        return [by_source[source][user] for user, source in enumerate(sources)]
 
     def _with_causes(self, listing: Listing, ranker: Ranker, data: Interactions, causes: int | None) -> LazyListing:
         """`causes` is how many history items each explanation names, or None for no explanations."""
@@ -246,6 +253,15 @@ class Reader:
             steady = self.lineup.ranker_of(served.ranker.model, unpack_statistics(self.replica.baseline))
             self._steady[served.variant] = served.ranker, steady
         return self._steady[served.variant][1]
+
+
+def _as_lists(rankings: Sequence[Ranked]) -> Lists:
+    lengths = np.array([len(ranked.items) for ranked in rankings], np.int32)
+    filled = np.arange(lengths.max()) < lengths[:, None]
+    lists = Lists(np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32), lengths)
+    lists.items[filled] = np.concatenate([ranked.items for ranked in rankings])
+    lists.scores[filled] = np.concatenate([ranked.scores for ranked in rankings])
+    return lists
 
 
 def _source(served: Served, data: Interactions, user: int = 0) -> str:
