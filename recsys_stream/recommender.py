@@ -53,6 +53,7 @@ class Recommender:
         self.params = params
         self.scale = self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
         self._entries: dict[str, Item] = {}
+        self._first_arrivals: dict[str, bytes]
         self._next_arrival = 0
         self._latest: tuple[list[str], Interactions] | None
         self._start(Model.untrained(params), Statistics.empty(), ItemIndex())
@@ -195,7 +196,7 @@ class Recommender:
         self._profiled: set[str] = set()
         self._histories: dict[str, bytes] = {}
         self._erased: dict[str, int] = {}
-        self._first_arrivals: dict[str, bytes] = {}
+        self._first_arrivals = {}
         self._moved: set[str] = set()
         self._latest = None
         self._describe(list(self._entries.values()))
