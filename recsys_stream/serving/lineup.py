@@ -55,7 +55,7 @@ class Lineup:
         self._replica, self._models = replica, models
         self._loader = ThreadPoolExecutor(1, "models")
         self._loading: Future[_Loaded] | None = None
-        self._adopt(self._loading_after(_Loaded())())
+        self._load_afresh()
 
     @property
     def following(self) -> dict[str, str]:
@@ -73,6 +73,8 @@ class Lineup:
 
     def follow(self, *, wait: bool = False) -> None:
         """Call after each read of the replica."""
+        if self._numbering != self._replica.config.numbering:
+            self._load_afresh()
         replica, loaded = self._replica, self._loaded
         retry = loaded.problem is not None and time.monotonic() - loaded.at > _RETRY_SECONDS
         if self._loading is None and (retry or not self.settled):
@@ -92,6 +94,12 @@ class Lineup:
 
     def ranker_of(self, model: Model, statistics: Statistics) -> Ranker:
         return Ranker(model, statistics, self._replica.items, self._replica.catalogue.descriptions)
+
+    def _load_afresh(self) -> None:
+        """Load the live models now. Those of another item numbering must not serve for even one batch."""
+        self._numbering = self._replica.config.numbering
+        self._loading = None
+        self._adopt(self._loading_after(_Loaded())())
 
     def _adopt(self, loaded: _Loaded) -> None:
         self._loaded, self._statistics = loaded, self._replica.statistics
@@ -154,7 +162,7 @@ class Lineup:
             return before.models[variant.name]
         with suppress(ServiceError):
             for info in self._models.infos(variant.name):
-                if info.name < broken:
+                if info.name < broken and info.numbering == self._numbering:
                     with suppress(StorageError):
                         return info.name, self._models.load(info.name)
         return None, Model.untrained(variant.params)

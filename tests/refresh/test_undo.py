@@ -25,8 +25,9 @@ from recsys_stream.refresh.jobs import (
 from recsys_stream.refresh.schedule import why_due
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.scale import Scale
+from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.config import read_config
-from recsys_stream.store.replica import read_item_ids
+from recsys_stream.store.replica import Replica, read_item_ids
 from tests.harness import COMMAND, Rig, Up, ids, messages, plain_state
 from tests.refresh.test_archive import flip_a_bit
 from tests.refresh.test_state import SECRET, traces_of
@@ -219,3 +220,15 @@ def test_the_command_undoes_on_kafka_and_asks_only_at_a_terminal(tmp_path, kafka
         assert up.read("u1")["model"] == read_config(up.store).models["default"]
         up.http.post("/v1/events?wait=true", json={"user": "later", "item": "i1"})
         assert "later" in up.state()["histories"]
+
+
+def test_no_model_from_before_an_undo_serves_after_it(rig):
+    with rig.http():
+        import_events(rig.system, TABLE, file="good.csv")
+        import_events(rig.system, replace(TABLE, item_ids=[f"x{item}" for item in TABLE.item_ids]), file="wrong.csv")
+        replica = Replica(rig.store)
+        lineup = Lineup(replica, ModelStore(rig.system.models_dir))
+        undo_now(rig.system, "wrong.csv", agree)
+    replica.read()
+    lineup.follow()
+    assert lineup.serving("u1").name == read_config(rig.store).models["default"]
