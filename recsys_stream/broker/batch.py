@@ -34,7 +34,7 @@ class Batch(NamedTuple):
             return values
         is_event = np.repeat([chunk.topic == RATINGS for chunk in self.chunks], [len(c.records) for c in self.chunks])
         is_event[self.rejected] = False
-        return values[is_event]
+        return np.compress(is_event, values)
 
     def dated_letters(self, arrivals: Longs) -> list[DeadLetter]:
         """The dead letters, each with its record's arrival. `arrivals` has one for each record."""
