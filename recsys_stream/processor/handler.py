@@ -65,7 +65,7 @@ class Handler:
                     event_arrivals = batch.of_events(arrivals)
                     dated = users.date(batch.events, event_arrivals)
                     after = self._step(dated, users)
-                    observations = self._observe(dated, event_arrivals)
+                    observations = self._observe(batch, dated)
                     undos.append(replica.statistics.apply(after.changes, len(replica.items)))
                     commit = self._commit(batch, arrivals, dated, users, after)
                     write_observations(commit, observations)
@@ -108,10 +108,13 @@ class Handler:
             self._notes.add({marker(user).hex(): time for user, time in erased.items()})
         return after
 
-    def _observe(self, dated: Dated, arrivals: Longs) -> Records:
+    def _observe(self, batch: Batch, dated: Dated) -> Records:
         """Call this before the batch moves the item statistics, which tell the known items from the new."""
         replica = self._replica
-        return observe_batch(dated.events, arrivals // 1000, dated.histories, replica.items, replica.statistics.counts)
+        # `undo` selects records by the log's own times, which can be earlier than the arrivals that order events.
+        logged = np.array([record.milliseconds for chunk in batch.chunks for record in chunk.records], np.int64)
+        arrivals = batch.of_events(logged)
+        return observe_batch(dated.events, arrivals, dated.histories, replica.items, replica.statistics.counts)
 
     def _commit(self, batch: Batch, arrivals: Longs, dated: Dated, users: Users, after: Step) -> Commit:
         commit = Commit(self._replica.store)
