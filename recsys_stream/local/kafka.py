@@ -1,8 +1,9 @@
 """A real Apache Kafka on loopback: one process that is both broker and controller (KRaft)."""
 
 import base64
+import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,6 +27,11 @@ SINGLE_BROKER = {
     "transaction.state.log.replication.factor": "1",
 }
 """How clients find a lone broker to behave, wherever it runs."""
+
+SYSTEM_USER = "system"
+"""Where API keys are set, the login of the system's own parts. Its password is new at each start."""
+WRITER = "writer"
+"""The login of apps, whose password is the write key."""
 
 _PORT_OPTION = "--kafka-port"
 _CONFIG = "server.properties"
@@ -63,12 +69,17 @@ class LocalKafka(Server):
 
 
 @contextmanager
-def running_kafka(folder: Path, port: int = 0, announce: Announce = quiet) -> Iterator[LocalKafka]:
-    """Run Kafka on `folder`, with the topics that it held before. Port 0 picks a free one."""
+def running_kafka(
+    folder: Path, port: int = 0, announce: Announce = quiet, passwords: Mapping[str, str] | None = None
+) -> Iterator[LocalKafka]:
+    """Run Kafka on `folder`, with the topics that it held before. Port 0 picks a free one.
+
+    With `passwords`, by user, clients must log in by SASL/PLAIN. The broker itself logs in as SYSTEM_USER.
+    """
     with sole_use(folder, "Kafka") as folder:
         port = claim_port(port, "Kafka", _PORT_OPTION)
         java = [str(locate(JAVA, announce)), *_JAVA_OPTIONS, "-cp", str(kafka_jars(announce) / "*")]
-        (folder / _CONFIG).write_text(_config(port))
+        (folder / _CONFIG).write_text(_config(port, passwords))
         if not (folder / _DATA / "meta.properties").exists():
             _format_storage(folder, java)
         with LocalKafka(
@@ -85,7 +96,7 @@ def running_kafka(folder: Path, port: int = 0, announce: Announce = quiet) -> It
             yield server
 
 
-def _config(port: int) -> str:
+def _config(port: int, passwords: Mapping[str, str] | None) -> str:
     controller_port = port
     while controller_port == port:
         controller_port = claim_port(0, "Kafka", _PORT_OPTION)
@@ -95,7 +106,26 @@ def _config(port: int) -> str:
         # A static quorum: a dynamic one stores its address with the data, and the next start has another port.
         "controller.quorum.voters": f"1@{LOOPBACK}:{controller_port}",
     }
-    return "".join(f"{name}={value}\n" for name, value in (_PROCESS | SINGLE_BROKER | addresses).items())
+    settings = _PROCESS | SINGLE_BROKER | addresses | (_logins(passwords) if passwords else {})
+    return "".join(f"{name}={value}\n" for name, value in settings.items())
+
+
+def _logins(passwords: Mapping[str, str]) -> dict[str, str]:
+    """The settings that make both listeners ask for a password."""
+    options = {"username": SYSTEM_USER, "password": passwords[SYSTEM_USER]}
+    options |= {f"user_{user}": password for user, password in passwords.items()}
+    quoted = " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in options.items())
+    # A properties file takes the same escapes as a JSON string.
+    module = json.dumps(f"org.apache.kafka.common.security.plain.PlainLoginModule required {quoted};")[1:-1]
+    return {
+        "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+        "inter.broker.listener.name": "PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "sasl.mechanism.controller.protocol": "PLAIN",
+        "listener.name.plaintext.plain.sasl.jaas.config": module,
+        "listener.name.controller.plain.sasl.jaas.config": module,
+    }
 
 
 def _format_storage(folder: Path, java: list[str]) -> None:

@@ -13,7 +13,7 @@ import httpx
 
 from recsys_stream.errors import ServiceError
 from recsys_stream.local import notice
-from recsys_stream.local.kafka import running_kafka
+from recsys_stream.local.kafka import SYSTEM_USER, WRITER, running_kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.programs import Announce, quiet
 from recsys_stream.local.redis import make_private, running_redis
@@ -120,9 +120,14 @@ def _start_servers(
         store = Store.connect(system.redis, system.namespace)
         store.redis.delete(store.keys.workers, store.keys.retrain_lock)  # Their owners died with the last run.
     if system.kafka and system.kafka.servers == LOCAL_KAFKA:
-        kafka = running_kafka(system.data_dir / "kafka", _choose(plan.kafka_port, USUAL_KAFKA_PORT), announce)
+        passwords = {SYSTEM_USER: secrets.token_hex()} if has_keys else {}
+        if plan.keys.write:
+            passwords[WRITER] = plan.keys.write
+        port = _choose(plan.kafka_port, USUAL_KAFKA_PORT)
+        kafka = running_kafka(system.data_dir / "kafka", port, announce, passwords)
         servers["kafka"] = broker = running.enter_context(kafka)
-        system = replace(system, kafka=KafkaAccess(broker.address))
+        access = KafkaAccess(broker.address, SYSTEM_USER if has_keys else None, passwords.get(SYSTEM_USER))
+        system = replace(system, kafka=access)
     return system, servers
 
 

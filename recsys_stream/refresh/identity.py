@@ -19,6 +19,7 @@ from recsys_stream.online.snapshot import Snapshot
 from recsys_stream.settings import System
 from recsys_stream.store.config import FORMAT, Config, Identity, decode_config, read_config, update_config
 from recsys_stream.store.connection import Store, without_secrets
+from recsys_stream.store.mix import restore_monitor
 from recsys_stream.store.refusals import unless_refused
 from recsys_stream.store.snapshots import descends_from
 from recsys_stream.store.workers import live_workers
@@ -116,6 +117,9 @@ def _is_ancestor(system: System, store: Store, snapshots: SnapshotStore, info: S
     if not descends_from(store, snapshot):
         theirs = f"a system of release 0.1 with {len(snapshot.user_ids):,} users, which Redis does not continue"
         raise _mismatch(system, read_config(store).identity, theirs, may_be_same=True)
+    # Format 1 did not monitor the mix of events, so the monitor learns from the snapshot what is normal.
+    with unless_refused():
+        restore_monitor(store, snapshot)
     return True
 
 
