@@ -18,9 +18,11 @@ from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
 from recsys_stream.store.first_arrivals import with_first_arrivals, write_first_arrivals
 from recsys_stream.store.replica import Replica
-from recsys_stream.store.users import count_events, drop_lists, register, write_histories
+from recsys_stream.store.users import drop_lists, event_counts, register, write_histories
 
 _USERS_PER_COMMIT, _EVENTS_PER_COMMIT = 1000, 100_000
+_LAST_COUNTED = "last_import_counted"
+"""The field of the system's counts that holds the arrival of the last import that they include."""
 
 
 class UnfinishedImportError(StorageError):
@@ -37,7 +39,8 @@ def load_events(store: Store, events: EventTable, progress: Progress = silent, a
 
     Rows that are dated ahead of `arrived`, which by default is now, are ordered as if they had happened then.
     """
-    arrivals = arrivals_of_table(events, arrived or round(store.clock() * SECOND))
+    arrived = arrived or round(store.clock() * SECOND)
+    arrivals = arrivals_of_table(events, arrived)
     update_config(store, lambda config: {"importing": True, "scale": config.scale or events.inferred_scale()})
     replica = Replica(store)
     # In order of id, as `Recommender.fit` numbers them, so that both train the very same model.
@@ -55,12 +58,24 @@ def load_events(store: Store, events: EventTable, progress: Progress = silent, a
         except ConflictError:
             most = max(most // 2, 1)
         progress("Importing", int(starts[first]), len(events))
+    _count_once(store, events, arrived)
 
 
 def finish_import(store: Store, *, refresh: bool = True) -> None:
     """Call once a snapshot is saved. The imported users get their lists, unless a new model already sees to that."""
     if read_config(store).importing:
         update_config(store, lambda _: {"importing": False}, refresh=refresh)
+
+
+def _count_once(store: Store, events: EventTable, arrived: int) -> None:
+    """Add an import to the system's counts. One that was killed and is run again has the same time of arrival."""
+    if store.counts().get(_LAST_COUNTED) == arrived:
+        return
+    pipe = store.redis.pipeline().hset(store.keys.counts, _LAST_COUNTED, arrived)
+    for name, amount in event_counts(events).items():
+        if amount:
+            pipe.hincrby(store.keys.counts, name, amount)
+    pipe.execute()
 
 
 def _merge(replica: Replica, events: EventTable, arrivals: Longs) -> None:
@@ -75,5 +90,4 @@ def _merge(replica: Replica, events: EventTable, arrivals: Longs) -> None:
     write_first_arrivals(commit, users, dated.notes)
     register(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
     drop_lists(commit, [user for user, here in zip(users.ids, present, strict=True) if not here])
-    count_events(commit, events)
     commit.send(replica.position)
