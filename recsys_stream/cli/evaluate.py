@@ -14,6 +14,7 @@ from recsys_stream.cli.options import AsJson
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError
+from recsys_stream.evaluation.tasks.names import Task
 from recsys_stream.extras import require
 from recsys_stream.params import Params
 from recsys_stream.params.methods import METHODS
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from recsys_stream.evaluation.tuning import Tuning
 
 _METHOD_HELP = f"One of {', '.join(METHODS)}. Settings follow a colon: item-knn:neighbours=20,similarity=cosine."
+_TASK_HELP = f"Run this task, not those that fit the file. One of {', '.join(Task)}."
 
 File = Annotated[Path, typer.Argument(help="Events: CSV, TSV, ::, JSON Lines or Parquet, or gzipped.")]
 ListLength = Annotated[int, typer.Option("-k", "--k", min=1, max=MAX_K, help="The length of the lists.")]
@@ -48,6 +50,8 @@ def evaluate(
     k: ListLength = 10,
     compare: Annotated[bool, typer.Option("--compare", help="Also run every classic method.")] = False,
     method: Annotated[list[str] | None, typer.Option(help=f"Also run this method. {_METHOD_HELP}")] = None,
+    task: Annotated[list[Task] | None, typer.Option(help=_TASK_HELP)] = None,
+    no_tasks: Annotated[bool, typer.Option("--no-tasks", help="Run none of the tasks, which is quicker.")] = False,
     items: Annotated[Path | None, typer.Option(help="A catalogue, which places items that have no events.")] = None,
     list_age: Annotated[list[str] | None, typer.Option(help="Show what a list this old costs: 5m, 1d.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report with plots to this file.")] = None,
@@ -60,6 +64,9 @@ def evaluate(
     from recsys_stream.datasets import read_catalogue
     from recsys_stream.evaluation import named, plan, tables
 
+    if task and no_tasks:
+        raise InputError("--task and --no-tasks contradict each other: give one of them")
+    tasks = [] if no_tasks else list(dict.fromkeys(task)) if task else None
     if report:
         require("matplotlib", extra="report")
         _check_target(report, file)
@@ -71,7 +78,7 @@ def evaluate(
         reading = FileOptions(encoding=options.encoding, skip_bad_rows=options.skip_bad_rows)
         catalogue = read_catalogue(items, reading).items if items else []
         methods += named.every_method(plan.has_ratings(read.events)) if compare else []
-        asked = plan.Plan(params, k, given, liked_from, ages, methods, report is not None, catalogue)
+        asked = plan.Plan(params, k, given, liked_from, ages, methods, report is not None, catalogue, tasks)
         result = plan.evaluate(read.events, asked, progress)
     summary = [f"{size_of(read.events)}.", *left_out(read.skipped)]
     summary += [f"The catalogue has {len(catalogue):,} items."] if items else []

@@ -8,10 +8,10 @@ import numpy as np
 from recsys_stream.evaluation.metrics import gains
 from recsys_stream.evaluation.splits import Replay
 from recsys_stream.kernels.topk import top_k
-from recsys_stream.schema.arrays import Doubles, Ints
+from recsys_stream.schema.arrays import Doubles, Floats, Ints
 
-Scorer = Callable[[Ints, Doubles], Doubles]
-"""Every item's score, from a user's history and the items' decayed counts of events."""
+Scorer = Callable[[int, Doubles], Doubles | Floats]
+"""Every item's score, from a target's number and the items' decayed counts of events."""
 
 _HALF_LIVES = (100, 300, 1000, 3000, 10_000, 30_000)
 _LONG_HALF_LIVES = (100_000, 300_000, 1_000_000)
@@ -29,8 +29,14 @@ def trending_lists(run: Replay, k: int) -> tuple[Ints, int]:
     return max(tried, key=lambda pair: float(gains(run, pair[0]).mean()))
 
 
-def scored_lists(run: Replay, k: int, scorer: Scorer, half_life: float = math.inf) -> Ints:
-    """Each target's best unseen items, among those that have had an event. Ties go to the item that came first."""
+def scored_lists(
+    run: Replay, k: int, scorer: Scorer, half_life: float = math.inf, weights: Floats | None = None
+) -> Ints:
+    """Each target's best unseen items, among those that have had an event. Ties go to the item that came first.
+
+    `weights` are what each event adds to its item's count. Unset, each adds 1.
+    """
+    weights = np.ones(len(run.events), np.float32) if weights is None else weights
     items, fed = run.events.items, 0
     counts = np.zeros(len(run.events.item_ids))
     absent, order = np.full(len(counts), -np.inf, np.float32), by_arrival(items)
@@ -38,11 +44,10 @@ def scored_lists(run: Replay, k: int, scorer: Scorer, half_life: float = math.in
     for row, (user, end) in enumerate(zip(run.users, run.visible, strict=True)):
         if end > fed:
             counts *= 0.5 ** ((end - fed) / half_life)
-            np.add.at(counts, items[fed:end], 0.5 ** (np.arange(end - fed)[::-1] / half_life))
+            np.add.at(counts, items[fed:end], weights[fed:end] * 0.5 ** (np.arange(end - fed)[::-1] / half_life))
             absent[items[fed:end]], fed = 0, end
-        history = run.history(user, end)
-        scores = scorer(history, counts).astype(np.float32) + absent
-        scores[history] = -np.inf
+        scores = scorer(row, counts).astype(np.float32) + absent
+        scores[run.history(user, end)] = -np.inf
         best = top_k(scores, min(k, len(scores)), order)
         lists[row, : len(best)] = best
     return lists

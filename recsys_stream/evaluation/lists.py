@@ -24,7 +24,10 @@ class Staleness:
 
 @dataclass(frozen=True)
 class ListResults:
-    """The groups' figures are NDCG. The trending list's half-life is in events."""
+    """The groups' figures are NDCG. The trending list's half-life is in events.
+
+    `lead` is the first contender's NDCG minus that of the best other, `best_baseline`, on the same targets.
+    """
 
     k: int
     trained_on: int
@@ -32,6 +35,8 @@ class ListResults:
     targets: int
     trending_half_life: int
     scores: dict[str, ListScores]
+    best_baseline: str
+    lead: Estimate
     groups: list[Group]
     by_history_length: list[Group]
     list_ages: list[Staleness]
@@ -51,5 +56,17 @@ def evaluate_lists(
     groups, bands = (grouped(edges, run.history_lengths, gained) for edges in (USER_GROUPS, LENGTH_BANDS))
     stale = [(age, gains(run, lists)) for age, lists in aged]
     ages = [Staleness(age, float(old.mean()), means(run.users, old - gained[first])[0]) for age, old in stale]
-    replayed = len(run.events) - run.cut
-    return ListResults(k, run.cut, replayed, len(run.targets), half_life, scores, groups, bands, ages)
+    best = max(list(scores)[1:], key=lambda name: scores[name].ndcg.value)
+    return ListResults(
+        k=k,
+        trained_on=run.cut,
+        replayed=len(run.events) - run.cut,
+        targets=len(run.targets),
+        trending_half_life=half_life,
+        scores=scores,
+        best_baseline=best,
+        lead=means(run.users, gained[first] - gained[best])[0],
+        groups=groups,
+        by_history_length=bands,
+        list_ages=ages,
+    )

@@ -7,6 +7,9 @@ import numpy as np
 from recsys_stream.evaluation.splits import Replay
 from recsys_stream.schema.arrays import Doubles, Ints
 
+INTERVAL = (2.5, 97.5)
+"""The percentiles that bound a 95% interval."""
+
 _RESAMPLES = 1000
 
 
@@ -40,12 +43,17 @@ class ListScores:
 
 def means(users: Ints, *measures: Doubles) -> list[Estimate]:
     """Each measure's mean over rows. The bootstrap draws whole users, because one user's rows are not independent."""
+    lows, highs = np.percentile(resampled_means(users, *measures), INTERVAL, axis=0).tolist()
+    return [Estimate(float(m.mean()), low, high) for m, low, high in zip(measures, lows, highs, strict=True)]
+
+
+def resampled_means(users: Ints, *measures: Doubles) -> Doubles:
+    """Bootstrap samples × measures. One sample has the same users for every measure, so comparisons are paired."""
     owners = np.unique(users, return_inverse=True)[1]
     totals = np.array([np.bincount(owners), *(np.bincount(owners, measure) for measure in measures)])
     rng, n = np.random.default_rng(0), totals.shape[1]
     sums = np.array([totals @ np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(_RESAMPLES)])
-    lows, highs = np.percentile(sums[:, 1:] / sums[:, :1], [2.5, 97.5], axis=0).tolist()
-    return [Estimate(float(m.mean()), low, high) for m, low, high in zip(measures, lows, highs, strict=True)]
+    return sums[:, 1:] / sums[:, :1]
 
 
 def rating_scores(users: Ints, errors: Doubles) -> RatingScores:

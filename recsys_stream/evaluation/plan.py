@@ -3,28 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from recsys_stream.errors import InputError
 from recsys_stream.evaluation.lists import ListResults, evaluate_lists
+from recsys_stream.evaluation.model_setup import MODEL, Setup
 from recsys_stream.evaluation.named import Choice, batch_lists
 from recsys_stream.evaluation.ratings import CurvePoint, Predictor, RatingResults, evaluate_ratings, learning_curve
 from recsys_stream.evaluation.replay import replay_lists
-from recsys_stream.evaluation.splits import TooFewEvents, hold_out, replay_of, usual_liked_from
+from recsys_stream.evaluation.splits import TooFewEvents, has_real_times, hold_out, replay_of, usual_liked_from
+from recsys_stream.evaluation.tasks.choice import fitting_tasks, run_task
+from recsys_stream.evaluation.tasks.names import Task
+from recsys_stream.evaluation.tasks.scoring import TaskResult
 from recsys_stream.params import Params
-from recsys_stream.recommender import Recommender
-from recsys_stream.schema.event import SECOND, Kind
+from recsys_stream.schema.event import Kind
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
 
-MODEL = "model"
-
-# Row numbers stand in for missing times, and no file has enough rows for them to reach this.
-_EARLIEST_REAL_TIME = 86_400 * SECOND
-
 
 @dataclass(frozen=True)
 class Plan:
-    """`list_ages` are in seconds. Unset, `scale` and `liked_from` follow from the ratings."""
+    """`list_ages` are in seconds. Unset, `scale` and `liked_from` follow from the ratings.
+
+    Unset, `tasks` are those that fit the events.
+    """
 
     params: Params = field(default_factory=Params)
     k: int = 10
@@ -34,11 +36,11 @@ class Plan:
     methods: Sequence[Choice] = ()
     with_curve: bool = False
     catalogue: Sequence[Item] = ()
+    tasks: Sequence[Task] | None = None
 
-    def recommender(self) -> Recommender:
-        recommender = Recommender(self.params, self.scale)
-        recommender.update_items(self.catalogue)
-        return recommender
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.params, self.scale, self.catalogue)
 
     def liked_from_in(self, events: EventTable) -> float | None:
         return usual_liked_from(events, self.scale) if self.liked_from is None else self.liked_from
@@ -55,19 +57,22 @@ class Evaluation:
     ratings: RatingResults | None = None
     learning_curve: list[CurvePoint] = field(default_factory=list)
     lists: ListResults | None = None
+    tasks: dict[Task, TaskResult] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
 def evaluate(events: EventTable, plan: Plan, progress: Progress = silent) -> Evaluation:
     result = Evaluation(len(events), len(events.user_ids), len(events.item_ids), plan.liked_from_in(events))
-    # Lists come first, so that compiling the blend's kernels is not timed as part of a fit.
+    # Tasks come first, so that one that was asked for and does not fit is refused before the other work.
+    _add_tasks(result, events, plan, progress)
+    # Lists come next, so that compiling the blend's kernels is not timed as part of a fit.
     parts = {"Lists": _add_lists, "Ratings": _add_ratings} if has_ratings(events) else {"Lists": _add_lists}
     for name, add in parts.items():
         try:
             add(result, events, plan, progress)
         except TooFewEvents as reason:
             result.notes.append(f"{name} cannot be evaluated: {reason}.")
-    if result.ratings is None and result.lists is None:
+    if result.ratings is None and result.lists is None and not result.tasks:
         raise TooFewEvents(" ".join([*result.notes, "Use a file with more events, over a longer time."]))
     return result
 
@@ -77,11 +82,24 @@ def has_ratings(events: EventTable) -> bool:
 
 
 def _add_ratings(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
-    split, model = hold_out(events), plan.recommender
+    split, model = hold_out(events), plan.setup.recommender
     methods: dict[str, Callable[[], Predictor]] = {str(choice): choice.make for choice in plan.methods}
     result.ratings = evaluate_ratings(split, {MODEL: model, **methods}, progress)
     if plan.with_curve:
         result.learning_curve = learning_curve(split, model, progress)
+
+
+def _add_tasks(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
+    """A task that the events do not allow is an error if it was asked for, and else a note."""
+    tasks = fitting_tasks(events, result.liked_from) if plan.tasks is None else plan.tasks
+    for done, task in enumerate(tasks):
+        progress(f"Scoring the task {task}", done, len(tasks))
+        try:
+            result.tasks[task] = run_task(task, events, plan.setup, result.liked_from)
+        except TooFewEvents as reason:
+            if plan.tasks is not None:
+                raise InputError(f"--task {task} does not fit this file: {reason}") from None
+            result.notes.append(f"The task {task} cannot be evaluated: {reason}.")
 
 
 def _add_lists(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
@@ -94,5 +112,5 @@ def _add_lists(result: Evaluation, events: EventTable, plan: Plan, progress: Pro
     result.lists = evaluate_lists(run, contenders, list(zip(plan.list_ages, aged, strict=True)), progress)
     if plan.methods:
         result.notes.append("The named methods are not updated during the replay; the other lists are.")
-    if events.times.max() < _EARLIEST_REAL_TIME:
-        result.notes.append("The file has no times, so the replay follows its rows. That misleads if they are sorted.")
+    if not has_real_times(events):
+        result.notes.append("The file has no times, so its rows give the order. That misleads if they are sorted.")

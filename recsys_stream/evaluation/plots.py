@@ -11,7 +11,8 @@ from matplotlib.ticker import NullFormatter
 
 from recsys_stream.evaluation.groups import Group
 from recsys_stream.evaluation.lists import MOST_POPULAR, TRENDING
-from recsys_stream.evaluation.plan import MODEL, Evaluation
+from recsys_stream.evaluation.model_setup import MODEL
+from recsys_stream.evaluation.plan import Evaluation
 from recsys_stream.evaluation.ratings import GLOBAL_MEAN, CurvePoint
 from recsys_stream.schema.arrays import Ints
 from recsys_stream.schema.table import EventTable

@@ -1,4 +1,4 @@
-"""The two protocols' ways of dividing events into what is learned from and what is asked about."""
+"""Ways of dividing events into what is learned from and what is asked about."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,15 +7,19 @@ import numpy as np
 
 from recsys_stream.errors import InputError
 from recsys_stream.schema.arrays import Ints, Longs, Mask
-from recsys_stream.schema.event import Kind
+from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable, shortest
 
 TRAIN_SHARE = 0.8
 TARGETS = 5000
+VISIT_GAP = 1800 * SECOND
+"""A visit ends after this much idle time, as is usual in web analytics."""
 
 _POSITIVE = (Kind.INTERACTION, Kind.VIEW, Kind.CLICK, Kind.LIKE, Kind.PURCHASE)
 _LIKED_SHARE = 0.8
+# Row numbers stand in for missing times, and no file has enough rows for them to reach this.
+_EARLIEST_REAL_TIME = 86_400 * SECOND
 
 
 class TooFewEvents(InputError):
@@ -75,18 +79,43 @@ def replay_of(events: EventTable, liked_from: float | None) -> Replay:
     """Train on the first 80% by time, and ask about an even sample of the later liked events."""
     events = without_repeats(events.by_time())
     times = events.times
-    cut = int(np.searchsorted(times, times[int(TRAIN_SHARE * len(times))]))
-    if not cut:
-        raise TooFewEvents("most events have the same time, so there is no past to train on")
-    # A list holds only unseen items, so an implicit event can be a target only as the first on its item.
-    liked = np.isin(events.kinds, _POSITIVE) & _firsts(events)
-    if liked_from is not None:
-        liked |= (events.kinds == Kind.RATING) & (events.ratings >= np.float32(liked_from))
+    cut = training_cut(events)
+    liked = liked_rows(events, liked_from)
     targets = cut + np.flatnonzero(liked[cut:])
     if not len(targets):
         raise TooFewEvents("the last fifth of the events has no liked item that is new to its user")
     targets = targets[:: max(1, len(targets) // TARGETS)]
     return Replay(events, liked, cut, targets, np.searchsorted(times, times[targets]))
+
+
+def training_cut(events: EventTable) -> int:
+    """Where the first 80% of events in time order end, moved back to a change of time."""
+    cut = int(np.searchsorted(events.times, events.times[int(TRAIN_SHARE * len(events))]))
+    if not cut:
+        raise TooFewEvents("most events have the same time, so there is no past to train on")
+    return cut
+
+
+def liked_rows(events: EventTable, liked_from: float | None, repeats: bool = False) -> Mask:
+    """The events that a list should have foreseen. Without `repeats`, an implicit one must be the first on its item."""
+    liked = np.isin(events.kinds, _POSITIVE)
+    if not repeats:
+        liked &= _firsts(events)
+    if liked_from is not None:
+        liked |= (events.kinds == Kind.RATING) & (events.ratings >= np.float32(liked_from))
+    return liked
+
+
+def has_real_times(events: EventTable) -> bool:
+    return bool(events.times.max() >= _EARLIEST_REAL_TIME)
+
+
+def visits_of(events: EventTable) -> tuple[Longs, Longs]:
+    """The rows in order of user and time, and the number of the visit that each of them belongs to."""
+    rows = np.lexsort((events.times, events.users))
+    is_first = np.ones(len(rows), np.bool_)
+    is_first[1:] = (np.diff(events.users[rows]) != 0) | (np.diff(events.times[rows]) > VISIT_GAP)
+    return rows, np.cumsum(is_first) - 1
 
 
 def usual_liked_from(events: EventTable, scale: Scale | None) -> float | None:

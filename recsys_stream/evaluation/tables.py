@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from recsys_stream.evaluation.groups import Group
 from recsys_stream.evaluation.lists import ListResults
 from recsys_stream.evaluation.metrics import Estimate
+from recsys_stream.evaluation.model_setup import MODEL
 from recsys_stream.evaluation.plan import Evaluation
 from recsys_stream.evaluation.ratings import RatingResults
+from recsys_stream.evaluation.tasks.scoring import RULE, TaskResult
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,14 @@ def tables_of(evaluation: Evaluation) -> list[Table]:
     if lists := evaluation.lists:
         tables += [_lists(lists, evaluation.liked_from), _groups(f"NDCG@{lists.k}", "targets", lists.groups, 4)]
         tables += [_ages(lists)] if lists.list_ages else []
+    tables += map(_task, evaluation.tasks.values())
     if ratings := evaluation.ratings:
         tables += [_ratings(ratings), _groups("RMSE", "ratings", ratings.groups, 3)]
     return tables
 
 
-def with_interval(estimate: Estimate, digits: int) -> str:
-    return f"{estimate.value:.{digits}f} ±{(estimate.high - estimate.low) / 2:.{digits}f}"
+def with_interval(estimate: Estimate, digits: int, sign: str = "") -> str:
+    return f"{estimate.value:{sign}.{digits}f} ±{(estimate.high - estimate.low) / 2:.{digits}f}"
 
 
 def _lists(results: ListResults, liked_from: float | None) -> Table:
@@ -44,12 +47,36 @@ def _lists(results: ListResults, liked_from: float | None) -> Table:
     ]
     liked = "" if liked_from is None else f" A rating of {liked_from:g} or more is liked."
     caption = (
+        f"{_verdict(results.lead, results.best_baseline, 'NDCG')} Only items that are new to their user count. "
         f"Trained on the first {results.trained_on:,} events, then asked for a list just before {results.targets:,} "
         f"liked events among the last {results.replayed:,}.{liked} Trending has its best half-life, "
         f"{results.trending_half_life:,} events. ± is half of a 95% interval."
     )
     header = ["", "NDCG", "hit rate", "precision", "recall", "coverage", "novelty"]
     return Table(f"Top-{results.k} lists, replayed in time order (higher is better)", header, rows, caption)
+
+
+def _task(result: TaskResult) -> Table:
+    measures = list(result.scores[MODEL])
+    rows = []
+    for name, scores in result.scores.items():
+        lead = with_interval(result.leads[name], 4, sign="+") if name in result.leads else ""
+        first, *others = scores.values()
+        rows.append([name, with_interval(first, 4), lead, *(f"{other.value:.4f}" for other in others)])
+    caption = (
+        f"{_verdict(result.leads[MODEL], f'the {RULE}', measures[0])} {result.method} "
+        f"Trained on {result.trained_on:,} events and tested on {result.cases:,} cases."
+    )
+    return Table(result.title, ["", measures[0], "minus the rule", *measures[1:]], rows, caption)
+
+
+def _verdict(lead: Estimate, other: str, measure: str) -> str:
+    """Who is ahead, by the interval of the model's lead on the same cases."""
+    if lead.low > 0:
+        return f"The model beats {other} on {measure}."
+    if lead.high < 0:
+        return f"The model loses to {other} on {measure}."
+    return f"The model and {other} differ by no more than chance on {measure}."
 
 
 def _ratings(results: RatingResults) -> Table:

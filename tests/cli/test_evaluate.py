@@ -39,14 +39,48 @@ def test_the_model_is_shown_beside_the_baselines(file):
     scores = result["ratings"]["scores"]
     assert scores["model"]["rmse"]["value"] < scores["global mean"]["rmse"]["value"] == pytest.approx(expected)
     assert list(result["lists"]["scores"]) == ["model", "trending", "most popular"]
+    ndcg = {name: scores["ndcg"]["value"] for name, scores in result["lists"]["scores"].items()}
+    best = max(ndcg["trending"], ndcg["most popular"])
+    assert result["lists"]["lead"]["value"] == pytest.approx(ndcg["model"] - best)
+    assert result["tasks"] == {}
     assert [age["seconds"] for age in result["lists"]["list_ages"]] == [300, 30 * 86_400]
+
+
+@pytest.fixture
+def orders(tmp_path):
+    """Synthetic order lines. Every week, each customer buys five of their own six favourites."""
+    rng = np.random.default_rng(0)
+    favourites = [rng.choice(60, 6, replace=False) for _ in range(20)]
+    lines = ["customer,product,quantity,time"]
+    for week in range(8):
+        for customer, own in enumerate(favourites):
+            time = 1_600_000_000 + week * 7 * 86_400 + customer * 3600
+            lines += [f"c{customer},p{product},1,{time}" for product in rng.choice(own, 5, replace=False)]
+    (tmp_path / "orders.csv").write_text("\n".join(lines))
+    return tmp_path / "orders.csv"
+
+
+def test_a_shop_is_told_where_the_model_loses(orders, tmp_path):
+    terminal = " ".join(run("evaluate", orders, "--report", tmp_path / "report.html").split())
+    for output in (terminal, (tmp_path / "report.html").read_text("utf-8")):
+        assert "The model loses to the rule of thumb on recall@10." in output
+        assert "Cart: more of an order" in output
+        assert "100% of the cases are returns" in output
+
+
+def test_tasks_can_be_chosen_or_left_out(orders, file):
+    (name, basket), *others = json.loads(run("evaluate", orders, "--json", "--task", "next-basket"))["tasks"].items()
+    assert (name, others, basket["cases"]) == ("next-basket", [], 20)
+    assert basket["scores"]["rule of thumb"]["recall@10"]["value"] == 1
+    assert basket["leads"]["model"]["value"] == -1
+    assert json.loads(run("evaluate", file, "--json", "--time-column", "none", "--no-tasks"))["tasks"] == {}
 
 
 def test_a_catalogue_reaches_the_model(file, tmp_path):
     rows = [f"{item},{'ab'[n % 2]}" for n, item in enumerate([*EVENTS.item_ids, "unrated"])]
     (tmp_path / "items.csv").write_text("\n".join(["item,category", *rows]))
     assert f"The catalogue has {len(rows)} items" in run("evaluate", file, "--items", tmp_path / "items.csv")
-    recommender = Plan(catalogue=read_items(tmp_path / "items.csv")).recommender().fit(EVENTS)
+    recommender = Plan(catalogue=read_items(tmp_path / "items.csv")).setup.recommender().fit(EVENTS)
     assert recommender.similar_items("unrated")
 
 
@@ -59,6 +93,7 @@ def test_a_file_with_no_ratings_and_no_times_gets_lists_and_a_warning(file):
     output = run("evaluate", file, "--rating-column", "none", "--time-column", "none", "--compare")
     assert "item-knn" in output
     assert "has no times" in output
+    assert "Next item" in output
     assert "RMSE" not in output
 
 
@@ -94,6 +129,8 @@ def test_a_missing_extra_names_its_install_command(file, monkeypatch):
         (["--method", "magic"], "choose one of"),
         (["--method", "als:factors"], "NAME:setting=value"),
         (["--report", "no/such/folder/r.html"], "folder that exists"),
+        (["--task", "cart"], "no purchases"),
+        (["--task", "cart", "--no-tasks"], "give one of them"),
         (["--scale", "1-4"], "outside the scale"),
     ],
 )

@@ -1,0 +1,45 @@
+"""Which tasks fit a file, and running one by its name."""
+
+import numpy as np
+
+from recsys_stream.evaluation.model_setup import Setup
+from recsys_stream.evaluation.splits import VISIT_GAP, TooFewEvents, has_real_times, liked_rows
+from recsys_stream.evaluation.tasks.cart import cart
+from recsys_stream.evaluation.tasks.names import Task
+from recsys_stream.evaluation.tasks.next_basket import next_basket
+from recsys_stream.evaluation.tasks.next_click import BROWSING, next_click
+from recsys_stream.evaluation.tasks.next_item import next_item
+from recsys_stream.evaluation.tasks.returns import pauses_of, returns
+from recsys_stream.evaluation.tasks.scoring import TaskResult
+from recsys_stream.schema.event import Kind
+from recsys_stream.schema.table import EventTable
+
+# Rarer returns than this leave the replay with returns nearly the same as the first-touch one. It was not tuned.
+_LEAST_SHARE_OF_RETURNS = 0.02
+
+
+def fitting_tasks(events: EventTable, liked_from: float | None) -> list[Task]:
+    """The tasks that say something about these events which the first-touch replay does not."""
+    if not has_real_times(events):
+        return [Task.NEXT_ITEM]
+    tasks = []
+    if (events.kinds == Kind.PURCHASE).any():
+        tasks += [Task.NEXT_BASKET, Task.CART]
+    if np.isin(events.kinds, BROWSING).any():
+        tasks.append(Task.NEXT_CLICK)
+    pauses = pauses_of(events)[liked_rows(events, liked_from, repeats=True)]
+    is_return = np.isfinite(pauses[pauses > VISIT_GAP])
+    if is_return.any() and is_return.mean() >= _LEAST_SHARE_OF_RETURNS:
+        tasks.append(Task.RETURNS)
+    return tasks
+
+
+def run_task(task: Task, events: EventTable, setup: Setup, liked_from: float | None) -> TaskResult:
+    """The task's result, or `TooFewEvents` with the reason why the events do not allow it."""
+    if task is Task.NEXT_ITEM:
+        return next_item(events, setup, liked_from)
+    if not has_real_times(events):
+        raise TooFewEvents("the events have no times")
+    if task is Task.RETURNS:
+        return returns(events, setup, liked_from)
+    return {Task.NEXT_CLICK: next_click, Task.NEXT_BASKET: next_basket, Task.CART: cart}[task](events, setup)
