@@ -19,8 +19,11 @@ BENCHMARKS = (
     "spark",
     "devices",
     "quality",
+    "tasks",
     "rating",
+    "rating_speed",
     "methods",
+    "methods_speed",
     "cold_start",
 )
 

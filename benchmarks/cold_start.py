@@ -1,26 +1,28 @@
 """Items that are known by their catalogue entry alone: a tenth of the items are withheld from training.
 
-Each of their raters ranks all withheld items, and the ones that they rated are the relevant ones.
-
-Run: python -m benchmarks.cold_start [DATA SET ...]
+Each of their raters ranks all withheld items, and the ones that they rated are the relevant ones. A replay with and
+without the catalogue then shows what it does for the lists as a whole.
 """
 
-import sys
-
 import numpy as np
-from rich.console import Console
-from rich.table import Column, Table
 
-from benchmarks.datasets import RATED, folder, load
+from benchmarks import datasets
+from benchmarks.results import Results
+from benchmarks.scores import paired, record, sized
 from recsys_stream import Recommender
 from recsys_stream.datasets import read_items
-from recsys_stream.evaluation.metrics import root_mean_square
+from recsys_stream.evaluation.metrics import Estimate, gains, means, rating_scores, root_mean_square
 from recsys_stream.evaluation.ratings import prediction_errors
+from recsys_stream.evaluation.replay import replay_lists
+from recsys_stream.evaluation.splits import Replay, replay_of
 from recsys_stream.methods import Method
+from recsys_stream.params import Params
+from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.table import EventTable
 
-K, SHARE, GOAL_OVER_CHANCE = 10, 0.1, 2
+K = 10
+WITHHELD_SHARE = 0.1
 CATALOGUES = {"ml-latest-small": "movies.csv", "movietweetings-100k": "movies.dat"}
 _DISCOUNTS = 1 / np.log2(np.arange(K) + 2)
 
@@ -28,49 +30,51 @@ _DISCOUNTS = 1 / np.log2(np.arange(K) + 2)
 def withhold(events: EventTable, seed: int = 0) -> tuple[EventTable, EventTable]:
     """The events on the other items, and those on the withheld ones by users who have some of the former."""
     n_items = len(events.item_ids)
-    withheld = (np.random.default_rng(seed).permutation(n_items) < SHARE * n_items)[events.items]
+    withheld = (np.random.default_rng(seed).permutation(n_items) < WITHHELD_SHARE * n_items)[events.items]
     return events.take(~withheld), events.take(withheld & np.isin(events.users, events.users[~withheld]))
 
 
-def ndcg(recommender: Recommender, test: EventTable) -> tuple[float, float]:
-    """The mean over raters, and what a random order would be expected to score."""
+def ndcg(recommender: Recommender, test: EventTable) -> tuple[Doubles, Doubles]:
+    """Each rater's NDCG, and what a random order would be expected to score."""
     # Shuffled, as items that score the same keep the order given, and ids may follow age or fame.
-    candidates, ours, chance = np.random.default_rng(0).permutation(test.item_ids).tolist(), [], []
+    candidates = np.random.default_rng(0).permutation(test.item_ids).tolist()
+    ours, chance = [], []
     for user, name in enumerate(test.user_ids):
         rated = {test.item_ids[item] for item in test.items[test.users == user]}
-        hits, ideal = (
-            [entry.item in rated for entry in recommender.rank(name, candidates)[:K]],
-            _DISCOUNTS[: len(rated)],
-        )
-        ours.append(_DISCOUNTS @ hits / ideal.sum())
-        chance.append(_DISCOUNTS.sum() * len(rated) / len(candidates) / ideal.sum())
-    return float(np.mean(ours)), float(np.mean(chance))
+        hits = [entry.item in rated for entry in recommender.rank(name, candidates)[:K]]
+        ideal = _DISCOUNTS[: len(rated)].sum()
+        ours.append(_DISCOUNTS @ hits / ideal)
+        chance.append(_DISCOUNTS.sum() * len(rated) / len(candidates) / ideal)
+    return np.array(ours), np.array(chance)
 
 
-def measure(events: EventTable, catalogue: list[Item]) -> dict[str, float]:
+def withheld_figures(events: EventTable, catalogue: list[Item]) -> dict[str, Estimate]:
     train, test = withhold(events)
-    recommender, own_mean = Recommender().fit(train), Method("baseline", item_regularisation=1e12).fit(train)
-    errors = {"baseline": prediction_errors(Method("baseline").fit(train), test)}
-    errors |= {"own mean": prediction_errors(own_mean, test), "without": prediction_errors(recommender, test)}
+    baselines = Method("baseline"), Method("baseline", item_regularisation=1e12)
+    recommender = Recommender().fit(train)
+    errors = {
+        "user bias": min((prediction_errors(method.fit(train), test) for method in baselines), key=root_mean_square),
+        "no catalogue": prediction_errors(recommender, test),
+    }
     recommender.update_items(catalogue)
-    errors["with"] = prediction_errors(recommender, test)
-    ours, chance = ndcg(recommender, test)
-    rmse = {name: root_mean_square(values) for name, values in errors.items()}
-    usual = min(rmse["baseline"], rmse["own mean"])
-    return {"chance": chance, "NDCG": ours, "μ + α_u": usual, "no catalogue": rmse["without"], "RMSE": rmse["with"]}
+    errors["catalogue"] = prediction_errors(recommender, test)
+    rmse = {f"RMSE, {contender}": rating_scores(test.users, error).rmse for contender, error in errors.items()}
+    ours, chance = means(np.arange(len(test.user_ids)), *ndcg(recommender, test))
+    return {**rmse, "NDCG": ours, "NDCG by chance": chance}
 
 
-def main(names: list[str]) -> None:
-    headers = "chance", "NDCG", "÷ chance", "μ + α_u", "no catalogue", "RMSE"
-    caption = f"Goals: {GOAL_OVER_CHANCE} times chance, and an RMSE below that of μ + α_u, the better of two fits."
-    columns = (Column(header, justify="right") for header in headers)
-    table = Table("data set", *columns, title=f"Withheld items: NDCG@{K} and RMSE", caption=caption)
-    for name in names:
-        figures = measure(load(name).events, read_items(folder(name) / CATALOGUES[name]))
-        figures["÷ chance"] = figures["NDCG"] / figures["chance"]
-        table.add_row(name, *(f"{figures[header]:.{1 if header == '÷ chance' else 4}f}" for header in headers))
-    Console(width=100).print(table)
+def replay_ratio(run: Replay, catalogue: list[Item]) -> Estimate:
+    """The replay's NDCG with the catalogue, over that without it."""
+    described, plain = (gains(run, replay_lists(run, Params(), K, catalogue=items)[0]) for items in (catalogue, []))
+    return paired(run.users, described, plain, np.divide)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or RATED)
+    with Results("cold_start") as results:
+        for name, file in CATALOGUES.items():
+            data = datasets.load(name)
+            events = sized(data.events)
+            catalogue = read_items(datasets.folder(name) / file)
+            for figure, estimate in withheld_figures(events, catalogue).items():
+                record(results, f"{name} {figure}", estimate)
+            record(results, f"{name} replay ratio", replay_ratio(replay_of(events, data.liked_from), catalogue))

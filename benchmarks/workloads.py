@@ -1,11 +1,10 @@
 """The real events that the speed benchmarks run on."""
 
-import gzip
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -27,7 +26,8 @@ _QUICK_EVENTS = 20_000
 def events_of(name: str) -> EventTable:
     """A real data set's events in their real order."""
     if name in ("ml-1m", "diginetica"):
-        events = _sequences(datasets.folder(name) / "sequences.txt.gz")
+        events = datasets.sequences(name)
+        events = replace(events, times=START + SECOND * np.arange(len(events)))
     elif name == "complete-journey":
         columns = FileOptions("household_id", "product_id", event_type="purchase", time_column="transaction_timestamp")
         events = read_events(datasets.folder(name) / "transactions.parquet", columns).events.by_time()
@@ -69,21 +69,3 @@ def further_events(events: EventTable, seed: int = 0) -> Iterator[dict[str, Any]
 
 def _message(user: str, item: str, kind: int, rating: float) -> dict[str, Any]:
     return {"user": user, "item": item} | ({"rating": rating} if kind == Kind.RATING else {})
-
-
-def _sequences(path: Path) -> EventTable:
-    with gzip.open(path, "rt") as lines:
-        rows = [line.split() for line in lines]
-    item_ids, items = np.unique([item for row in rows for item in row[1:]], return_inverse=True)
-    users = np.repeat(np.arange(len(rows), dtype=np.int32), [len(row) - 1 for row in rows])
-    kinds = np.full(len(users), Kind.INTERACTION, np.uint8)
-    times = START + SECOND * np.arange(len(users))
-    return EventTable(
-        [row[0] for row in rows],
-        item_ids.tolist(),
-        users,
-        items.astype(np.int32),
-        kinds,
-        np.zeros(len(users), np.float32),
-        times,
-    )

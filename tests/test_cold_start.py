@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec import to_builtins
 
-from benchmarks.cold_start import measure
+from benchmarks.cold_start import withheld_figures
 from recsys_stream import Recommender
 from recsys_stream.datasets.demo import synthetic_catalogue
 from recsys_stream.params import Params
@@ -50,9 +50,9 @@ def profile(user, **attributes):
 
 
 def test_withheld_items_are_ranked_and_predicted_by_their_descriptions():
-    figures = measure(*synthetic_catalogue())
-    assert figures["NDCG"] > 2 * figures["chance"]
-    assert figures["RMSE"] < min(figures["μ + α_u"], figures["no catalogue"])
+    figures = {name: estimate.value for name, estimate in withheld_figures(*synthetic_catalogue()).items()}
+    assert figures["NDCG"] > 2 * figures["NDCG by chance"]
+    assert figures["RMSE, catalogue"] < min(figures["RMSE, user bias"], figures["RMSE, no catalogue"])
 
 
 @pytest.mark.parametrize("rank_by", RANK_BY)

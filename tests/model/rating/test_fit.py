@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.rating import Split, head_rmse
+from benchmarks.rating_splits import Split, head_rmse
 from recsys_stream.model.rating import fit_rating_head
 from recsys_stream.online.biases import live_biases, predict
 from recsys_stream.params.rating import RatingParams
