@@ -53,7 +53,7 @@ def resampled_means(users: Ints, *measures: Doubles) -> Doubles:
     totals = np.array([np.bincount(owners), *(np.bincount(owners, measure) for measure in measures)])
     rng, n = np.random.default_rng(0), totals.shape[1]
     sums = np.array([totals @ np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(_RESAMPLES)])
-    return sums[:, 1:] / sums[:, :1]
+    return np.asarray(sums[:, 1:] / sums[:, :1])
 
 
 def rating_scores(users: Ints, errors: Doubles) -> RatingScores:
