@@ -24,7 +24,7 @@ from recsys_stream.serving.lineup import Lineup
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import request_refresh
 from recsys_stream.store.dead_letters import write_dead_letters
-from recsys_stream.store.first_arrivals import with_first_arrivals, write_first_arrivals
+from recsys_stream.store.first_arrivals import write_first_arrivals
 from recsys_stream.store.mix import write_observations
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.take_up import count_take_up
@@ -89,8 +89,7 @@ class Handler:
         replica, ids = self._replica, [item for batch in batches for item in batch.item_ids()]
         replica.number(ids)
         counters = [arrival_counter(chunk.name) for batch in batches for chunk in batch.chunks]
-        users = replica.read([user for batch in batches for user in batch.events.user_ids])
-        users = with_first_arrivals(replica.store, users, counters)
+        users = replica.read([user for batch in batches for user in batch.events.user_ids], counters)
         if any(batch.scale != replica.config.scale for batch in batches) or replica.items.missing(ids):
             raise ConflictError
         self._lineup.follow()

@@ -16,7 +16,7 @@ from recsys_stream.schema.table import EventTable
 from recsys_stream.store.commit import Commit, ConflictError
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store
-from recsys_stream.store.first_arrivals import with_first_arrivals, write_first_arrivals
+from recsys_stream.store.first_arrivals import write_first_arrivals
 from recsys_stream.store.replica import Replica
 from recsys_stream.store.users import drop_lists, event_counts, register, write_histories
 
@@ -80,7 +80,7 @@ def _count_once(store: Store, events: EventTable, arrived: int) -> None:
 
 def _merge(replica: Replica, events: EventTable, arrivals: Longs) -> None:
     replica.number(item_ids_of(events))
-    users = with_first_arrivals(replica.store, replica.read(events.user_ids))
+    users = replica.read(events.user_ids)
     if replica.items.missing(item_ids_of(events)):
         raise ConflictError
     commit = Commit(replica.store, {"imported": b"1"})

@@ -1,13 +1,12 @@
 """The notes of `online.dating` in Redis: one hash, by the user's marker, so that they outlast an erasure."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 from recsys_stream.online.dating import FirstArrivals
 from recsys_stream.online.history import NEVER_ERASED
 from recsys_stream.schema.event import SECOND
 from recsys_stream.store.commit import Commit
-from recsys_stream.store.connection import Store, Word
+from recsys_stream.store.connection import Store
 from recsys_stream.store.users import Users
 
 _PAGE = 500
@@ -16,17 +15,6 @@ if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] then return 0 end
 if ARGV[3] == '' then return redis.call('HDEL', KEYS[1], ARGV[1]) end
 return redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
 """
-
-
-def with_first_arrivals(store: Store, users: Users, counters: Sequence[str] = ()) -> Users:
-    """The users with their notes and these counts. A commit's guards notice a write between the two reads."""
-    keys = store.keys
-    # HMGET needs at least one field, so each list starts with one that does not exist.
-    notes_command: list[Word] = ["HMGET", keys.first_arrivals, "", *map(keys.marker, users.ids)]
-    counts_command = ["HMGET", keys.counts, "", *counters]
-    (_, *notes), (_, *counted) = store.exchange(["MULTI"], notes_command, counts_command, ["EXEC"])
-    counts = {name: int(count or 0) for name, count in zip(counters, counted, strict=True)}
-    return replace(users, first_arrivals=[packed or b"" for packed in notes], counts=counts)
 
 
 def write_first_arrivals(commit: Commit, users: Users, changed: Mapping[int, bytes]) -> None:

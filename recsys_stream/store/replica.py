@@ -44,10 +44,10 @@ class Replica:
         self.config = decode_config(self._stored_config)
         self._load()
 
-    def read(self, ids: Sequence[str] = ()) -> Users:
-        """Catch up, and read these users as of the same instant."""
+    def read(self, ids: Sequence[str] = (), counters: Sequence[str] = ()) -> Users:
+        """Catch up, and read these users and counts as of the same instant."""
         for _ in range(_ATTEMPTS):
-            config, position, users = self._fetch(ids)
+            config, position, users = self._fetch(ids, counters)
             if config != self._stored_config:
                 self.config, self._stored_config = decode_config(config), config
             if self._catch_up(position):
@@ -84,15 +84,20 @@ class Replica:
         else:
             self._applied.add(done.position)
 
-    def _fetch(self, ids: Sequence[str]) -> tuple[bytes | None, bytes | None, Users]:
+    def _fetch(self, ids: Sequence[str], counters: Sequence[str] = ()) -> tuple[bytes | None, bytes | None, Users]:
         """The stored configuration, the journal's position and these users, all at one instant."""
         keys = self.store.keys
         history_keys, markers = [keys.history + user for user in ids], [keys.marker(user) for user in ids]
-        commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["HGET", keys.counts, "erasures"]]
-        commands += [["TIME"], ["MGET", *history_keys], ["HMGET", keys.erased, *markers]] if ids else [["TIME"]]
-        config, position, erasures, clock, *users = read_consistently(self.store, commands)
-        stored, erased = users or ([], [])
-        return config, position, Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock))
+        commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["TIME"]]
+        commands.append(["HMGET", keys.counts, "erasures", *counters])
+        if ids:
+            commands.append(["MGET", *history_keys])
+            commands += (["HMGET", key, *markers] for key in (keys.erased, keys.first_arrivals))
+        config, position, clock, (erasures, *counted), *users = read_consistently(self.store, commands)
+        stored, erased, notes = users or ([], [], [])
+        counts = {name: int(count or 0) for name, count in zip(counters, counted, strict=True)}
+        found = Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock), notes, counts)
+        return config, position, found
 
     def _load(self) -> None:
         self._load_baseline()

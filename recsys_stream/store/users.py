@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -29,10 +29,10 @@ class Users:
     erasures: bytes
     """The count of all erasures. A user with no history has no version, so this guards their marker."""
     read_at: float
-    first_arrivals: Sequence[bytes] = ()
-    """Each user's packed notes of events that were dated ahead. Only a writer reads them: see `with_first_arrivals`."""
-    counts: dict[str, int] = field(default_factory=dict)
-    """The counts that were read with the notes."""
+    first_arrivals: list[bytes]
+    """Each user's packed notes of events that were dated ahead."""
+    counts: dict[str, int]
+    """The counts that were asked for with the users."""
 
     @classmethod
     def unpack(
@@ -43,11 +43,15 @@ class Users:
         erased: list[bytes | None],
         erasures: bytes | None,
         read_at: float,
+        first_arrivals: list[bytes | None],
+        counts: dict[str, int],
     ) -> "Users":
         values = [value or b"" for value in stored]
         floors = [NEVER_ERASED if time is None else int(time) for time in erased]
         histories = Histories.unpack([value[HEADER_BYTES:] for value in values], floors)
-        return cls(ids, keys, [value[:HEADER_BYTES] for value in values], histories, erasures or b"", read_at)
+        headers = [value[:HEADER_BYTES] for value in values]
+        notes = [packed or b"" for packed in first_arrivals]
+        return cls(ids, keys, headers, histories, erasures or b"", read_at, notes, counts)
 
     def between(self, first: int, end: int) -> "Users":
         ids, keys, headers = self.ids[first:end], self.keys[first:end], self.headers[first:end]
