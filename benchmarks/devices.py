@@ -44,15 +44,19 @@ from recsys_stream.store.config import read_config
 from recsys_stream.store.offsets import claim_offsets
 
 # For each data set and path, the devices that are meant to speed it up.
-ALL = ("prefetch", "held", "renderer", "packing", "latch")
 PLAN = {
-    "ml-1m": {"training": ("simd",), "backlog": ALL, "single_events": ALL, "python_calls": ("prefetch", "held")},
-    "diginetica": {"backlog": ALL, "python_calls": ("prefetch", "held")},
+    "ml-1m": {
+        "training": ("simd",),
+        "backlog": ("simd", "prefetch", "renderer", "packing", "latch"),
+        "python_calls": ("prefetch", "held"),
+    },
 }
 # A round is the median of several turns, which sheds the turns that something else disturbed.
-_ROUNDS = 2 if QUICK else 5
-_TURNS = 1 if QUICK else 5
-_SINGLE_CALLS = 100
+_ROUNDS = 1 if QUICK else 5
+_TURNS = 1 if QUICK else 9
+# Two sweeps keep a turn short.
+_TRAINING = TasteParams(sweeps=2)
+_SINGLE_CALLS = 200
 # Two processes that run the same code differ by up to this share, as "control" shows.
 _PROCESS_DRIFT = 0.03
 
@@ -68,22 +72,17 @@ class Paths:
     def training(self) -> float:
         """Train the taste head."""
         data, items = self._interactions
-        return self._cpu_seconds(lambda: fit_taste(data, np.ones(len(data), np.float32), len(items), TasteParams(), 0))
+        return self._cpu_seconds(lambda: fit_taste(data, np.ones(len(data), np.float32), len(items), _TRAINING, 0))
 
     def backlog(self) -> float:
         """Take one full batch from the embedded log to lists in Redis."""
         self._catch_up()
         return self._apply(MAX_CHUNK)
 
-    def single_events(self) -> float:
-        """The same for batches of one event."""
-        self._catch_up()
-        return sum(self._apply(1) for _ in range(_SINGLE_CALLS))
-
     def python_calls(self) -> float:
         """One `update` and one `recommend` at a time."""
         recommender = self._recommender
-        events = list(islice(self._stream, 3 * _SINGLE_CALLS))
+        events = list(islice(self._stream, _SINGLE_CALLS))
 
         def work() -> None:
             for event in events:
@@ -172,6 +171,9 @@ def measure(results: Results, name: str, devices_by_path: dict[str, tuple[str, .
     rng = random.Random(0)
     with trained_system(events) as system, ExitStack() as running:
         process_of = cache(lambda variant: running.enter_context(started(variant, system, events)))
+        # This path writes nothing to Redis, so the variants can compile their kernels on it side by side.
+        for turn in [process_of(variant).submit(take_turn, "python_calls") for variant in plain.CHANGE_KERNELS]:
+            turn.result()
         for path, devices in devices_by_path.items():
             seconds = {variant: [] for variant in ("product", "control", *devices)}
             for variant in seconds:
