@@ -15,7 +15,7 @@ from pyspark.ml.recommendation import ALS, ALSModel
 from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks import als_peer
-from benchmarks.als_peer import LONG_RUN, LOSS_MARGIN, PARAMS, fewest_iterations, loss
+from benchmarks.als_peer import LONG_RUN, PARAMS, fewest_iterations, loss
 from benchmarks.results import QUICK, Results
 from benchmarks.timing import in_turns, record_times
 from benchmarks.workloads import events_of
@@ -31,6 +31,8 @@ from recsys_stream.spark.parquet import exported
 from tests.spark.standalone import standalone
 
 _BLOCKS = 2
+# Our target is exactly MLlib's loss after these, so it runs none too many.
+_ITERATIONS = 1 if QUICK else 5
 _ROUNDS = 1 if QUICK else 3
 # MLlib multiplies λ by each row's count and we do not, so the objectives are the same only where λ is negligible.
 _LAMBDA = 0.01
@@ -62,9 +64,9 @@ def cached_rows(engine: OnSpark) -> DataFrame:
     return rows
 
 
-def fit_mllib(engine: OnSpark, rows: DataFrame, iterations: int) -> ALSModel:
+def fit_mllib(engine: OnSpark, rows: DataFrame) -> ALSModel:
     scaled_lambda = _LAMBDA * engine.sample.n_users / len(engine.sample)
-    peer = ALS(rank=PARAMS.factors, maxIter=iterations, implicitPrefs=True, alpha=PARAMS.alpha, regParam=scaled_lambda)
+    peer = ALS(rank=PARAMS.factors, maxIter=_ITERATIONS, implicitPrefs=True, alpha=PARAMS.alpha, regParam=scaled_lambda)
     return peer.setSeed(0).setNumBlocks(_BLOCKS).fit(rows)
 
 
@@ -111,15 +113,14 @@ def mllib_libraries(engine: OnSpark) -> str:
 def main() -> None:
     with Results("spark") as results, cluster_holding(events_of("ml-1m")) as engine:
         rows = cached_rows(engine)
-        target = LOSS_MARGIN * our_loss(engine, LONG_RUN)
+        target = mllib_loss(engine, fit_mllib(engine, rows))
         sweeps = fewest_iterations(partial(our_loss, engine), target)
-        # This search also warms MLlib up. It starts at our count to save fits, which does not change its answer.
-        iterations = fewest_iterations(lambda count: mllib_loss(engine, fit_mllib(engine, rows, count)), target, sweeps)
-        fit_ours(engine, sweeps)
-        contenders = partial(fit_ours, engine, sweeps), partial(fit_mllib, engine, rows, iterations)
+        fit_ours(engine, sweeps)  # Each side has now run once, and is warm.
+        contenders = partial(fit_ours, engine, sweeps), partial(fit_mllib, engine, rows)
         record_times(results, "training", *in_turns(*contenders, rounds=_ROUNDS, warm_up=False), "s")
         results.record_text("sweeps", sweeps)
-        results.record_text("peer's iterations", iterations)
+        results.record_text("peer's iterations", _ITERATIONS)
+        results.record_score("percent above a long run", 100 * (target / our_loss(engine, LONG_RUN) - 1), decimals=1)
         results.record_text("peer's BLAS", mllib_libraries(engine))
 
 

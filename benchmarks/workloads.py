@@ -7,13 +7,11 @@ from functools import cache
 from itertools import cycle
 from typing import Any
 
-import duckdb
-import msgspec
 import numpy as np
 
 from benchmarks import datasets
 from benchmarks.results import QUICK
-from recsys_stream.datasets import FileOptions, read_events, read_items
+from recsys_stream.datasets import read_items
 from recsys_stream.datasets.synthetic import START
 from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.item import Item
@@ -29,24 +27,15 @@ def events_of(name: str) -> EventTable:
         events = datasets.sequences(name)
         events = replace(events, times=START + SECOND * np.arange(len(events)))
     elif name == "complete-journey":
-        columns = FileOptions("household_id", "product_id", event_type="purchase", time_column="transaction_timestamp")
-        events = read_events(datasets.folder(name) / "transactions.parquet", columns).events.by_time()
+        events = datasets.purchases(name).by_time()
     else:
         events = datasets.load(name).events.by_time()
     return events.take(slice(_QUICK_EVENTS)) if QUICK else events
 
 
 def catalogue_of(name: str) -> list[Item]:
-    """The descriptions of the items that have events. MovieLens 1M takes those of ml-latest-small, by film id."""
-    if name == "complete-journey":
-        products = duckdb.read_parquet(str(datasets.folder(name) / "products.parquet"))
-        rows = products.select("product_id::text, product_type, department, product_category").fetchall()
-        entries = [
-            {"item": item, "title": title or "", "categories": [c for c in own if c]} for item, title, *own in rows
-        ]
-        items = msgspec.convert(entries, list[Item])
-    else:
-        items = read_items(datasets.folder("ml-latest-small") / "movies.csv")
+    """The films of ml-latest-small that have events in this MovieLens set. The sets share their film ids."""
+    items = read_items(datasets.folder("ml-latest-small") / "movies.csv")
     chosen = set(events_of(name).item_ids)
     return [item for item in items if item.item in chosen]
 
