@@ -14,6 +14,7 @@ BENCHMARKS = (
     "catalogue",
     "pipeline",
     "reads",
+    "overload",
     "breadth",
     "scale",
     "spark",
