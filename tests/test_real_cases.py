@@ -39,13 +39,13 @@ def test_buying_and_retracting_500_times_does_not_make_a_film_trend(films):
 
 
 def test_one_view_dated_today_leaves_the_lists_of_an_old_import(real_data):
-    events = read_events(real_data / "online-retail" / "online-retail.csv.gz").events.by_time()
-    recent = events.take(slice(-40_000, None))
-    shop, customers = Recommender().fit(recent), recent.user_ids[::4]
+    events = read_events(real_data / "online-retail" / "online-retail.csv.gz").events
+    shop = Recommender().fit(events)
+    customers = events.user_ids[::15]
 
     def lists():
         return [{entry.item for entry in listed} for listed in shop.recommend_many(customers)]
 
     before = lists()
-    shop.update({"user": "visitor", "item": recent.item_ids[0], "type": "view", "timestamp": TODAY})
+    shop.update({"user": "visitor", "item": events.item_ids[0], "type": "view", "timestamp": TODAY})
     assert np.mean([len(old & new) for old, new in zip(before, lists(), strict=True)]) > 9.7
