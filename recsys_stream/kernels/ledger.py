@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.kernels.jit import inline, kernel
-from recsys_stream.schema.arrays import Ints, Longs, Records
+from recsys_stream.schema.arrays import Integer, Ints, Longs, Records
 
 NONE = -1
 
@@ -54,7 +54,7 @@ def ledger_of(rows: Records, counts: Longs, spare: int = 0) -> Ledger:
 
 
 @inline
-def find_row(ledger: Ledger, user: int, item: int) -> int:
+def find_row(ledger: Ledger, user: Integer, item: Integer) -> int:
     """The position of this user's row for this item, or NONE."""
     position = np.int64(ledger.buckets[_bucket_of(ledger, user, item)])
     while position != NONE and (ledger.rows[position]["user"] != user or ledger.rows[position]["item"] != item):
@@ -63,7 +63,7 @@ def find_row(ledger: Ledger, user: int, item: int) -> int:
 
 
 @inline
-def append_row(ledger: Ledger, user: int, item: int, in_baseline: bool, baseline_weight: float) -> int:
+def append_row(ledger: Ledger, user: Integer, item: Integer, in_baseline: bool, baseline_weight: float) -> int:
     """Add a row that has no gain yet, and return its position. The caller has made room."""
     position = ledger.counts[USED]
     row = ledger.rows[position]
@@ -104,6 +104,6 @@ def _link(ledger: Ledger, position: int) -> None:
 
 
 @inline
-def _bucket_of(ledger: Ledger, user: int, item: int) -> np.uint64:
+def _bucket_of(ledger: Ledger, user: Integer, item: Integer) -> np.uint64:
     key = np.uint64(user) << _HALF_WORD | np.uint64(item)
     return np.uint64((key * _MULTIPLIER) >> _HALF_WORD & np.uint64(len(ledger.buckets) - 1))

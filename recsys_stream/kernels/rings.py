@@ -12,7 +12,7 @@ from recsys_stream.kernels.changes import COMPANY, NEAR
 from recsys_stream.kernels.jit import borrowing
 from recsys_stream.kernels.rows import weigh
 from recsys_stream.kernels.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends, entries_end
-from recsys_stream.schema.arrays import Ints, Records
+from recsys_stream.schema.arrays import Integer, Ints, Records
 
 MOST_WRITES = COMPANY + 2 + 6 * NEAR
 """The most that one change writes: a seat with its owner and count, and twice NEAR followers with theirs."""
@@ -46,7 +46,7 @@ def join_rings(trends: Trends, change: Records, journal: Ints, written: int) -> 
 
 
 @borrowing
-def leave_rings(trends: Trends, item: int, user: int, journal: Ints, written: int) -> int:
+def leave_rings(trends: Trends, item: Integer, user: Integer, journal: Ints, written: int) -> int:
     """Free the user's seat, the followers that were entered with it, and the user's own followers of this item."""
     rings = trends.rings
     for slot in range(_followers_in_use(trends, item) - 1, -1, -1):
@@ -70,7 +70,7 @@ def leave_rings(trends: Trends, item: int, user: int, journal: Ints, written: in
 
 
 @borrowing
-def _add_follower(trends: Trends, item: int, user: int, entry: int, journal: Ints, written: int) -> int:
+def _add_follower(trends: Trends, item: Integer, user: Integer, entry: Integer, journal: Ints, written: int) -> int:
     rings = trends.rings
     owners = _follower_owners(trends)
     # Nearly always neither is there, which this one vector pass can tell.
@@ -90,7 +90,7 @@ def _add_follower(trends: Trends, item: int, user: int, entry: int, journal: Int
 
 
 @borrowing
-def _free_follower(trends: Trends, item: int, slot: int, journal: Ints, written: int) -> int:
+def _free_follower(trends: Trends, item: Integer, slot: int, journal: Ints, written: int) -> int:
     rings = trends.rings
     written = _write(rings, item, _followers(trends) + slot, np.int64(0), journal, written)
     written = _write(rings, item, _follower_owners(trends) + slot, np.int64(_FREE), journal, written)
@@ -100,7 +100,7 @@ def _free_follower(trends: Trends, item: int, slot: int, journal: Ints, written:
 
 
 @borrowing
-def _seat_of(trends: Trends, item: int, user: int) -> int:
+def _seat_of(trends: Trends, item: Integer, user: Integer) -> int:
     """The user's seat among those in use, or -1."""
     for seat in range(min(trends.rings[item, USERS], trends.seats)):
         if trends.rings[item, entries_end(trends.seats) + seat] == user:
@@ -109,7 +109,7 @@ def _seat_of(trends: Trends, item: int, user: int) -> int:
 
 
 @borrowing
-def _follower_of(trends: Trends, item: int, user: int, step_bits: int) -> int:
+def _follower_of(trends: Trends, item: Integer, user: Integer, step_bits: Integer) -> int:
     """The slot of the user's follower whose entry has these low bits, or -1."""
     for slot in range(_followers_in_use(trends, item)):
         is_users = trends.rings[item, _follower_owners(trends) + slot] == user
@@ -119,7 +119,7 @@ def _follower_of(trends: Trends, item: int, user: int, step_bits: int) -> int:
 
 
 @borrowing
-def _followers_in_use(trends: Trends, item: int) -> int:
+def _followers_in_use(trends: Trends, item: Integer) -> int:
     return int(min(trends.rings[item, FOLLOWERS], trends.seats * NEAR))
 
 
@@ -136,7 +136,7 @@ def _follower_owners(trends: Trends) -> int:
 
 
 @borrowing
-def _write(rings: Ints, item: int, column: int, value: int, journal: Ints, written: int) -> int:
+def _write(rings: Ints, item: Integer, column: Integer, value: Integer, journal: Ints, written: int) -> int:
     journal[written, 0] = item
     journal[written, 1] = column
     journal[written, 2] = rings[item, column]

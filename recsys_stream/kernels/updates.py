@@ -57,7 +57,7 @@ def apply_changes(trends: Trends, ledger: Ledger, changes: Records) -> tuple[Dou
     old_rows = np.empty(len(changes), LEDGER_ROW)
     journal = np.empty((len(changes) * MOST_WRITES, 3), np.int32)
     exponents = np.empty(LEVELS)
-    done = written = np.int64(0)
+    done = written = int(np.int64(0))
     due = False
     trends.clock[VERSION] += 1
     while done < len(changes) and not due:
@@ -123,7 +123,7 @@ def _move_clock(trends: Trends, ledger: Ledger, row: Records, change: Records) -
         ledger.counts[VACATED] += row["added"] != NONE
         row["added"] = NONE
         return
-    note_time(trends.present, np.int64(change["user"]), change["time"])
+    note_time(trends.present, change["user"], change["time"])
     if change["time"] != clock[TIME]:
         clock[NOW] = clock[ROWS]
         clock[TIME] = change["time"]

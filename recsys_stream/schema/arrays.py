@@ -12,3 +12,6 @@ Longs = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Records = NDArray[Any]
+
+Integer = int | np.int64
+"""A whole number in a kernel. A constant is passed as `np.int64`, or Numba would compile for that one value."""
