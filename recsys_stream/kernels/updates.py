@@ -116,7 +116,7 @@ def add_ledger_rows(trends: Trends, rows: Records) -> None:
 
 
 @inline
-def _move_clock(trends: Trends, ledger: Ledger, row: Records, change: Records) -> None:
+def _move_clock(trends: Trends, ledger: Ledger, row: np.void, change: np.void) -> None:
     """A new row is one tick. Rows that arrive together with one time share the clock at the first of them."""
     clock = trends.clock
     if change["count"] < 0:
@@ -134,7 +134,7 @@ def _move_clock(trends: Trends, ledger: Ledger, row: Records, change: Records) -
 
 
 @inline
-def _replace_gain(trends: Trends, row: Records, weight: float, depth: float, exponents: Doubles) -> None:
+def _replace_gain(trends: Trends, row: np.void, weight: float, depth: float, exponents: Doubles) -> None:
     """Count the row with this weight from now on. What the baseline holds of it stays there until the next one."""
     gain = np.float32(max(np.float32(weight) - row["baseline_weight"], 0))
     if gain == row["gain"]:

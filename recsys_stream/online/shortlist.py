@@ -21,6 +21,8 @@ def is_mostly_idle(placement: Placement, n_items: int) -> bool:
 class Shortlist:
     """The `fixed` items are the model's shortlist, or where it has none, all that it knows."""
 
+    columns: Columns
+
     def __init__(self, model: Model) -> None:
         taste = model.taste
         self.fixed = taste.shortlist if len(taste.shortlist) else np.flatnonzero(model.known).astype(np.int32)
