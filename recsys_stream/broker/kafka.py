@@ -134,6 +134,7 @@ class KafkaLog:
         return {partition.name: end for partition, end in ends.items()}
 
     async def missing(self, offsets: Mapping[str, int]) -> list[str]:
+        """A sentence for each partition that no longer has all its records from these stored offsets on."""
         with kafka_errors(self._access):
             admin = await self.admin()
             cluster = await admin.describe()

@@ -1,6 +1,6 @@
 """What both kinds of log have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 RATINGS, ITEMS, DEAD_LETTERS = "ratings", "items", "dead-letters"
@@ -41,9 +41,6 @@ class Log(Protocol):
 
     async def ends(self) -> dict[str, int]:
         """The offset that each partition has once all its records are applied."""
-
-    async def missing(self, offsets: Mapping[str, int]) -> list[str]:
-        """A sentence for each partition that no longer has all its records from these stored offsets on."""
 
     async def ping(self) -> None:
         """Raise if the log cannot take records now."""

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -27,6 +28,9 @@ def write_import(
 ) -> None:
     """Merge the events into the histories, and keep a copy. `untimed` marks the rows that are dated by their number."""
     info = _begin(system, store, file=file, kind="events", digest=_digest_of(events))
+    if events.attributes is not None:
+        # A file of users has no times. The reader has dated its rows by this host's clock, which may be wrong.
+        events = replace(events, times=events.times - events.times.max() + info.arrived)
     if untimed is not None and untimed.any():
         counts = store.counts()
         began_on_format_1 = bool(read_config(store).identity.adopted_snapshot)

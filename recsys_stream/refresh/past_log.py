@@ -12,8 +12,7 @@ from recsys_stream.broker.log import CONSUMED, Chunk
 from recsys_stream.broker.stream import applied_counter, read_range, record_at
 from recsys_stream.errors import DamagedError
 from recsys_stream.online.snapshot import Snapshot
-from recsys_stream.serving.publisher import Publisher
-from recsys_stream.settings import System
+from recsys_stream.settings import KafkaAccess, System
 from recsys_stream.store.connection import Store
 
 _SEGMENT_BYTES = 32 * 2**20
@@ -65,7 +64,7 @@ def gaps_between(system: System, store: Store, start: LogPosition, end: LogPosit
     if system.kafka:
         if not moved.isdisjoint(CONSUMED):
             return ["The system has moved from the embedded log to Kafka since."]
-        return asyncio.run(_gaps_in_kafka(system, start.offsets)) if moved else []
+        return asyncio.run(_gaps_in_kafka(system.kafka, system.namespace, start.offsets)) if moved else []
     if not moved.issubset(CONSUMED):
         return ["Some of the records are in Kafka, and --kafka is not given."]
     found: Counter[str] = Counter()
@@ -79,9 +78,14 @@ def gaps_between(system: System, store: Store, start: LogPosition, end: LogPosit
     return gaps
 
 
-async def _gaps_in_kafka(system: System, offsets: Mapping[str, int]) -> list[str]:
-    async with Publisher(system) as publisher:
-        return await publisher.log.missing(offsets)
+async def _gaps_in_kafka(access: KafkaAccess, namespace: str, offsets: Mapping[str, int]) -> list[str]:
+    from recsys_stream.broker.kafka import KafkaLog
+
+    kafka = KafkaLog(access, namespace)
+    try:
+        return await kafka.missing(offsets)
+    finally:
+        await kafka.close()
 
 
 def _read_embedded(system: System, store: Store, starts: Mapping[str, int], ends: Mapping[str, int]) -> Iterator[Chunk]:

@@ -214,7 +214,7 @@ def _start_afresh(system: System, store: Store) -> None:
 
 def _newest_sound(snapshots: SnapshotStore) -> tuple[Snapshot, dict[str, str]]:
     """The newest snapshot that loads, and what is wrong with each later one, by its folder's name."""
-    damage = {}
+    damage: dict[str, str] = {}
     for number in reversed(snapshots.numbers()):
         try:
             return snapshots.load(number), damage
