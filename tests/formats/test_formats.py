@@ -106,5 +106,5 @@ def test_a_redis_of_format_1_is_not_replaced_by_a_snapshot_that_may_be_another_s
     with pytest.raises(WrongSystemError, match="rebuild --force"):
         Rig(sample.system)
     assert (redis.get(keys.config), state(sample)) == before
-    replace_state(sample.system, sample.store)
+    replace_state(sample.system, sample.store, accept_loss=True)  # The sample has no log for its last events.
     assert "u1" in state(Rig(sample.system))["histories"]
