@@ -40,7 +40,7 @@ AUTHORIZER = (
 def broker(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         plain_config = kafka._config
-        patch.setattr(kafka, "_config", lambda port: plain_config(port) + AUTHORIZER)
+        patch.setattr(kafka, "_config", lambda *settings: plain_config(*settings) + AUTHORIZER)
         with kafka.running_kafka(tmp_path_factory.mktemp("own-kafka")) as server:
             patch.undo()
             yield server
