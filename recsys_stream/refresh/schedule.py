@@ -17,6 +17,7 @@ from recsys_stream.spark import Spark
 from recsys_stream.store.config import read_config, update_config
 from recsys_stream.store.connection import Store, is_passing
 from recsys_stream.store.dead_letters import expire_dead_letters
+from recsys_stream.store.incidents import open_incidents
 from recsys_stream.store.lock import retrain_lock
 from recsys_stream.store.retrains import described, outcomes
 from recsys_stream.telemetry import log
@@ -43,6 +44,8 @@ def why_due(store: Store, every: float) -> str | None:
         return "an import has not been saved"
     if last and last.result == "failed" and store.redis.exists(store.keys.users):
         return "the last retrain failed"
+    if store.redis.exists(store.keys.users) and _log_is_newer_than(store, last.at - last.seconds if last else 0.0):
+        return "the log no longer holds the events since the last snapshot"
     if not config.models:
         return "there is enough data for a first model" if events >= FIRST_MODEL_EVENTS else None
     if new_events >= max(events - new_events, _SMALLEST_DOUBLING):
@@ -50,6 +53,10 @@ def why_due(store: Store, every: float) -> str | None:
     if new_events and age >= every:
         return "it is time"
     return "the settings have changed" if config.variants != config.trained_variants else what_has_grown(store)
+
+
+def _log_is_newer_than(store: Store, moment: float) -> bool:
+    return any((incident.snapshot_after or 0.0) > moment for incident in open_incidents(store))
 
 
 def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:

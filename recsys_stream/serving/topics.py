@@ -114,7 +114,10 @@ def _report_new_topic(store: Store, name: str) -> None:
     message = (
         f"The topic {name} is new: it is not the one that this system read before, so it is read from its start. "
         "Records of the old topic that were not applied are lost. Those that were applied since the last snapshot "
-        "are only in Redis until the next one: `recsys-stream backup` takes it now."
+        "are only in Redis until the next one. The retrain job takes it now; without one, run `recsys-stream backup`."
     )
-    report_incident(store, Incident("topic_new", name, "warning", message, store.clock() + _NEW_TOPIC_SECONDS))
+    now = store.clock()
+    report_incident(
+        store, Incident("topic_new", name, "warning", message, now + _NEW_TOPIC_SECONDS, snapshot_after=now)
+    )
     log.warning("the topic is new, and is read from its start", topic=name)

@@ -18,6 +18,8 @@ class Incident(msgspec.Struct, frozen=True):
     message: str
     until: float | None = None
     """When it ends by itself, on Redis's clock. With None, it lasts until it is cleared."""
+    snapshot_after: float | None = None
+    """Events from before this time may be only in Redis, so the schedule saves a snapshot at once."""
 
 
 def report_incident(store: Store, incident: Incident) -> None:

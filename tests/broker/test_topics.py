@@ -14,6 +14,7 @@ from recsys_stream.broker.kafka import KafkaLog
 from recsys_stream.client import Client
 from recsys_stream.errors import ServiceError
 from recsys_stream.refresh.jobs import back_up_now, erase_now
+from recsys_stream.refresh.schedule import why_due
 from recsys_stream.refresh.state import restore
 from recsys_stream.settings import ApiKeys
 from recsys_stream.store.offsets import stored_offsets
@@ -66,6 +67,7 @@ def test_a_topic_made_again_while_the_worker_is_down_is_read_from_its_start(shop
     with shop.worker():
         shop.await_all()
     assert f"The topic {shop.topic} is new" in shop.alerts()["topic_new"]
+    assert "no longer holds" in why_due(shop.store, every=3600)
     assert len(missing(shop, before)) == 8
     assert missing(shop, stored_offsets(shop.store)) == []
 
