@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import datasets
 from benchmarks.results import Results
-from benchmarks.scores import paired, record, sized
+from benchmarks.scores import paired, record, sized, two_at_a_time
 from recsys_stream import Recommender
 from recsys_stream.datasets import read_items
 from recsys_stream.evaluation.metrics import Estimate, gains, means, rating_scores, root_mean_square
@@ -69,12 +69,16 @@ def replay_ratio(run: Replay, catalogue: list[Item]) -> Estimate:
     return paired(run.users, described, plain, np.divide)
 
 
+def measure(name: str) -> dict[str, Estimate]:
+    data = datasets.load(name)
+    events = sized(data.events)
+    catalogue = read_items(datasets.folder(name) / CATALOGUES[name])
+    ratio = replay_ratio(replay_of(events, data.liked_from), catalogue)
+    return {**withheld_figures(events, catalogue), "replay ratio": ratio}
+
+
 if __name__ == "__main__":
     with Results("cold_start") as results:
-        for name, file in CATALOGUES.items():
-            data = datasets.load(name)
-            events = sized(data.events)
-            catalogue = read_items(datasets.folder(name) / file)
-            for figure, estimate in withheld_figures(events, catalogue).items():
+        for name, figures in two_at_a_time(measure, CATALOGUES):
+            for figure, estimate in figures.items():
                 record(results, f"{name} {figure}", estimate)
-            record(results, f"{name} replay ratio", replay_ratio(replay_of(events, data.liked_from), catalogue))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.results import QUICK, Results
-from benchmarks.scores import record, sized
+from benchmarks.scores import record, sized, two_at_a_time
 from recsys_stream.datasets import FileOptions, read_events
 from recsys_stream.evaluation.model_setup import Setup
 from recsys_stream.evaluation.tasks.cart import cart
@@ -67,6 +67,10 @@ TASKS: dict[str, Callable[[], TaskResult]] = {
 }
 
 
+def run(task: str) -> TaskResult:
+    return TASKS[task]()
+
+
 def record_task(results: Results, task: str, result: TaskResult) -> None:
     for contender, scores in result.scores.items():
         for measure, estimate in scores.items():
@@ -78,5 +82,5 @@ def record_task(results: Results, task: str, result: TaskResult) -> None:
 
 if __name__ == "__main__":
     with Results("tasks") as results:
-        for task, run in TASKS.items():
-            record_task(results, task, run())
+        for task, result in two_at_a_time(run, TASKS):
+            record_task(results, task, result)
