@@ -101,6 +101,8 @@ def delays(bed: Testbed, side: Side, stream: Iterator[dict[str, Any]], going: Ca
     while going(sent):
         for message in islice(stream, _RATE // 20):
             moment = began + sent / _RATE
+            # Two events of a user could share one write. Waiting for the first counts towards the second's delay.
+            until(lambda user=message["user"]: user not in due)
             due[message["user"]] = moment
             time.sleep(max(moment - time.perf_counter(), 0))
             bed.producer.produce(side.topic, msgspec.json.encode(message), message["user"])
