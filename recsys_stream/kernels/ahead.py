@@ -1,6 +1,8 @@
 """Asking for memory before it is read.
 
-One user's list reads a few thousand scattered cache lines. Waiting for each in turn costs more than the arithmetic.
+One user's list reads a few thousand scattered cache lines, and would wait for each in turn.
+
+Without this a full batch takes about 13% more CPU time (`benchmarks.devices`).
 """
 
 from typing import Any

@@ -2,6 +2,8 @@
 
 At each call Numba works out the type of every array in a tuple and unpacks it, which for one user can cost more than
 the kernel. A `Held` has been through that once. It shares the arrays' memory, so it sees what is written to them.
+
+With plain tuples one `update` and one `recommend` take about 6% more CPU time (`benchmarks.devices`).
 """
 
 from functools import cached_property

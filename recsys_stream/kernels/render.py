@@ -1,4 +1,7 @@
-"""Writing lists as JSON. In Python this would cost more than ranking them."""
+"""Writing lists as JSON.
+
+With NumPy and msgspec a full batch takes about 15% more CPU time (`benchmarks.devices`).
+"""
 
 import numpy as np
 

@@ -2,6 +2,8 @@
 
 A vector's length is part of its type. The operations are LLVM's generic ones, which it maps to whatever the processor
 has: AVX-512, AVX2 or NEON. Nothing here checks bounds.
+
+With plain loops and BLAS a full batch takes about 15% more CPU time on AVX2 (`benchmarks.devices`).
 """
 
 from collections.abc import Callable, Sequence

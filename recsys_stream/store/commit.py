@@ -34,9 +34,11 @@ class Committed:
 class Commit:
     """Collects checks and writes for one call of `commit.lua`. Sending it twice changes nothing more.
 
-    Lua would copy and hash every byte of a history or a list, which doubles Redis's work. So these go past it, in an
-    MSETNX of the same transaction. That writes nothing while one of its keys exists, and among them is the latch,
-    which is set before the script, and which the script deletes, with the old values, only if it has succeeded.
+    Lua would copy and hash every byte of a history or a list. So these go past it, in an MSETNX of the same
+    transaction. That writes nothing while one of its keys exists, and among them is the latch, which is set before
+    the script, and which the script deletes, with the old values, only if it has succeeded.
+
+    Without the latch a full batch takes about 9% more CPU time, mostly in Redis (`benchmarks.devices`).
     """
 
     store: Store

@@ -96,7 +96,10 @@ def without_secrets(url: str) -> str:
 
 
 def _packed(commands: Sequence[Sequence[Word]]) -> Iterator[bytes]:
-    """What to write, in pieces: hiredis is slow on a long command, and Redis can read one while the next is packed."""
+    """What to write, in pieces: hiredis is slow on a long command, and Redis can read one while the next is packed.
+
+    With redis-py's packing a full batch takes about 7% more CPU time (`benchmarks.devices`).
+    """
     pack: Any = hiredis.pack_command  # Its stub allows only commands of one word.
     piece = b""
     for command in commands:
