@@ -7,7 +7,7 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
-from benchmarks.als_peer import K, recall
+from benchmarks.als_peer import K
 from recsys_stream.kernels.jit import cores
 from recsys_stream.schema.arrays import Floats, Ints
 from recsys_stream.schema.interactions import Interactions
@@ -15,6 +15,8 @@ from recsys_stream.schema.interactions import Interactions
 # Building a graph of more items than this takes minutes.
 _LARGEST_GRAPH = 100_000
 _USERS_AT_ONCE = 16
+# Scores this close, relative to their size, differ only by float32 rounding.
+_ROUNDING = 1e-5
 # Each effort tried is about a fifth more than the one before.
 _EFFORTS = np.unique(np.geomspace(1, 4096, 49).round().astype(int)).tolist()
 
@@ -43,14 +45,22 @@ def searches(items: Floats, users: Interactions, vectors: Floats, exact: Ints, t
     depths = [K + int(np.diff(users.starts)[group].max()) for group in groups]
     histories = np.split(users.items, users.starts[1:-1])
 
+    # Items with the same users have the same score, and Faiss orders such ties differently. Any of them counts.
+    last_scores = np.vecdot(vectors, items[exact[:, -1]])
+    bounds = last_scores - _ROUNDING * np.abs(last_scores)
+
+    def recall_of(user: int, found: Ints) -> float:
+        listed = found[(found >= 0) & ~np.isin(found, histories[user])][:K]
+        return np.count_nonzero(items[listed] @ vectors[user] >= bounds[user]) / K
+
     def search_of(built: _Index, effort: int) -> Search:
         def run(queries: Floats) -> list[Ints]:
             params = built.with_effort(effort)
             calls = zip(groups, depths, strict=True)
             return [built.index.search(queries[group], depth, params=params)[1] for group, depth in calls]
 
-        rows = zip((row for group in run(vectors) for row in group), histories, strict=True)
-        return Search(built.name, recall([row[~np.isin(row, seen)][:K] for row, seen in rows], exact), run)
+        rows = (row for group in run(vectors) for row in group)
+        return Search(built.name, float(np.mean([recall_of(user, row) for user, row in enumerate(rows)])), run)
 
     for built in _indexes(items):
         faiss.omp_set_num_threads(1)
