@@ -11,18 +11,18 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from recsys_stream.kernels import als
-from recsys_stream.kernels.ridge import Rows
 from recsys_stream.model.model import Model
-from recsys_stream.model.taste import TasteHead
-from recsys_stream.online.history import interactions_of
-from recsys_stream.online.items import ItemIndex
+from recsys_stream.model.taste import als
+from recsys_stream.model.taste.head import TasteHead
+from recsys_stream.numerics.ridge import Rows
 from recsys_stream.params import Params
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Floats, Ints
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.table import EventTable
+from recsys_stream.state.history import interactions_of
+from recsys_stream.state.items import ItemIndex
 
 PARAMS = TasteParams()
 K = 100

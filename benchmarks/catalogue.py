@@ -13,13 +13,13 @@ from benchmarks.results import QUICK, Results
 from benchmarks.timing import fastest, in_turns, record_times
 from benchmarks.workloads import events_of
 from recsys_stream.datasets import power_law_events
-from recsys_stream.online.history import interactions_of
-from recsys_stream.online.ranking import Ranker
-from recsys_stream.online.statistics import Statistics
-from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.schema.arrays import Ints
 from recsys_stream.schema.table import EventTable
+from recsys_stream.state.history import interactions_of
+from recsys_stream.state.statistics.live import Statistics
+from recsys_stream.training.train import train
 
 REAL = ("complete-journey", "diginetica")
 _SYNTHETIC = (100_000, 1_000, 35_000) if QUICK else (10_000_000, 100_000, 1_000_000)

@@ -31,17 +31,17 @@ from benchmarks.results import QUICK, Results
 from benchmarks.testbed import redis_seconds, trained_system
 from benchmarks.workloads import events_of, further_events
 from recsys_stream import Recommender
-from recsys_stream.artifacts.models import ModelStore
-from recsys_stream.broker.log import CONSUMED, MAX_CHUNK, RATINGS
-from recsys_stream.broker.stream import FIELD, StreamReader, stream_key
-from recsys_stream.model.taste import fit_taste
-from recsys_stream.online.history import interactions_of
+from recsys_stream.model.taste.head import fit_taste
 from recsys_stream.params.taste import TasteParams
-from recsys_stream.processor.worker import Worker
 from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import System
-from recsys_stream.store.config import read_config
-from recsys_stream.store.offsets import claim_offsets
+from recsys_stream.state.history import interactions_of
+from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.log.log import CONSUMED, MAX_CHUNK, RATINGS
+from recsys_stream.storage.redis.config import read_config
+from recsys_stream.storage.redis.embedded_log import FIELD, StreamReader, stream_key
+from recsys_stream.storage.redis.offsets import claim_offsets
+from recsys_stream.worker.worker import Worker
 
 # For each data set and path, the devices that are meant to speed it up.
 PLAN = {
@@ -146,7 +146,7 @@ def take_turn(path: str) -> float:
 def numba_cache(variant: str) -> Path:
     """A folder for this variant and today's kernels. Numba itself would miss a change in a kernel's callees."""
     sources = [
-        *sorted(Path(recsys_stream.__file__).with_name("kernels").glob("*.py")),
+        *sorted(Path(recsys_stream.__file__).with_name("numerics").glob("*.py")),
         *sorted(Path(__file__).parent.glob("plain*.py")),
     ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

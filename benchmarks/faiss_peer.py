@@ -8,7 +8,7 @@ import faiss
 import numpy as np
 
 from benchmarks.als_peer import K
-from recsys_stream.kernels.jit import cores
+from recsys_stream.numerics.jit import cores
 from recsys_stream.schema.arrays import Floats, Ints
 from recsys_stream.schema.interactions import Interactions
 

@@ -14,19 +14,19 @@ from confluent_kafka import Producer
 
 from benchmarks import als_peer, peer_pipeline
 from benchmarks.testbed import COMMAND, until
-from recsys_stream.broker.kafka import ensure_topics
 from recsys_stream.cli.options import Shared
 from recsys_stream.cli.parts import join
+from recsys_stream.jobs.jobs import import_events
 from recsys_stream.local.kafka import running_kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import environment
 from recsys_stream.params.variants import Variant
-from recsys_stream.refresh.jobs import import_events
 from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import KafkaAccess, System
-from recsys_stream.store.connection import Store
-from recsys_stream.store.workers import live_workers
+from recsys_stream.storage.log.kafka import ensure_topics
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.workers import live_workers
 
 # The peer never refreshes the lists of idle users, so ours must not fall due during a run either.
 _LIST_AGE_SECONDS = 3600.0

@@ -13,9 +13,9 @@ import httpx
 from benchmarks.results import QUICK, Results
 from benchmarks.testbed import cpu_seconds, local_stack, until
 from recsys_stream.datasets import power_law_events
+from recsys_stream.jobs.jobs import import_events
 from recsys_stream.local.stack import Stack
-from recsys_stream.refresh.jobs import import_events
-from recsys_stream.store.connection import Store
+from recsys_stream.storage.redis.connection import Store
 
 EVENTS, USERS, ITEMS = (5_000, 300, 500) if QUICK else (300_000, 10_000, 10_000)
 CATEGORIES = 20

@@ -15,7 +15,7 @@ from confluent_kafka import Consumer
 from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
-from recsys_stream.broker.log import MAX_CHUNK
+from recsys_stream.storage.log.log import MAX_CHUNK
 
 TOPIC, HISTORY, TOP, DONE = "peer.ratings", "peer:history:", "peer:top:", "peer:done"
 ITEM_IDS = "peer:item-ids"

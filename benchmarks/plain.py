@@ -12,11 +12,13 @@ import numpy as np
 import redis
 
 from benchmarks import plain_kernels
-from recsys_stream.kernels import held, panels, render, ridge, simd, topk
-from recsys_stream.kernels.jit import borrowing
-from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.ranking import Lists
-from recsys_stream.store import commit, connection, lists
+from recsys_stream.numerics import gemm as panels
+from recsys_stream.numerics import kernel_tables as held
+from recsys_stream.numerics import ridge, simd, topk
+from recsys_stream.numerics.jit import borrowing
+from recsys_stream.ranking.ranker import Lists
+from recsys_stream.state.items import ItemIndex
+from recsys_stream.storage.redis import commit, connection, lists, render
 
 
 def _replace_everywhere(original: object, replacement: object) -> None:

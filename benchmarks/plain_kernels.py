@@ -5,10 +5,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from recsys_stream.kernels import ridge, simd
-from recsys_stream.kernels.jit import borrowing, inline, kernel
-from recsys_stream.kernels.panels import PANEL
-from recsys_stream.kernels.topk import _BLOCK, _LOWEST, _from_ordinal, _ordinal
+from recsys_stream.numerics import ridge, simd
+from recsys_stream.numerics.gemm import PANEL
+from recsys_stream.numerics.jit import borrowing, inline, kernel
+from recsys_stream.numerics.topk import _BLOCK, _LOWEST, _from_ordinal, _ordinal
 from recsys_stream.schema.arrays import Floats, Ints
 
 

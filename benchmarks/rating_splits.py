@@ -9,12 +9,12 @@ from benchmarks.scores import sized
 from recsys_stream.evaluation.metrics import root_mean_square
 from recsys_stream.evaluation.splits import hold_out, training_cut
 from recsys_stream.model.rating import fit_rating_head
-from recsys_stream.online.biases import live_biases, predict
-from recsys_stream.online.history import interactions_of
+from recsys_stream.model.rating.live_biases import live_biases, predict
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Doubles, Ints
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
+from recsys_stream.state.history import interactions_of
 
 DEFAULTS = RatingParams()
 

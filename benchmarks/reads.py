@@ -21,10 +21,10 @@ from benchmarks.testbed import trained_system
 from benchmarks.timing import ROUNDS
 from recsys_stream.api.server import listen, run_server
 from recsys_stream.datasets import power_law_events
-from recsys_stream.processor.worker import Worker
 from recsys_stream.settings import ApiKeys, System
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import Page, ran_out
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.reads import Page, ran_out
+from recsys_stream.worker.worker import Worker
 
 _READS = 50 if QUICK else 600
 _HIDE_EVERY = 50

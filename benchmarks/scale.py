@@ -18,11 +18,11 @@ import numpy as np
 from benchmarks.results import QUICK, Results
 from benchmarks.testbed import COMMAND, cpu_seconds, local_stack
 from recsys_stream.datasets import power_law_events
+from recsys_stream.jobs.waiting import await_fresh_lists
 from recsys_stream.local.stack import Stack, environment
-from recsys_stream.refresh.waiting import await_fresh_lists
 from recsys_stream.schema.table import EventTable
-from recsys_stream.store.config import update_config
-from recsys_stream.store.connection import Store
+from recsys_stream.storage.redis.config import update_config
+from recsys_stream.storage.redis.connection import Store
 
 _EVENTS, _USERS, _ITEMS = (3_000, 30, 400) if QUICK else (300_000, 3_000, 4_000)
 SIZES = {

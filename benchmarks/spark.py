@@ -19,16 +19,16 @@ from benchmarks.als_peer import LONG_RUN, PARAMS, fewest_iterations, loss
 from benchmarks.results import QUICK, Results
 from benchmarks.timing import in_turns, record_times
 from benchmarks.workloads import events_of
-from recsys_stream.model.taste import fit_taste
-from recsys_stream.online.engine import Block
-from recsys_stream.online.history import histories_of
+from recsys_stream.model.taste.head import fit_taste
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.progress import silent
 from recsys_stream.schema.table import EventTable
-from recsys_stream.spark.cluster import application
-from recsys_stream.spark.engine import OnSpark
-from recsys_stream.spark.parquet import exported
-from tests.spark.standalone import standalone
+from recsys_stream.state.history import histories_of
+from recsys_stream.training.engine import Block
+from recsys_stream.training.spark.cluster import application
+from recsys_stream.training.spark.engine import OnSpark
+from recsys_stream.training.spark.parquet import exported
+from tests.training.spark.standalone import standalone
 
 _BLOCKS = 2
 # Our target is exactly MLlib's loss after these, so it runs none too many.

@@ -7,13 +7,13 @@ from benchmarks.als_peer import LONG_RUN, LOSS_MARGIN, K, loss, new_peer, our_fa
 from benchmarks.results import Results
 from benchmarks.timing import fastest, in_turns, record_times
 from benchmarks.workloads import events_of
-from recsys_stream.model.taste import fit_taste
-from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.ranking import Ranker
-from recsys_stream.online.statistics import Statistics
+from recsys_stream.model.taste.head import fit_taste
 from recsys_stream.params.taste import TasteParams
+from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions
+from recsys_stream.state.items import ItemIndex
+from recsys_stream.state.statistics.live import Statistics
 
 # Each data set, and the numbers of threads that it is trained on.
 THREADS = {"ml-1m": (1, 2), "ml-latest-small": (1,), "movietweetings-100k": (1,), "online-retail": (1,)}

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from recsys_stream.cli.options import Shared
 from recsys_stream.cli.parts import join
+from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.retrain import Retrain
+from recsys_stream.jobs.state import prepare
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import Plan, Stack, running_stack
-from recsys_stream.refresh.bulk import load_events
-from recsys_stream.refresh.retrain import Retrain
-from recsys_stream.refresh.state import prepare
 from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import LOCAL_KAFKA, KafkaAccess, System
-from recsys_stream.store.connection import Store
+from recsys_stream.storage.redis.connection import Store
 
 COMMAND = (sys.executable, "-m", "recsys_stream")
 

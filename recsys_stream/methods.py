@@ -6,21 +6,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from recsys_stream.datasets.given import table_from
+from recsys_stream.datasets.coerce import table_from
 from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError, ModelError
-from recsys_stream.model.methods.factors import Factors
-from recsys_stream.model.methods.neighbours import Neighbours
-from recsys_stream.model.methods.trained import Trained
-from recsys_stream.model.nearest import Metric, nearest
-from recsys_stream.online.history import interactions_of
-from recsys_stream.online.items import ItemIndex
+from recsys_stream.model.classic.factors import Factors
+from recsys_stream.model.classic.neighbours import Neighbours
+from recsys_stream.model.classic.trained import Trained
 from recsys_stream.params.methods import method_params
+from recsys_stream.ranking.nearest import Metric, nearest
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
 from recsys_stream.schema.event import parse_time
 from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import shortest
+from recsys_stream.state.history import interactions_of
+from recsys_stream.state.items import ItemIndex
 
 
 class Match(NamedTuple):

@@ -6,24 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from recsys_stream.datasets.given import is_table, table_from
+from recsys_stream.datasets.coerce import is_table, table_from
 from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError
 from recsys_stream.model.model import Model
-from recsys_stream.model.nearest import Metric
-from recsys_stream.online.because import CAUSES, Explained, explained
-from recsys_stream.online.catalogue import Catalogue
-from recsys_stream.online.cold_start import has_outgrown, with_item_map, with_user_map
-from recsys_stream.online.dating import arrivals_of_table, date_events
-from recsys_stream.online.history import NEVER_ERASED, Histories, histories_of, item_ids_of
-from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.questions import Questions, Recommendation, Wanted
-from recsys_stream.online.ranking import Ranker
-from recsys_stream.online.space import Neighbour, UserSpace, user_vectors
-from recsys_stream.online.statistics import Statistics
-from recsys_stream.online.step import step
-from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.ranking.because import CAUSES, Explained, explained
+from recsys_stream.ranking.nearest import Metric
+from recsys_stream.ranking.queries import Query, QueryService, Recommendation
+from recsys_stream.ranking.ranker import Ranker
+from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
 from recsys_stream.schema.arguments import Ids, ids_from, items_from
 from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.event import now, parse_time
@@ -33,6 +25,14 @@ from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
+from recsys_stream.state.catalogue import Catalogue
+from recsys_stream.state.dating import arrivals_of_table, date_events
+from recsys_stream.state.history import NEVER_ERASED, Histories, histories_of, item_ids_of
+from recsys_stream.state.items import ItemIndex
+from recsys_stream.state.statistics.live import Statistics
+from recsys_stream.state.step import step
+from recsys_stream.training.cold_start import has_outgrown, with_item_map, with_user_map
+from recsys_stream.training.train import train
 
 __all__ = ["Explained", "Neighbour", "Recommendation", "Recommender"]
 
@@ -123,20 +123,20 @@ class Recommender:
     ) -> list[Recommendation]:
         """Unseen items, best first, from any of the categories given. An unknown user gets the trending list."""
         data = self._interactions_of([id_from(user, "user")])
-        return self._questions.lists(data, _wanted(k, offset, category, exclude))[0]
+        return self._queries.lists(data, _wanted(k, offset, category, exclude))[0]
 
     def recommend_many(
         self, users: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[list[Recommendation]]:
         data = self._interactions_of(ids_from(users, "user"))
-        return self._questions.lists(data, _wanted(k, offset, category, exclude))
+        return self._queries.lists(data, _wanted(k, offset, category, exclude))
 
     def recommend_guest(
         self, items: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[Recommendation]:
         """The list for someone who has just chosen these items. Nothing is stored."""
-        data = self._questions.guest(ids_from(items, "item"))
-        return self._questions.lists(data, _wanted(k, offset, category, exclude))[0]
+        data = self._queries.guest(ids_from(items, "item"))
+        return self._queries.lists(data, _wanted(k, offset, category, exclude))[0]
 
     def trending(self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> list[Recommendation]:
         return self.recommend_guest((), k, offset=offset, category=category, exclude=exclude)
@@ -145,11 +145,11 @@ class Recommender:
         self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[Recommendation]:
         """Well-known, varied items that tell the most about a new user."""
-        return self._questions.onboarding(_wanted(k, offset, category, exclude))
+        return self._queries.onboarding(_wanted(k, offset, category, exclude))
 
     def rank(self, user: str | int, items: Ids) -> list[Recommendation]:
         """Your own candidates in the user's order. Seen items stay, hidden ones go, and unknown ones come last."""
-        return self._questions.rank(self._interactions_of([id_from(user, "user")]), ids_from(items, "item"))
+        return self._queries.rank(self._interactions_of([id_from(user, "user")]), ids_from(items, "item"))
 
     def explain(self, user: str | int, listed: Iterable[Recommendation], because: int = CAUSES) -> list[Explained]:
         """Split the scores that `recommend` or `rank` gave this user. Each names at most `because` history items."""
@@ -167,7 +167,7 @@ class Recommender:
         exclude: Ids = (),
     ) -> list[Recommendation]:
         """The nearest items, scored by cosine or by squared distance. There are none for an item that has no place."""
-        return self._questions.similar(id_from(item, "item"), _wanted(k, offset, category, exclude), metric)
+        return self._queries.similar(id_from(item, "item"), _wanted(k, offset, category, exclude), metric)
 
     def similar_users(self, user: str | int, k: int = 10, metric: Metric = "cosine") -> list[Neighbour]:
         """The nearest users. Only those with events since the last call are folded in again."""
@@ -203,7 +203,7 @@ class Recommender:
 
     def _serve(self, model: Model, statistics: Statistics) -> None:
         self._ranker = Ranker(model, statistics, self._items, self._catalogue.descriptions)
-        self._questions = Questions(self._ranker, self._catalogue)
+        self._queries = QueryService(self._ranker, self._catalogue)
 
     def _describe(self, updates: Sequence[Item]) -> None:
         self._items.extend(self._items.missing(update.item for update in updates))
@@ -257,9 +257,9 @@ def _in_turn(events: Any) -> bool:
     return isinstance(events, list) or not (isinstance(events, EventTable) or is_table(events))
 
 
-def _wanted(k: int, offset: int, category: Ids, exclude: Ids) -> Wanted:
+def _wanted(k: int, offset: int, category: Ids, exclude: Ids) -> Query:
     filters = ids_from(category, "category"), ids_from(exclude, "item")
-    return Wanted(_at_least(1, k, "k"), _at_least(0, offset, "offset"), *filters)
+    return Query(_at_least(1, k, "k"), _at_least(0, offset, "offset"), *filters)
 
 
 def _at_least(least: int, value: int, name: str) -> int:

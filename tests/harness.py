@@ -14,23 +14,23 @@ import msgspec
 from fastapi.testclient import TestClient
 
 from recsys_stream.api.app import create_app
-from recsys_stream.artifacts.models import ModelInfo, ModelStore, new_name
-from recsys_stream.broker.log import RATINGS, Chunk, Record
+from recsys_stream.jobs.pointers import publish
+from recsys_stream.jobs.retrain import Retrain
+from recsys_stream.jobs.state import prepare
 from recsys_stream.local import notice
 from recsys_stream.local.process import Child
-from recsys_stream.processor.embedded import run_embedded
-from recsys_stream.processor.worker import Worker
-from recsys_stream.refresh.pointers import publish
-from recsys_stream.refresh.retrain import Retrain
-from recsys_stream.refresh.state import prepare
-from recsys_stream.serving.alerts import alerts_of
-from recsys_stream.serving.status import read_status
+from recsys_stream.monitoring.alerts import alerts_of
+from recsys_stream.monitoring.status import read_status
 from recsys_stream.settings import ApiKeys
-from recsys_stream.store.config import update_config
-from recsys_stream.store.connection import Store
-from recsys_stream.store.offsets import claim_offsets
-from recsys_stream.store.reads import Page
-from recsys_stream.store.replica import Replica
+from recsys_stream.storage.artifacts.models import ModelInfo, ModelStore, new_name
+from recsys_stream.storage.log.log import RATINGS, Chunk, Record
+from recsys_stream.storage.redis.config import update_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.offsets import claim_offsets
+from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.state_cache import StateCache
+from recsys_stream.worker.embedded import run_embedded
+from recsys_stream.worker.worker import Worker
 
 COMMAND = Path(sys.executable).with_name("recsys-stream")
 
@@ -83,9 +83,9 @@ class Observer:
 
     def state(self):
         """Every history and every item's counts, by id, so that two systems compare."""
-        replica = Replica(self.store)
+        cache = StateCache(self.store)
         users = sorted(user.decode() for user in self.store.redis.zrange(self.store.keys.users, 0, -1))
-        histories, names, statistics = replica.read(users).histories, replica.items.ids, replica.statistics
+        histories, names, statistics = cache.read(users).histories, cache.items.ids, cache.statistics
         entries = [(time, names[item], rating, kind) for time, item, rating, kind in histories.entries.tolist()]
         totals = zip(statistics.counts.tolist(), statistics.rating_sums.round(3).tolist(), strict=True)
         return {
@@ -128,7 +128,7 @@ class Rig(Observer):
 
     def serve(self, model, item_ids):
         """Publish a hand-built model whose item n is `item_ids[n]`. Call it before any event."""
-        Replica(self.store).number(item_ids)
+        StateCache(self.store).number(item_ids)
         info = ModelInfo(new_name(time.time()), "default", time.time(), 0, len(item_ids), 0, {})
         models = ModelStore(self.system.models_dir)
         models.save(model, info)

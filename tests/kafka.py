@@ -6,8 +6,8 @@ from contextlib import closing
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from recsys_stream.broker.topics import TOPICS
-from recsys_stream.store.offsets import stored_offsets
+from recsys_stream.storage.log.topics import TOPICS
+from recsys_stream.storage.redis.offsets import stored_offsets
 from tests.harness import eventually
 
 

@@ -22,7 +22,7 @@ from recsys_stream.errors import InputError, ModelError, RecsysError
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import ApiKeys, System
-from recsys_stream.store.connection import READ_TIMEOUT, Store, describe_error
+from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store, describe_error
 
 _FOLLOW_SECONDS = 1.0
 _ABOUT = (

@@ -14,15 +14,15 @@ from recsys_stream.api import operating_examples as examples
 from recsys_stream.api.answering import answer
 from recsys_stream.api.openapi import described
 from recsys_stream.api.services import reply, services
-from recsys_stream.serving.activity import SAMPLE_SECONDS, Activity, Samples
-from recsys_stream.serving.alerts import with_alerts
-from recsys_stream.serving.experiments import read_report
-from recsys_stream.serving.health import outages, read_workers
-from recsys_stream.serving.metrics import render_metrics
-from recsys_stream.serving.status import read_status
-from recsys_stream.store.config import decode_config
-from recsys_stream.store.refusals import is_full
-from recsys_stream.store.writable import write_refusal
+from recsys_stream.monitoring.activity import SAMPLE_SECONDS, Activity, Samples
+from recsys_stream.monitoring.alerts import with_alerts
+from recsys_stream.monitoring.experiments import read_report
+from recsys_stream.monitoring.health import outages, read_workers
+from recsys_stream.monitoring.metrics import render_metrics
+from recsys_stream.monitoring.status import read_status
+from recsys_stream.storage.redis.config import decode_config
+from recsys_stream.storage.redis.refusals import is_full
+from recsys_stream.storage.redis.writable import write_refusal
 
 
 @asynccontextmanager

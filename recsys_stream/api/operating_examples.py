@@ -1,10 +1,10 @@
 """Example replies for the OpenAPI document."""
 
+from recsys_stream.monitoring.activity import Sample, Samples
+from recsys_stream.monitoring.alerts import with_alerts
+from recsys_stream.monitoring.experiments import CONFIDENCE, Interval, Report, Result
+from recsys_stream.monitoring.status import DeadLetters, Delay, Letter, Lists, ModelStatus, Retrains, Status
 from recsys_stream.schema.scale import Scale
-from recsys_stream.serving.activity import Sample, Samples
-from recsys_stream.serving.alerts import with_alerts
-from recsys_stream.serving.experiments import CONFIDENCE, Interval, Report, Result
-from recsys_stream.serving.status import DeadLetters, Delay, Letter, Lists, ModelStatus, Retrains, Status
 
 _NOW = 1767225600.0
 

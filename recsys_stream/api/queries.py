@@ -10,12 +10,12 @@ from msgspec import Meta
 
 from recsys_stream.api.bodies import is_array, is_longer_than
 from recsys_stream.errors import InputError
-from recsys_stream.model.nearest import Metric
-from recsys_stream.online.because import CAUSES
-from recsys_stream.online.questions import Wanted
+from recsys_stream.ranking.because import CAUSES
+from recsys_stream.ranking.nearest import Metric
+from recsys_stream.ranking.queries import Query
 from recsys_stream.schema.event import Id
 from recsys_stream.schema.limits import MAX_BATCH, MAX_HISTORY, MAX_ID_LENGTH, MAX_K, MAX_OFFSET
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.redis.reads import Page
 
 MAX_ENTRIES = 1_000_000
 """Items, or history items in explanations, in one reply."""
@@ -49,8 +49,8 @@ class PageQuery(msgspec.Struct, kw_only=True):
     category: Annotated[list[Text], Meta(max_length=MAX_K, description="Only items in any of these.")] = []
     exclude: Annotated[list[Id], Meta(max_length=MAX_K, description="Items to leave out.")] = []
 
-    def wanted(self) -> Wanted:
-        return Wanted(self.k, self.offset, self.category, [str(item) for item in self.exclude])
+    def wanted(self) -> Query:
+        return Query(self.k, self.offset, self.category, [str(item) for item in self.exclude])
 
     def page(self, user: str | None) -> Page:
         return Page(user, *self.wanted())

@@ -19,9 +19,9 @@ from recsys_stream.serving import replies
 from recsys_stream.serving.batch import BatchRead
 from recsys_stream.serving.blocks import blocks_of, encode_in_blocks
 from recsys_stream.serving.replies import Entry, Listing
-from recsys_stream.store.catalogue import read_items
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import Page, ran_out
+from recsys_stream.storage.redis.catalogue import read_items
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.reads import Page, ran_out
 
 router = APIRouter(prefix="/v1", tags=["Reading"])
 

@@ -10,7 +10,7 @@ from recsys_stream.api.capacity import Capacity
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import System
-from recsys_stream.store.connection import Store
+from recsys_stream.storage.redis.connection import Store
 
 JSON = "application/json"
 

@@ -16,8 +16,8 @@ from recsys_stream.schema.event import SECOND, Event, Message, decode_event, era
 from recsys_stream.schema.ignored import IgnoredFields, fields_in
 from recsys_stream.schema.item import Item, ItemMessage, decode_item
 from recsys_stream.serving.replies import Accepted
-from recsys_stream.store.config import decode_config
-from recsys_stream.store.connection import seconds
+from recsys_stream.storage.redis.config import decode_config
+from recsys_stream.storage.redis.connection import seconds
 
 router = APIRouter(prefix="/v1", tags=["Writing"])
 

@@ -26,7 +26,7 @@ def main() -> None:
     except RecsysError as error:
         _fail(str(error))
     except Exception as error:
-        from recsys_stream.store.connection import describe_error
+        from recsys_stream.storage.redis.connection import describe_error
 
         if message := describe_error(error):
             _fail(message)

@@ -14,11 +14,11 @@ from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError, ModelError
 from recsys_stream.schema.scale import Scale
 from recsys_stream.settings import System, parse_duration
-from recsys_stream.spark import Spark
+from recsys_stream.training.spark import Spark
 
 if TYPE_CHECKING:
     from recsys_stream.schema.table import EventTable
-    from recsys_stream.store.retrains import Outcome
+    from recsys_stream.storage.redis.retrains import Outcome
 
 
 @expand("system", running_system)
@@ -35,10 +35,10 @@ def import_file(
 ) -> None:
     """Import a file into the running system. If a row is bad, nothing is imported."""
     from recsys_stream import datasets
-    from recsys_stream.refresh.identity import require_own_store
-    from recsys_stream.refresh.jobs import import_events, import_items
-    from recsys_stream.store.config import read_config
-    from recsys_stream.store.connection import Store
+    from recsys_stream.jobs.identity import require_own_store
+    from recsys_stream.jobs.jobs import import_events, import_items
+    from recsys_stream.storage.redis.config import read_config
+    from recsys_stream.storage.redis.connection import Store
 
     join(system, Shared({}))
     store, given = Store.connect(system.redis, system.namespace), Scale.parse(scale) if scale else None
@@ -75,8 +75,8 @@ def retrain(
     blocks: Annotated[int | None, typer.Option(min=1, help="Spark tasks at once; by default, its cores.")] = None,
 ) -> None:
     """Train a new model, and return when the lists use it."""
-    from recsys_stream.refresh.jobs import retrain_now
-    from recsys_stream.refresh.schedule import run_schedule
+    from recsys_stream.jobs.jobs import retrain_now
+    from recsys_stream.jobs.schedule import run_schedule
 
     spark = _spark(engine, master, blocks)
     interrupt_on_sigterm()

@@ -35,8 +35,8 @@ def demo(
     import asyncio
 
     from recsys_stream.cli.showcase import show_a_list_change
+    from recsys_stream.jobs.jobs import import_events, import_items, retrain_now
     from recsys_stream.local.stack import Plan, running_stack
-    from recsys_stream.refresh.jobs import import_events, import_items, retrain_now
 
     interrupt_on_sigterm()
     events, catalogue = _read(data, items, options)
@@ -44,7 +44,7 @@ def demo(
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="recsys-demo-")))
         system = System(folder, "", kafka=KafkaAccess(kafka) if kafka else None)
         if system.kafka and kafka != LOCAL_KAFKA:
-            from recsys_stream.broker.kafka import delete_topics
+            from recsys_stream.storage.log.kafka import delete_topics
 
             # Somebody's own cluster gets topics of our own, which go again afterwards.
             access, namespace = system.kafka, f"recsys_demo_{secrets.token_hex(4)}"

@@ -24,7 +24,7 @@ from recsys_stream.settings import (
 )
 
 if TYPE_CHECKING:
-    from recsys_stream.store.connection import Store
+    from recsys_stream.storage.redis.connection import Store
 
 Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON: the body of the HTTP call, where there is one.")]
@@ -111,7 +111,7 @@ class Shared:
     changes: dict[str, Any]
 
     def store_in(self, store: "Store") -> None:
-        from recsys_stream.store.config import read_config, update_config
+        from recsys_stream.storage.redis.config import read_config, update_config
 
         config = read_config(store)
         if changed := {name for name, value in self.changes.items() if getattr(config, name) != value}:

@@ -38,7 +38,7 @@ def up(
 ) -> None:
     """Run everything in the foreground: the worker, the HTTP API, the retrain schedule and any local servers."""
     from recsys_stream.local.stack import Plan, running_stack
-    from recsys_stream.store.connection import without_secrets
+    from recsys_stream.storage.redis.connection import without_secrets
     from recsys_stream.telemetry import configure_logging
 
     keys.check_for(host)
@@ -64,7 +64,7 @@ def worker(system: System, shared: Shared, accept_loss: AcceptLoss = False, adop
     """Run one stream worker. On Kafka, several share the partitions."""
     # A batch is too small for BLAS threads to pay, and their spinning would take the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from recsys_stream.processor.run import run_worker
+    from recsys_stream.worker.run import run_worker
 
     start_part("worker", system, shared, accept_loss, adopt_log)
     run_worker(system, stop_signal())
@@ -83,9 +83,9 @@ def serve(
     keys.check_for(host)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from recsys_stream.api.server import listen, run_server
-    from recsys_stream.store.connection import Store
-    from recsys_stream.store.workers import live_workers
-    from recsys_stream.store.writable import takes_writes
+    from recsys_stream.storage.redis.connection import Store
+    from recsys_stream.storage.redis.workers import live_workers
+    from recsys_stream.storage.redis.writable import takes_writes
 
     listener = listen(host, port)
     start_part("api", system, Shared({}))
@@ -107,9 +107,9 @@ def start_part(name: str, system: System, shared: Shared, accept_loss: bool = Fa
 
 def join(system: System, shared: Shared, accept_loss: bool = False, adopt_log: bool = False) -> None:
     """See to it that Redis and the topics are ready, and store the settings that were given."""
-    from recsys_stream.refresh.log_setup import prepare_log
-    from recsys_stream.refresh.state import prepare
-    from recsys_stream.store.connection import Store
+    from recsys_stream.jobs.log_setup import prepare_log
+    from recsys_stream.jobs.state import prepare
+    from recsys_stream.storage.redis.connection import Store
 
     store = Store.connect(system.redis, system.namespace)
     with progress_bar() as progress:

@@ -12,10 +12,10 @@ from recsys_stream.schema.event import check_id
 from recsys_stream.schema.limits import MAX_K, MAX_OFFSET
 from recsys_stream.serving.replies import Entry, Listing, Prediction
 from recsys_stream.settings import System
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.redis.reads import Page
 
 if TYPE_CHECKING:
-    from recsys_stream.store.connection import Store
+    from recsys_stream.storage.redis.connection import Store
 
 _CAUSES_SHOWN = 2
 
@@ -59,11 +59,11 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """Print the items nearest to one."""
-    from recsys_stream.online.questions import Wanted
+    from recsys_stream.ranking.queries import Query
     from recsys_stream.serving.reader import Reader
 
     reader = Reader(system)
-    listing = reader.similar_items(check_id(item, "item"), Wanted(*page[1:]), "distance" if distance else "cosine")
+    listing = reader.similar_items(check_id(item, "item"), Query(*page[1:]), "distance" if distance else "cosine")
     _print(reader.store, msgspec.json.encode(listing), f"Similar to {item}", page.offset, as_json)
 
 
@@ -94,7 +94,7 @@ def export(
     """Write every user's list to a file."""
     from recsys_stream.serving.export import export_lists
     from recsys_stream.serving.pages import lazy_reader
-    from recsys_stream.store.connection import Store
+    from recsys_stream.storage.redis.connection import Store
 
     store, reader = Store.connect(system.redis, system.namespace), lazy_reader(system)
     with progress_bar() as progress:
@@ -104,7 +104,7 @@ def export(
 
 def _print_page(system: System, page: Page, explain: bool, as_json: bool) -> None:
     from recsys_stream.serving.pages import lazy_reader, read_pages
-    from recsys_stream.store.connection import READ_TIMEOUT, Store
+    from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 
     store, reader = Store.connect(system.redis, system.namespace, READ_TIMEOUT), lazy_reader(system)
     (body,) = read_pages(store, [page], lambda short: reader().recommend(short))

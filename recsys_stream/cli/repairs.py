@@ -20,9 +20,9 @@ def list_models(system: System, as_json: AsJson = False) -> None:
     """List the kept models, newest first."""
     from rich.table import Column, Table
 
-    from recsys_stream.artifacts.models import ModelStore
-    from recsys_stream.store.config import read_config
-    from recsys_stream.store.connection import Store
+    from recsys_stream.storage.artifacts.models import ModelStore
+    from recsys_stream.storage.redis.config import read_config
+    from recsys_stream.storage.redis.connection import Store
 
     live = read_config(Store.connect(system.redis, system.namespace)).models.values()
     infos = ModelStore(system.models_dir).infos()
@@ -44,7 +44,7 @@ def rollback(
     variant: Annotated[str | None, typer.Option(help="Whose model, if there are several variants.")] = None,
 ) -> None:
     """Make an earlier model live, and return when the lists use it."""
-    from recsys_stream.refresh.jobs import roll_back_now
+    from recsys_stream.jobs.jobs import roll_back_now
 
     with progress_bar() as progress:
         name = roll_back_now(system, variant, to, progress)
@@ -57,8 +57,8 @@ def list_dead_letters(
     system: System, limit: Annotated[int, typer.Option(min=1, help="How many.")] = 20, as_json: AsJson = False
 ) -> None:
     """List dead letters, newest first."""
-    from recsys_stream.store.connection import Store
-    from recsys_stream.store.dead_letters import newest_dead_letters
+    from recsys_stream.storage.redis.connection import Store
+    from recsys_stream.storage.redis.dead_letters import newest_dead_letters
 
     letters = [letter for _, letter in newest_dead_letters(Store.connect(system.redis, system.namespace), limit)]
     if as_json:
@@ -78,7 +78,7 @@ def replay(system: System) -> None:
     """Send again the dead letters that are now acceptable, as after widening the scale."""
     import asyncio
 
-    from recsys_stream.refresh.dead_letters import replay_dead_letters
+    from recsys_stream.jobs.dead_letters import replay_dead_letters
 
     sent, kept = asyncio.run(replay_dead_letters(system))
     say(f"Sent {sent:,} dead letters again; {kept:,} are still not acceptable, and stay.")
@@ -87,7 +87,7 @@ def replay(system: System) -> None:
 @expand("system", running_system)
 def erase(user: Annotated[str, typer.Argument(help="The user's id.")], system: System) -> None:
     """Erase a user's history and lists."""
-    from recsys_stream.refresh.jobs import erase_now
+    from recsys_stream.jobs.jobs import erase_now
     from recsys_stream.schema.event import check_id
 
     erase_now(system, check_id(user, "user"))
@@ -97,7 +97,7 @@ def erase(user: Annotated[str, typer.Argument(help="The user's id.")], system: S
 @expand("system", running_system)
 def backup(system: System) -> None:
     """Save a snapshot now. Every retrain and import saves one too."""
-    from recsys_stream.refresh.jobs import back_up_now
+    from recsys_stream.jobs.jobs import back_up_now
 
     with progress_bar() as progress:
         users = back_up_now(system, progress)
@@ -111,7 +111,7 @@ def rebuild(
     accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on though the log lacks records.")] = False,
 ) -> None:
     """Restore an empty Redis from the newest snapshot, and return when the log after it is applied."""
-    from recsys_stream.refresh.jobs import rebuild_now
+    from recsys_stream.jobs.jobs import rebuild_now
 
     with progress_bar() as progress:
         say(rebuild_now(system, force, progress, accept_loss=accept_loss))

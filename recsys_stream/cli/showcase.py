@@ -14,8 +14,8 @@ from recsys_stream.schema.item import Item
 from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.settings import System
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.reads import Page
 
 _SHOWN, _NEW_EVENTS, _SHORT_HISTORY, _COMPARED = 8, 5, 12, 200
 _PATIENCE_SECONDS = 30.0

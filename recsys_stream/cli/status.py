@@ -14,9 +14,9 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.settings import System
 
 if TYPE_CHECKING:
-    from recsys_stream.serving.experiments import Interval
-    from recsys_stream.serving.status import Status
-    from recsys_stream.store.connection import Store
+    from recsys_stream.monitoring.experiments import Interval
+    from recsys_stream.monitoring.status import Status
+    from recsys_stream.storage.redis.connection import Store
 
 _LETTERS_SHOWN = 3
 
@@ -30,8 +30,8 @@ class Part(StrEnum):
 @expand("system", running_system)
 def status(system: System, as_json: AsJson = False) -> None:
     """Print alerts, lag, delay, workers, models and dead letters."""
-    from recsys_stream.serving.alerts import alerts_of, with_alerts
-    from recsys_stream.serving.status import read_status
+    from recsys_stream.monitoring.alerts import alerts_of, with_alerts
+    from recsys_stream.monitoring.status import read_status
 
     found = read_status(system, _store(system))
     if as_json:
@@ -55,11 +55,11 @@ def health(
     ] = Part.SYSTEM,
 ) -> None:
     """Exit with 0 if the part does its work, else with 1 and the reason. For a container's health check."""
-    from recsys_stream.serving.health import outages, read_workers
+    from recsys_stream.monitoring.health import outages, read_workers
 
     if part is Part.RETRAIN:
-        from recsys_stream.serving.alerts import retrain_trouble
-        from recsys_stream.serving.status import read_status
+        from recsys_stream.monitoring.alerts import retrain_trouble
+        from recsys_stream.monitoring.status import read_status
 
         trouble = retrain_trouble(read_status(system, _store(system)))
     else:
@@ -76,7 +76,7 @@ def health(
 @expand("system", running_system)
 def experiments(system: System, as_json: AsJson = False) -> None:
     """Print each variant's take-up, and its difference to the first."""
-    from recsys_stream.serving.experiments import read_report
+    from recsys_stream.monitoring.experiments import read_report
 
     report = read_report(_store(system))
     if as_json:
@@ -101,13 +101,13 @@ def experiments(system: System, as_json: AsJson = False) -> None:
 
 
 def _store(system: System) -> "Store":
-    from recsys_stream.store.connection import READ_TIMEOUT, Store
+    from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 
     return Store.connect(system.redis, system.namespace, READ_TIMEOUT)
 
 
 def _summary(found: "Status") -> Iterable[tuple[str, str]]:
-    from recsys_stream.serving.alerts import span
+    from recsys_stream.monitoring.alerts import span
 
     delay, lists, retrains = found.delay, found.lists, found.retrains
     yield "Data", f"{found.events:,} events of {found.users:,} users on {found.items:,} items"
@@ -125,7 +125,7 @@ def _summary(found: "Status") -> Iterable[tuple[str, str]]:
 
 
 def _print_details(found: "Status") -> None:
-    from recsys_stream.serving.alerts import span
+    from recsys_stream.monitoring.alerts import span
 
     workers = [(w.name, w.state, str(w.partitions), f"{w.lag:,}") for w in found.workers]
     _print_table(("Worker", "State", "Partitions", "Lag"), workers)

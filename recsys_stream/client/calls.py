@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
-from recsys_stream.broker.log import ITEMS, RATINGS
-from recsys_stream.broker.records import event_records, item_records
 from recsys_stream.client.wire import Body, Call
 from recsys_stream.errors import InputError
 from recsys_stream.schema.arguments import Ids, ids_from, items_from
 from recsys_stream.schema.event import SECOND, parse_time
 from recsys_stream.schema.ignored import IgnoredFields
 from recsys_stream.schema.objects import events_from, id_from, plain
-from recsys_stream.store.keys import DEFAULT_NAMESPACE
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.log.log import ITEMS, RATINGS
+from recsys_stream.storage.log.records import event_records, item_records
+from recsys_stream.storage.redis.keys import DEFAULT_NAMESPACE
+from recsys_stream.storage.redis.reads import Page
 
 if TYPE_CHECKING:
-    from recsys_stream.broker.kafka import KafkaLog
     from recsys_stream.settings import KafkaAccess
+    from recsys_stream.storage.log.kafka import KafkaLog
 
 Answer = TypeVar("Answer")
 Entries = Mapping[str, Any] | Iterable[Mapping[str, Any]]
@@ -175,7 +175,7 @@ def _query(page: Page) -> dict[str, Any]:
 
 
 def _kafka_log(kafka: "str | KafkaAccess", namespace: str) -> "KafkaLog":
-    from recsys_stream.broker.kafka import KafkaLog
     from recsys_stream.settings import KafkaAccess
+    from recsys_stream.storage.log.kafka import KafkaLog
 
     return KafkaLog(KafkaAccess(kafka) if isinstance(kafka, str) else kafka, namespace)

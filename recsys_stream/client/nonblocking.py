@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
 from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
-from recsys_stream.store.reads import Page, ran_out
+from recsys_stream.storage.redis.reads import Page, ran_out
 
 if TYPE_CHECKING:
-    from recsys_stream.broker.kafka import KafkaLog
+    from recsys_stream.storage.log.kafka import KafkaLog
 
 
 class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
@@ -32,7 +32,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
     def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None:
         if redis:
             from recsys_stream.client.redis_logins import RedisLogins
-            from recsys_stream.store.connection import Store
+            from recsys_stream.storage.redis.connection import Store
 
             self._logins = RedisLogins(Store.connect_async, redis, namespace, api_key)
         if http:

@@ -7,8 +7,8 @@ import redis
 
 from recsys_stream.client.wire import redis_failure
 from recsys_stream.errors import ServiceError
-from recsys_stream.store.connection import LOGIN_REFUSED, READ_TIMEOUT, Store
-from recsys_stream.store.logins import urls_to_try
+from recsys_stream.storage.redis.connection import LOGIN_REFUSED, READ_TIMEOUT, Store
+from recsys_stream.storage.redis.logins import urls_to_try
 
 
 class RedisLogins:

@@ -7,7 +7,7 @@ import numpy as np
 
 from recsys_stream.evaluation.metrics import gains
 from recsys_stream.evaluation.splits import Replay
-from recsys_stream.kernels.topk import top_k
+from recsys_stream.numerics.topk import top_k
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
 
 Scorer = Callable[[int, Doubles], Doubles | Floats]

@@ -70,7 +70,7 @@ def evaluate_ratings(
 
 
 def prediction_errors(predictor: Predictor, ratings: EventTable) -> Doubles:
-    return predictor.predict(*_questions(ratings)) - ratings.ratings
+    return predictor.predict(*_queries(ratings)) - ratings.ratings
 
 
 def held_out_rmse(predictor: Predictor, split: Holdout) -> float:
@@ -92,7 +92,7 @@ def learning_curve(split: Holdout, make: Callable[[], Predictor], progress: Prog
     return points
 
 
-def _questions(ratings: EventTable) -> tuple[list[str], list[str], list[float]]:
+def _queries(ratings: EventTable) -> tuple[list[str], list[str], list[float]]:
     users, items = (ratings.user_ids[n] for n in ratings.users), (ratings.item_ids[n] for n in ratings.items)
     return list(users), list(items), (ratings.times / SECOND).tolist()
 
@@ -100,7 +100,7 @@ def _questions(ratings: EventTable) -> tuple[list[str], list[str], list[float]]:
 def _timed_errors(make: Callable[[], Predictor], split: Holdout) -> tuple[Doubles, Seconds]:
     # A small run first loads or compiles the kernels, which is no part of a method's time.
     held_out_rmse(make(), Holdout(split.train.take(slice(200)), split.test.take(slice(10))))
-    predictor, questions, start = make(), _questions(split.test), time.perf_counter()
+    predictor, questions, start = make(), _queries(split.test), time.perf_counter()
     predictor.fit(split.train)
     fitted = time.perf_counter()
     errors = predictor.predict(*questions) - split.test.ratings

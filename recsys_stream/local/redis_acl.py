@@ -1,12 +1,12 @@
-"""The access control list with which the API keys guard the Redis that `up` starts. See `store.logins`."""
+"""The access control list with which the API keys guard the Redis that `up` starts. See `storage.redis.logins`."""
 
 import hashlib
 import re
 
 from recsys_stream.settings import ApiKeys
-from recsys_stream.store.keys import Keys
-from recsys_stream.store.logins import READER
-from recsys_stream.store.setup import read_function_template
+from recsys_stream.storage.redis.keys import Keys
+from recsys_stream.storage.redis.logins import READER
+from recsys_stream.storage.redis.setup import read_function_template
 
 # Calling the read function, and what client libraries send by themselves.
 _READER_COMMANDS = (

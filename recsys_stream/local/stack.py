@@ -20,8 +20,8 @@ from recsys_stream.local.redis import make_private, running_redis
 from recsys_stream.local.redis_acl import access_list
 from recsys_stream.local.server import LOOPBACK, claim_port, sole_use
 from recsys_stream.settings import LOCAL_KAFKA, ApiKeys, KafkaAccess, System
-from recsys_stream.store.connection import Store
-from recsys_stream.store.logins import with_login
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.logins import with_login
 from recsys_stream.telemetry import log
 
 USUAL_REDIS_PORT, USUAL_KAFKA_PORT = 6379, 9092

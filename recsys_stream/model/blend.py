@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_stream.kernels.blend import blend_scores
-from recsys_stream.kernels.profiles import CONTEXT
-from recsys_stream.kernels.signals import SIGNALS
+from recsys_stream.ranking.blend import blend_scores
+from recsys_stream.ranking.signals.items import SIGNALS
+from recsys_stream.ranking.signals.user_profile import CONTEXT
 from recsys_stream.schema.arrays import Doubles, Floats
 
 _POPULARITY = {"popular_lately": 0.2, "popular_this_season": 0.3, "popular_this_era": 0.3}

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from recsys_stream.model.blend import Blend
-from recsys_stream.model.feature_map import FeatureMap
-from recsys_stream.model.follows import Follows
-from recsys_stream.model.methods.neighbour_table import NeighbourTable
+from recsys_stream.model.classic.neighbour_table import NeighbourTable
+from recsys_stream.model.content.feature_map import FeatureMap
+from recsys_stream.model.follows.table import Follows
 from recsys_stream.model.rating import RatingHead
-from recsys_stream.model.taste import TasteHead
-from recsys_stream.model.weights import Weighting, weights_by_kinds
+from recsys_stream.model.taste.head import TasteHead
 from recsys_stream.params import Params
 from recsys_stream.schema.arrays import Floats, Mask
+from recsys_stream.state.weights import Weighting, weights_by_kinds
 
 _NEGLIGIBLE = 1e-15
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from recsys_stream.serving.blocks import blocks_of
 from recsys_stream.serving.reader import ItemFilter, Reader
 from recsys_stream.serving.replies import Entry, Listing
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.redis.reads import Page
 
 # A block is a few milliseconds of ranking, which is how long it can keep another query waiting.
 _BLOCK_USERS = 64
@@ -29,7 +29,7 @@ class _Pair(msgspec.Struct, array_like=True, gc=False):
 
 
 class _StoredList(msgspec.Struct, gc=False):
-    """The form that `store.lists` writes."""
+    """The form that `storage.redis.lists` writes."""
 
     model: str | None
     variant: str
@@ -92,7 +92,7 @@ class BatchRead:
             if history is not None:
                 yield user, self._read_alone(user)
                 continue
-            variant = self._reader.lineup.split.variant_of(user)
+            variant = self._reader.active.split.variant_of(user)
             if variant not in self._trending_by_variant:
                 self._trending_by_variant[variant] = self._read_alone(user)
             yield user, replace(self._trending_by_variant[variant], user=user)

@@ -13,8 +13,8 @@ from recsys_stream.errors import InputError
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.serving.pages import Beyond, read_pages, titles_of
 from recsys_stream.serving.replies import Listing
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import Page, user_pages
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.reads import Page, user_pages
 
 _ROWS_PER_PAGE = 20_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")

@@ -11,12 +11,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from recsys_stream.model.model import Model
-from recsys_stream.model.nearest import Metric
-from recsys_stream.online.history import Histories
-from recsys_stream.online.space import Neighbour, UserSpace, user_vectors
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import user_pages
-from recsys_stream.store.users import HEADER_BYTES
+from recsys_stream.ranking.nearest import Metric
+from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
+from recsys_stream.state.history import Histories
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.reads import user_pages
+from recsys_stream.storage.redis.users import HEADER_BYTES
 
 _PAGE = 500
 _SPARE = 20
@@ -35,14 +35,14 @@ class Neighbours:
     """For one variant. Threads may share it."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._turn = store, threading.Lock()
+        self._store, self._lock = store, threading.Lock()
         self._builder = ThreadPoolExecutor(1, "neighbours")
         self._built: _Built | None = None
         self._building: Future[_Built] | None = None
         self._seen_until = 0.0
 
     def near(self, model: Model, user: str, k: int, metric: Metric) -> list[Neighbour]:
-        with self._turn:
+        with self._lock:
             space, now = self._space(model), self._store.clock()
             since, self._seen_until = self._seen_until - _LATE_SECONDS, now
             latest = self._store.redis.zrevrangebyscore(self._store.keys.users, "+inf", since, 0, _PAGE)

@@ -5,8 +5,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from recsys_stream.settings import System
-from recsys_stream.store.connection import Store
-from recsys_stream.store.reads import Page, ran_out
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.reads import Page, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.serving.reader import Reader

@@ -8,16 +8,16 @@ from typing import Self
 
 from redis import RedisError
 
-from recsys_stream.broker.connect import open_log
-from recsys_stream.broker.log import ITEMS, RATINGS
-from recsys_stream.broker.partitions import check_cluster
-from recsys_stream.broker.records import event_records, item_records
 from recsys_stream.schema.event import Event
 from recsys_stream.schema.item import Item
 from recsys_stream.settings import System
-from recsys_stream.store.config import decode_config
-from recsys_stream.store.connection import Store, seconds
-from recsys_stream.store.offsets import decode_offsets, reached
+from recsys_stream.storage.log.connect import open_log
+from recsys_stream.storage.log.log import ITEMS, RATINGS
+from recsys_stream.storage.log.partitions import check_cluster
+from recsys_stream.storage.log.records import event_records, item_records
+from recsys_stream.storage.redis.config import decode_config
+from recsys_stream.storage.redis.connection import Store, seconds
+from recsys_stream.storage.redis.offsets import decode_offsets, reached
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
 

@@ -11,28 +11,28 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from recsys_stream.artifacts.models import ModelStore
 from recsys_stream.errors import ModelError
-from recsys_stream.kernels.render import DECIMALS
-from recsys_stream.model.nearest import Metric
-from recsys_stream.online.because import CAUSES, explained
-from recsys_stream.online.history import Histories
-from recsys_stream.online.questions import Questions, Ranked, Wanted
-from recsys_stream.online.ranking import Lists, Ranker
+from recsys_stream.ranking.because import CAUSES, explained
+from recsys_stream.ranking.nearest import Metric
+from recsys_stream.ranking.queries import Query, QueryService, Ranked
+from recsys_stream.ranking.ranker import Lists, Ranker
 from recsys_stream.schema.event import SECOND, Kind, now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.table import shortest
+from recsys_stream.serving.active_models import ActiveModels, Served
 from recsys_stream.serving.blocks import LazyListing, blocks_of
-from recsys_stream.serving.lineup import Lineup, Served
 from recsys_stream.serving.neighbours import Neighbours
 from recsys_stream.serving.pages import read_pages
 from recsys_stream.serving.replies import Cause, Entry, History, HistoryEntry, Listing, SimilarUser, SimilarUsers
 from recsys_stream.serving.shared_lock import SharedLock
 from recsys_stream.settings import System
-from recsys_stream.store.connection import READ_TIMEOUT, Store
-from recsys_stream.store.lists import ListWriter
-from recsys_stream.store.reads import Page
-from recsys_stream.store.replica import Replica, unpack_statistics
+from recsys_stream.state.history import Histories
+from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
+from recsys_stream.storage.redis.lists import ListWriter
+from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.render import DECIMALS
+from recsys_stream.storage.redis.state_cache import StateCache, unpack_statistics
 
 _NO_MODEL = "no model has been trained yet"
 
@@ -57,27 +57,27 @@ class Reader:
 
     def __init__(self, system: System) -> None:
         self.store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
-        self.replica = Replica(self.store)
-        self.lineup = Lineup(self.replica, ModelStore(system.models_dir))
+        self.cache = StateCache(self.store)
+        self.active = ActiveModels(self.cache, ModelStore(system.models_dir))
         self._state_lock = SharedLock()
         # Held while deriving something from the state, such as a ranker's tables, but never while answering.
         self._cache_lock = threading.RLock()
         self._writer = ListWriter()
         self._steady: dict[str, tuple[Ranker, Ranker]] = {}
-        self._questions: dict[str, Questions] = {}
+        self._queries: dict[str, QueryService] = {}
         self._neighbours: dict[str, Neighbours] = {}
 
     @contextmanager
     def current(self, users: Sequence[str] = ()) -> Iterator[Histories]:
         """These users' histories. Within the block, `replica` and `lineup` are up to date and do not change."""
         with self._state_lock.reading():
-            found = self.replica.read_if_current(users)
-            if found is not None and self.lineup.settled and self.lineup.problem is None:
+            found = self.cache.read_if_current(users)
+            if found is not None and self.active.settled and self.active.problem is None:
                 yield found.histories
                 return
         with self._state_lock.writing() as downgrade:
-            found = self.replica.read(users)
-            self.lineup.follow(wait=True)
+            found = self.cache.read(users)
+            self.active.follow(wait=True)
             downgrade()
             yield found.histories
 
@@ -95,20 +95,20 @@ class Reader:
         """Each user's eligible items up to the end of the page, from the whole catalogue, in a stored list's form."""
         by_variant = defaultdict(list)
         for user in users:
-            by_variant[self.lineup.split.variant_of(user)].append(user)
+            by_variant[self.active.split.variant_of(user)].append(user)
         lists: dict[str, bytes] = {}
         for group in by_variant.values():
             with self.current(group) as histories:
-                data = histories.interactions(len(self.replica.items))
-                lists.update(zip(group, self._render_ranked(self.lineup.serving(group[0]), data, page), strict=True))
+                data = histories.interactions(len(self.cache.items))
+                lists.update(zip(group, self._render_ranked(self.active.serving(group[0]), data, page), strict=True))
         return lists
 
     def item_filter(self, page: Page) -> ItemFilter:
         """Which items are visible now, and pass the page's filters."""
         with self.current():
-            allowed = self.replica.catalogue.allowed(page.categories, page.exclude)
+            allowed = self.cache.catalogue.allowed(page.categories, page.exclude)
             named = np.flatnonzero(allowed if page.categories else ~allowed)
-            return ItemFilter({self.replica.items.ids[item] for item in named.tolist()}, bool(page.categories))
+            return ItemFilter({self.cache.items.ids[item] for item in named.tolist()}, bool(page.categories))
 
     def explain(self, page: Page, body: bytes, causes: int = CAUSES) -> Listing:
         """The reply `body` to this page, with each score split up."""
@@ -122,7 +122,7 @@ class Reader:
                 listing = msgspec.json.decode(self._read_continued(served, data, page), type=Listing)
         return self._with_causes(listing, served.ranker, data, causes)
 
-    def guest(self, items: Sequence[str], wanted: Wanted, causes: int | None) -> LazyListing:
+    def guest(self, items: Sequence[str], wanted: Query, causes: int | None) -> LazyListing:
         with self._asking(None) as (served, questions, _):
             data = questions.guest(items)
             entries = _entries(questions.lists(data, wanted)[0])
@@ -134,14 +134,14 @@ class Reader:
         with self._asking(user) as (served, questions, data):
             entries = _entries(questions.rank(data, candidates))
         listing = replace(_listing(served, _source(served, data), entries), user=user)
-        listing = _with_reason(listing, Wanted(len(set(candidates))), "the others are hidden")
+        listing = _with_reason(listing, Query(len(set(candidates))), "the others are hidden")
         return self._with_causes(listing, served.ranker, data, causes)
 
-    def similar_items(self, item: str, wanted: Wanted, metric: Metric) -> Listing:
+    def similar_items(self, item: str, wanted: Query, metric: Metric) -> Listing:
         with self._asking(None) as (served, questions, _):
             entries = _entries(questions.similar(item, wanted, metric))
             listing = replace(_listing(served, "similar", entries), item=item)
-            if item not in self.replica.items.numbers:
+            if item not in self.cache.items.numbers:
                 return replace(listing, reason="this item is not known")
             if not questions.has_place(item):
                 return replace(listing, reason="too little is known of this item" if served.name else _NO_MODEL)
@@ -157,7 +157,7 @@ class Reader:
         near = [SimilarUser(*neighbour) for neighbour in neighbours.near(served.ranker.model, user, k, metric)]
         return SimilarUsers(user, served.name, near, UNSET if len(near) == k else "no more users can be compared")
 
-    def onboarding(self, wanted: Wanted) -> Listing:
+    def onboarding(self, wanted: Query) -> Listing:
         with self._asking(None) as (served, questions, _):
             listing = _listing(served, "onboarding", _entries(questions.onboarding(wanted)))
         return _with_reason(listing, wanted, "the others are little known, hidden or left out by the request")
@@ -166,17 +166,17 @@ class Reader:
         """The rating that the user would give the item at that time, by default now."""
         times = np.array([now() if timestamp is None else parse_time(timestamp)], np.int64)
         with self._asking(user) as (served, _, data):
-            if not self.replica.statistics.rating_counts.any():
+            if not self.cache.statistics.rating_counts.any():
                 raise ModelError("there are no ratings to predict from")
-            number = self.replica.items.number([item])
-            ratings = served.ranker.predict(data, np.zeros(1, np.int32), number, times, self.replica.config.scale)
+            number = self.cache.items.number([item])
+            ratings = served.ranker.predict(data, np.zeros(1, np.int32), number, times, self.cache.config.scale)
         return float(ratings[0])
 
     def history(self, user: str) -> History:
         """One entry an item, oldest first. `types` lists all that stand; `rating` is null where there is none."""
         with self.current([user]) as histories:
-            data = histories.interactions(len(self.replica.items))
-            ids = [self.replica.items.ids[item] for item in data.items.tolist()]
+            data = histories.interactions(len(self.cache.items))
+            ids = [self.cache.items.ids[item] for item in data.items.tolist()]
         rows = zip(ids, data.ratings, data.kinds.tolist(), data.times.tolist(), strict=True)
         entries = [
             HistoryEntry(
@@ -190,19 +190,19 @@ class Reader:
         return History(user, entries, msgspec.json.decode(data.attributes[0]) if data.attributes else UNSET)
 
     @contextmanager
-    def _asking(self, user: str | None) -> Iterator[tuple[Served, Questions, Interactions]]:
+    def _asking(self, user: str | None) -> Iterator[tuple[Served, QueryService, Interactions]]:
         """The user's variant and history. With `user=None`, the first variant and an empty history."""
         with self.current([] if user is None else [user]) as histories:
-            served = next(iter(self.lineup.served.values())) if user is None else self.lineup.serving(user)
+            served = next(iter(self.active.served.values())) if user is None else self.active.serving(user)
             questions = self._questions_of(served)
-            data = questions.guest(()) if user is None else histories.interactions(len(self.replica.items))
+            data = questions.guest(()) if user is None else histories.interactions(len(self.cache.items))
             yield served, questions, data
 
-    def _questions_of(self, served: Served) -> Questions:
+    def _questions_of(self, served: Served) -> QueryService:
         with self._cache_lock:
-            kept = self._questions.get(served.variant)
-            if kept is None or kept.ranker is not served.ranker or kept.catalogue is not self.replica.catalogue:
-                kept = self._questions[served.variant] = Questions(served.ranker, self.replica.catalogue)
+            kept = self._queries.get(served.variant)
+            if kept is None or kept.ranker is not served.ranker or kept.catalogue is not self.cache.catalogue:
+                kept = self._queries[served.variant] = QueryService(served.ranker, self.cache.catalogue)
             self._refresh(served.ranker)
         return kept
 
@@ -221,10 +221,10 @@ class Reader:
         with self._cache_lock:
             order = self._steady_ranker(served)
             self._refresh(order)
-        lists = _as_lists(self._questions_of(served).top(data, Wanted(*page[1:]), order))
+        lists = _as_lists(self._questions_of(served).top(data, Query(*page[1:]), order))
         sources = [_source(served, data, user) for user in range(data.n_users)]
         by_source = {
-            source: self._writer.render(lists, self.replica.items, served.name, served.variant, source)
+            source: self._writer.render(lists, self.cache.items, served.name, served.variant, source)
             for source in set(sources)
         }
         return [by_source[source][user] for user, source in enumerate(sources)]
@@ -247,10 +247,10 @@ class Reader:
 
     def _steady_ranker(self, served: Served) -> Ranker:
         """The served model with the last snapshot's statistics, which no event moves between two pages."""
-        if not self.replica.baseline:
+        if not self.cache.baseline:
             return served.ranker
         if self._steady.get(served.variant, (None,))[0] is not served.ranker:
-            steady = self.lineup.ranker_of(served.ranker.model, unpack_statistics(self.replica.baseline))
+            steady = self.active.ranker_of(served.ranker.model, unpack_statistics(self.cache.baseline))
             self._steady[served.variant] = served.ranker, steady
         return self._steady[served.variant][1]
 
@@ -274,7 +274,7 @@ def _listing(served: Served, source: str, entries: list[Entry]) -> Listing:
     return Listing(model=served.name, variant=served.variant, source=source, items=entries)
 
 
-def _with_reason(listing: Listing, wanted: Wanted, why: str) -> Listing:
+def _with_reason(listing: Listing, wanted: Query, why: str) -> Listing:
     return listing if len(listing.items) == wanted.k else replace(listing, reason=f"no more items: {why}")
 
 

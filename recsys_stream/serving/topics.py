@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 from aiokafka.errors import GroupAuthorizationFailedError, UnknownMemberIdError
 from msgspec.structs import replace
 
-from recsys_stream.broker.admin import Admin
-from recsys_stream.broker.cluster import Cluster, MissingTopicError, Owner, continued_topics, present_partition
-from recsys_stream.broker.kafka import open_admin
-from recsys_stream.broker.partitions import RETIRED, Partition, TopicIdentity, check_cluster, kafka_partitions
-from recsys_stream.broker.topics import group_name, topic_name
 from recsys_stream.errors import ServiceError
 from recsys_stream.settings import KafkaAccess
-from recsys_stream.store.config import Config, read_config
-from recsys_stream.store.connection import Store
-from recsys_stream.store.incidents import Incident, report_incident
-from recsys_stream.store.offsets import claim_offsets, rename_offsets, stored_offsets
+from recsys_stream.storage.log.admin import Admin
+from recsys_stream.storage.log.cluster import Cluster, MissingTopicError, Owner, continued_topics, present_partition
+from recsys_stream.storage.log.kafka import open_admin
+from recsys_stream.storage.log.partitions import RETIRED, Partition, TopicIdentity, check_cluster, kafka_partitions
+from recsys_stream.storage.log.topics import group_name, topic_name
+from recsys_stream.storage.redis.config import Config, read_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.incidents import Incident, report_incident
+from recsys_stream.storage.redis.offsets import claim_offsets, rename_offsets, stored_offsets
 from recsys_stream.telemetry import log
 
 _NEW_TOPIC_SECONDS = 86_400.0

@@ -3,19 +3,19 @@
 import numpy as np
 
 from recsys_stream.datasets.synthetic import power_law_events
-from recsys_stream.model.feature_map import FeatureMap
-from recsys_stream.model.features import of_texts
+from recsys_stream.model.content.feature_map import FeatureMap
 from recsys_stream.model.model import Model
-from recsys_stream.online.history import Histories, histories_of
-from recsys_stream.online.items import ItemIndex
-from recsys_stream.online.mix.observations import observe_batch
-from recsys_stream.online.ranking import Ranker
-from recsys_stream.online.statistics import Statistics, changes_between
-from recsys_stream.online.step import step
-from recsys_stream.online.training import train
 from recsys_stream.params import Params
+from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.schema.interactions import Interactions
-from recsys_stream.store.lists import ListWriter
+from recsys_stream.state.features import of_texts
+from recsys_stream.state.history import Histories, histories_of
+from recsys_stream.state.items import ItemIndex
+from recsys_stream.state.mix.observations import observe_batch
+from recsys_stream.state.statistics.live import Statistics, changes_between
+from recsys_stream.state.step import step
+from recsys_stream.storage.redis.lists import ListWriter
+from recsys_stream.training.train import train
 
 
 def warm_up() -> None:

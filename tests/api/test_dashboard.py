@@ -14,11 +14,11 @@ from playwright.sync_api import expect, sync_playwright
 
 from recsys_stream.api.app import create_app
 from recsys_stream.api.server import listen
-from recsys_stream.broker.log import ITEMS
 from recsys_stream.datasets.synthetic import power_law_events
 from recsys_stream.params.variants import Variant
-from recsys_stream.processor.embedded import run_embedded
 from recsys_stream.settings import ApiKeys, System
+from recsys_stream.storage.log.log import ITEMS
+from recsys_stream.worker.embedded import run_embedded
 from tests.harness import Rig, eventually, ids, messages
 
 KEYS = ApiKeys("write-key", "read-key")

@@ -7,7 +7,7 @@ import pytest
 
 from recsys_stream.api import writes
 from recsys_stream.client import AsyncClient, Client
-from recsys_stream.processor.upkeep import Upkeep
+from recsys_stream.worker.list_refresher import ListRefresher
 from tests.harness import Rig, ids
 from tests.shop import HOSTILE, command, describe, films, get, listening, post, small_rig, trained_rig
 
@@ -64,7 +64,7 @@ def test_waiting_for_an_item_to_be_back_gives_up(system, monkeypatch):
     rig = small_rig(system)
     describe(rig, [{"item": "C", "hidden": True}])
     monkeypatch.setattr(writes, "_PATIENCE_SECONDS", 1.0)
-    monkeypatch.setattr(Upkeep, "run", lambda *_: False)
+    monkeypatch.setattr(ListRefresher, "run", lambda *_: False)
     with listening(rig) as http:
         response = http.post("/v1/items?wait=true", json={"item": "C", "hidden": False})
     assert response.status_code == 202

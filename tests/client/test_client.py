@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from aiokafka import AIOKafkaConsumer
 
-from recsys_stream.broker.kafka import ensure_topics
 from recsys_stream.client import AsyncClient, Client
 from recsys_stream.errors import InputError, ServiceError
 from recsys_stream.settings import ApiKeys, KafkaAccess
+from recsys_stream.storage.log.kafka import ensure_topics
 from tests.harness import ids
 from tests.shop import listening, small_rig
 

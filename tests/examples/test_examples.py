@@ -9,10 +9,10 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaConsumer
 
-from recsys_stream.broker.kafka import ensure_topics
 from recsys_stream.local.jars import kafka_jars
 from recsys_stream.local.programs import JAVA, Program, cached, locate
 from recsys_stream.settings import KafkaAccess
+from recsys_stream.storage.log.kafka import ensure_topics
 from tests.harness import ids
 from tests.shop import small_rig
 

@@ -27,8 +27,8 @@ from recsys_stream.local.programs import JAVA, REDIS_SERVER, locate
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import environment
 from recsys_stream.settings import KafkaAccess, System
-from recsys_stream.store.config import read_config
-from recsys_stream.store.workers import live_workers
+from recsys_stream.storage.redis.config import read_config
+from recsys_stream.storage.redis.workers import live_workers
 from tests.bucket import BUCKET, WEED, running_bucket
 from tests.harness import COMMAND, Observer, eventually, messages, plain_state, run
 from tests.kafka import applied, produce

@@ -24,9 +24,9 @@ from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import environment
 from recsys_stream.settings import KafkaAccess, System
-from recsys_stream.store.config import read_config
-from recsys_stream.store.offsets import stored_offsets
-from recsys_stream.store.workers import live_workers
+from recsys_stream.storage.redis.config import read_config
+from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.storage.redis.workers import live_workers
 from tests.failover import Address, Pair
 from tests.harness import COMMAND, Observer, eventually, messages, plain_state, run
 from tests.kafka import applied, produce, producer_for, recreate_topic
@@ -220,7 +220,7 @@ class Scenario(Observer):
             pair.fail_over()
             self.send(count - count // 2)
             eventually(self.caught_up, 300)
-            eventually(lambda: "errorstat_READONLY" in pair.replica.info("errorstats"))
+            eventually(lambda: "errorstat_READONLY" in pair.cache.info("errorstats"))
         self.store.redis.connection_pool.disconnect()
 
     def kill_import(self, count):

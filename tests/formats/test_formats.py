@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from recsys_stream.artifacts.models import ModelStore
-from recsys_stream.artifacts.snapshots import SnapshotStore
 from recsys_stream.errors import StorageError, WrongSystemError
+from recsys_stream.jobs.jobs import Period, back_up_now, rebuild_now, undo_now
+from recsys_stream.jobs.state import replace_state
 from recsys_stream.local.redis import running_redis
-from recsys_stream.refresh.jobs import Period, back_up_now, rebuild_now, undo_now
-from recsys_stream.refresh.state import replace_state
 from recsys_stream.settings import System
-from recsys_stream.store.config import FORMAT, read_config
-from recsys_stream.store.dead_letters import newest_dead_letters
+from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.artifacts.snapshots import SnapshotStore
+from recsys_stream.storage.redis.config import FORMAT, read_config
+from recsys_stream.storage.redis.dead_letters import newest_dead_letters
 from tests.formats.write import PROFILE, UNAPPLIED
 from tests.harness import Observer, Rig, eventually, ids
 

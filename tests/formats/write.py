@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from recsys_stream.broker.log import ITEMS
 from recsys_stream.datasets import power_law_events
 from recsys_stream.local.redis import running_redis
 from recsys_stream.settings import System
+from recsys_stream.storage.log.log import ITEMS
 from tests.harness import Rig, ids, messages
 
 EVENTS = messages(power_law_events(160, 16, 20, seed=8))

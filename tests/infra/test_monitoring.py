@@ -7,9 +7,9 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from recsys_stream.serving.alerts import ALERT_NAMES
-from recsys_stream.serving.metrics import render_metrics
-from recsys_stream.serving.status import read_status
+from recsys_stream.monitoring.alerts import ALERT_NAMES
+from recsys_stream.monitoring.metrics import render_metrics
+from recsys_stream.monitoring.status import read_status
 
 ROOT = Path(__file__).parents[2]
 RULES = yaml.safe_load((ROOT / "infra/prometheus/alerts.yml").read_text())["groups"][0]["rules"]

@@ -55,13 +55,13 @@ def test_the_services_turn_events_into_lists_and_pass_their_checks(redis_url, ka
     services = {name: Service(name, rewrites, namespace, tmp_path) for name in ("worker", "api", "retrain")}
     with ExitStack() as running:
         for service in services.values():
-            for replica in service.replicas:
-                running.enter_context(replica)
+            for cache in service.replicas:
+                running.enter_context(cache)
         client = running.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False))
         client.headers["Authorization"] = f"Bearer {SHELL['RECSYS_API_KEY']}"
 
         def passes(service):
-            assert all(replica.alive() for replica in service.replicas), service.log.read_text()
+            assert all(cache.alive() for cache in service.replicas), service.log.read_text()
             return service.healthy()
 
         def both_workers_consume():
@@ -76,7 +76,7 @@ def test_the_services_turn_events_into_lists_and_pass_their_checks(redis_url, ka
         assert {"recsys_events_total 300.0", 'recsys_workers{state="working"} 2.0'} <= set(scrape(client).splitlines())
         assert client.get("/v1/status").json()["retrains"]["every"] == 3600
 
-        for replica in services["worker"].replicas:
-            replica.stop()
+        for cache in services["worker"].replicas:
+            cache.stop()
         assert not services["worker"].healthy()
         assert client.get("/healthz").status_code == 503

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from recsys_stream.online.questions import Wanted
+from recsys_stream.ranking.queries import Query
 from recsys_stream.serving.batch import BatchRead
 from recsys_stream.serving.reader import Reader
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.redis.reads import Page
 from tests.serving.test_reader import swap_without_refresh
 from tests.shop import describe, films, new_system, small_rig, trained_rig
 
@@ -71,7 +71,7 @@ def test_reads_from_many_threads_during_new_events_leave_the_answers_of_a_fresh_
     def ask(reader, user):
         page = Page(user, 30, categories=["Horror", "Crime"])
         explained = reader.explain(page, reader.read(page))
-        similar = reader.similar_items("new 0", Wanted(5), "cosine")
+        similar = reader.similar_items("new 0", Query(5), "cosine")
         return [entry.item for entry in (*explained.items, *similar.items)], explained.items[0].because[0].item
 
     shared, users = Reader(rig.system), EVENTS.user_ids[:8]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from recsys_stream.model.rating import RatingHead
-from recsys_stream.online.questions import Wanted
+from recsys_stream.ranking.queries import Query
 from recsys_stream.serving.reader import Reader
-from recsys_stream.store.reads import Page
+from recsys_stream.storage.redis.reads import Page
 from tests.harness import ids
 from tests.shop import small_rig
 from tests.small_model import FACTORS, ITEMS, small_model
@@ -37,7 +37,7 @@ def test_a_long_or_explained_list_comes_wholly_from_the_new_model(system, monkey
 def test_similar_items_and_users_follow_a_swap(system, monkeypatch):
     def nearest():
         return reader.similar_users("u", 1, "cosine").users[0].user, reader.similar_items(
-            "A", Wanted(1), "cosine"
+            "A", Query(1), "cosine"
         ).items[0].item
 
     rig = small_rig(system)

@@ -2,15 +2,15 @@ import subprocess
 import sys
 
 from recsys_stream import Recommender
-from recsys_stream.artifacts.models import ModelInfo, ModelStore
 from recsys_stream.datasets import synthetic_catalogue
+from recsys_stream.storage.artifacts.models import ModelInfo, ModelStore
 
 # In a process of its own, where no other test has loaded a kernel.
 SERVE = """
 import gc, pathlib, sys
 from numba.core.registry import CPUDispatcher
 from recsys_stream import Recommender
-from recsys_stream.artifacts.models import ModelStore
+from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.datasets import synthetic_catalogue
 from recsys_stream.serving.warm import warm_up
 

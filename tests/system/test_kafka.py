@@ -17,7 +17,7 @@ from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import environment
 from recsys_stream.settings import KafkaAccess
-from recsys_stream.store.workers import live_workers
+from recsys_stream.storage.redis.workers import live_workers
 from tests.harness import COMMAND, Observer, Up, eventually, ids, messages, plain_state, run
 from tests.kafka import applied, consumer_for, produce, producer_for, read_topic
 

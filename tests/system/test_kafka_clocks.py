@@ -8,14 +8,14 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from recsys_stream.client import Client
-from recsys_stream.refresh.jobs import erase_now
+from recsys_stream.jobs.jobs import erase_now
 from recsys_stream.settings import KafkaAccess
-from recsys_stream.store.dead_letters import newest_dead_letters
-from recsys_stream.store.incidents import open_incidents
+from recsys_stream.storage.redis.dead_letters import newest_dead_letters
+from recsys_stream.storage.redis.incidents import open_incidents
 from tests.harness import Observer, eventually
 from tests.kafka import administer, applied, producer_for
-from tests.processor.test_clocks import DAY, HOUR, held, profile, rate
 from tests.system.test_kafka import await_worker, worker_of
+from tests.worker.test_clocks import DAY, HOUR, held, profile, rate
 
 
 @pytest.mark.parametrize("timestamp_type", ["LogAppendTime", "CreateTime"])

@@ -14,7 +14,7 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.redis_acl import access_list
 from recsys_stream.settings import ApiKeys
-from recsys_stream.store.connection import without_secrets
+from recsys_stream.storage.redis.connection import without_secrets
 from tests.harness import Up, eventually, ids
 
 WRITE_KEY = "wr1te s3cret/@:#%"

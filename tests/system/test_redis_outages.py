@@ -9,14 +9,14 @@ import redis
 
 from recsys_stream.client import AsyncClient, Client
 from recsys_stream.errors import ServiceError
+from recsys_stream.jobs.state import prepare
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.server import LOOPBACK, claim_port
-from recsys_stream.refresh.state import prepare
 from recsys_stream.settings import System
-from recsys_stream.store.config import read_config
-from recsys_stream.store.connection import Store, describe_error, is_passing
-from recsys_stream.store.retrains import outcomes
+from recsys_stream.storage.redis.config import read_config
+from recsys_stream.storage.redis.connection import Store, describe_error, is_transient
+from recsys_stream.storage.redis.retrains import outcomes
 from tests.failover import running_pair
 from tests.harness import COMMAND, Observer, Rig, Up, eventually, ids
 from tests.redis_faults import busy, full, read_only, unable_to_save, without_replicas
@@ -76,7 +76,7 @@ def test_clients_leave_a_former_primary(pair, tmp_path, monkeypatch, serves_stal
                 rig.feed([EVENT])
                 rig.settle()
                 if serves_stale_data == "yes":
-                    monkeypatch.setattr("recsys_stream.store.failover.MAX_AGE_SECONDS", 0)
+                    monkeypatch.setattr("recsys_stream.storage.redis.failover.MAX_AGE_SECONDS", 0)
                 else:
                     with pytest.raises(ServiceError):
                         blocking.trending()
@@ -94,7 +94,7 @@ def test_while_redis_refuses_writes_the_worker_waits_and_readyz_says_so(server, 
             for transaction in (True, False):
                 with pytest.raises(redis.ResponseError) as refused:
                     rig.store.redis.pipeline(transaction).set("a user's id", 1).execute()
-                assert is_passing(refused.value)
+                assert is_transient(refused.value)
                 assert "a user's id" not in describe_error(refused.value)
             assert http.post("/v1/events", json=EVENT | {"item": "refused"}).status_code == 503
             ready = http.get("/readyz")
@@ -112,7 +112,7 @@ def test_a_lasting_error_is_not_waited_for_whatever_the_command_held(rig):
     key = f"{rig.store.keys.namespace}: of pipeline caused error: BUSY"
     with pytest.raises(redis.ResponseError, match="WRONGTYPE") as failed:
         rig.store.redis.pipeline().set(key, 1).lpush(key, 1).execute()
-    assert not is_passing(failed.value)
+    assert not is_transient(failed.value)
 
 
 def test_serve_starts_on_a_full_redis_and_answers_reads(server, tmp_path):

@@ -7,14 +7,14 @@ import pytest
 
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import ServiceError
+from recsys_stream.jobs.retrain import Retrain
+from recsys_stream.jobs.state import prepare
 from recsys_stream.local import programs
 from recsys_stream.local.programs import Program
 from recsys_stream.local.redis import LocalRedis, running_redis
 from recsys_stream.local.server import LOOPBACK, claim_port
-from recsys_stream.refresh.retrain import Retrain
-from recsys_stream.refresh.state import prepare
 from recsys_stream.settings import System
-from recsys_stream.store.connection import Store
+from recsys_stream.storage.redis.connection import Store
 from tests.failover import Address
 from tests.harness import Rig, Up, eventually, messages, plain_state
 from tests.redis_faults import full

@@ -87,10 +87,10 @@ def test_a_failover_to_a_replica_that_is_behind_loses_no_event(tmp_path, kafka_a
     events, port = messages(power_law_events(3000, 200, 200, seed=5)), claim_port(0, "", "")
     with ExitStack() as running:
         first, second = (running.enter_context(running_redis(tmp_path / name)) for name in ("first", "second"))
-        master, replica = redis.Redis(port=first.port), redis.Redis(port=second.port)
+        master, cache = redis.Redis(port=first.port), redis.Redis(port=second.port)
         master.config_set("repl-diskless-sync-delay", 0)
-        replica.replicaof("127.0.0.1", first.port)
-        eventually(lambda: replica.info()["master_link_status"] == "up")
+        cache.replicaof("127.0.0.1", first.port)
+        eventually(lambda: cache.info()["master_link_status"] == "up")
         (config := tmp_path / "sentinel.conf").write_text(
             f"port {port}\nbind 127.0.0.1\nsentinel monitor main 127.0.0.1 {first.port} 1\n"
             "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000\n"
@@ -108,11 +108,11 @@ def test_a_failover_to_a_replica_that_is_behind_loses_no_event(tmp_path, kafka_a
         )
         produce(up.system, events[:1000])
         eventually(lambda: applied(up) == 1000)
-        replica.config_set("masterauth", "wrong", "masteruser", "nobody")
+        cache.config_set("masterauth", "wrong", "masteruser", "nobody")
         master.client_kill_filter(_type="replica")
         produce(up.system, events[1000:2000])
         eventually(lambda: applied(up) == 2000)
-        assert int(replica.hget(up.store.keys.counts, "events")) <= 1000
+        assert int(cache.hget(up.store.keys.counts, "events")) <= 1000
         first.kill()
         produce(up.system, events[2000:])
         eventually(lambda: succeeds(lambda: applied(up) == 3000))

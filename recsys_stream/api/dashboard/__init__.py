@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from recsys_stream.api.services import reply, services
-from recsys_stream.online.history import ENTRY
+from recsys_stream.state.history import ENTRY
 
 router = APIRouter(include_in_schema=False)
 

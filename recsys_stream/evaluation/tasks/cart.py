@@ -12,7 +12,7 @@ from recsys_stream.evaluation.splits import TooFewEvents
 from recsys_stream.evaluation.tasks.counting import rows_by
 from recsys_stream.evaluation.tasks.orders import order_lines, order_numbers
 from recsys_stream.evaluation.tasks.scoring import RULE, Answers, TaskResult, hits, items_of, result_of, sampled
-from recsys_stream.kernels.topk import top_k
+from recsys_stream.numerics.topk import top_k
 from recsys_stream.schema.table import EventTable
 
 K = 5

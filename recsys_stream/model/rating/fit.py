@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks
 from recsys_stream.model.rating.head import RatingHead, rated
 from recsys_stream.model.rating.plain import fit_plain
 from recsys_stream.model.rating.tuned import fit_tuned
+from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions

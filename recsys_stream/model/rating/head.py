@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recsys_stream.kernels.chains import RatingTables, fold_in_ratings
-from recsys_stream.kernels.posterior import Fixed, across_rows, residuals, table
-from recsys_stream.kernels.priors import WHO_RANK, add_priors
-from recsys_stream.kernels.ridge import Rows
-from recsys_stream.kernels.rows import rated_rows
-from recsys_stream.kernels.simd import aligned_zeros, width_of
-from recsys_stream.model.rating.drift import Timeline, Variances
-from recsys_stream.model.rating.seasons import Seasons
+from recsys_stream.model.rating.item_time_bias import Seasons
+from recsys_stream.model.rating.prior_kernels import WHO_RANK, add_priors
+from recsys_stream.model.rating.user_time_bias import Timeline, Variances
+from recsys_stream.numerics.posterior import Fixed, across_rows, residuals, table
+from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.simd import aligned_zeros, width_of
 from recsys_stream.params.rating import RatingParams
+from recsys_stream.ranking.fused import RatingTables, fold_in_ratings
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
+from recsys_stream.state.row_kernels import rated_rows
 
 # The ratings that a bias of 0 is worth, where no data says better.
 USUAL_SHRINKAGE = 5.0

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsys_stream.kernels.blocks import Blocks, ByItem
-from recsys_stream.kernels.posterior import Fixed, solve, table
-from recsys_stream.kernels.ridge import Rows
 from recsys_stream.model.rating.head import RatingHead
 from recsys_stream.model.rating.tuned import STEP
+from recsys_stream.numerics.blocks import Blocks, ByItem
+from recsys_stream.numerics.posterior import Fixed, solve, table
+from recsys_stream.numerics.ridge import Rows
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_stream.kernels.als import gram
-from recsys_stream.kernels.blocks import Blocks
-from recsys_stream.kernels.priors import FEATURES, WHO_RANK, describe_rows
-from recsys_stream.kernels.ridge import Rows
-from recsys_stream.kernels.simd import aligned_zeros
+from recsys_stream.model.rating.prior_kernels import FEATURES, WHO_RANK, describe_rows
+from recsys_stream.model.taste.als import gram
+from recsys_stream.numerics.blocks import Blocks
+from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.simd import aligned_zeros
 from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
 _DAMPING = 20

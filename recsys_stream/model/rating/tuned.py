@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.kernels.blocks import Blocks
-from recsys_stream.kernels.ridge import Rows
-from recsys_stream.model.rating.drift import USUAL_VARIANCES, Timeline, Variances
 from recsys_stream.model.rating.head import RatingHead
+from recsys_stream.model.rating.item_time_bias import Seasons
 from recsys_stream.model.rating.priors import who_rated_what
-from recsys_stream.model.rating.seasons import Seasons
+from recsys_stream.model.rating.user_time_bias import USUAL_VARIANCES, Timeline, Variances
 from recsys_stream.model.rating.variational import Matrix, Posterior
+from recsys_stream.numerics.blocks import Blocks
+from recsys_stream.numerics.ridge import Rows
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_stream.kernels.blocks import ONE_BLOCK, Blocks, ByItem
-from recsys_stream.kernels.posterior import Fixed, residuals, solve, table
-from recsys_stream.kernels.priors import WHO_RANK
-from recsys_stream.kernels.ridge import Rows
+from recsys_stream.model.rating.prior_kernels import WHO_RANK
 from recsys_stream.model.rating.priors import Regression, describe
+from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks, ByItem
+from recsys_stream.numerics.posterior import Fixed, residuals, solve, table
+from recsys_stream.numerics.ridge import Rows
 from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
 _FACTOR_VARIANCE, _BIAS_VARIANCE, _FIRST_NOISE = 0.2, 0.2, 0.5

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recsys_stream.model.rating.drift import Timeline
+from recsys_stream.model.rating.user_time_bias import Timeline
 from recsys_stream.schema.event import SECOND
 
 SCALES, VARIANCES = np.array([300, 86_400, 30 * 86_400]) * SECOND, (0.3, 0.2, 0.1)

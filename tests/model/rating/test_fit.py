@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.rating_splits import Split, head_rmse
 from recsys_stream.model.rating import fit_rating_head
-from recsys_stream.online.biases import live_biases, predict
+from recsys_stream.model.rating.live_biases import live_biases, predict
 from recsys_stream.params.rating import RatingParams
 
 TUNED, PLAIN = RatingParams(), RatingParams(regularisation=3.0)

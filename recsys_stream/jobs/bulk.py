@@ -1,0 +1,93 @@
+"""Importing many events straight into the histories, past the log.
+
+No lists are made and no statistics move on the way: the snapshot that ends an import brings both up to date, and
+it is what makes the events survive a loss of Redis.
+"""
+
+import numpy as np
+
+from recsys_stream.errors import StorageError
+from recsys_stream.schema.arrays import Longs
+from recsys_stream.schema.event import SECOND
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.schema.table import EventTable
+from recsys_stream.state.dating import arrivals_of_table
+from recsys_stream.state.history import item_ids_of, merge
+from recsys_stream.storage.redis.commit import Commit, ConflictError
+from recsys_stream.storage.redis.config import read_config, update_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.first_arrivals import write_first_arrivals
+from recsys_stream.storage.redis.state_cache import StateCache
+from recsys_stream.storage.redis.users import drop_lists, event_counts, register, write_histories
+
+_USERS_PER_COMMIT, _EVENTS_PER_COMMIT = 1000, 100_000
+_LAST_COUNTED = "last_import_counted"
+"""The field of the system's counts that holds the arrival of the last import that they include."""
+
+
+class UnfinishedImportError(StorageError):
+    """The histories hold a part of an import."""
+
+
+def require_no_unfinished_import(store: Store) -> None:
+    if unfinished := read_config(store).unfinished_import:
+        raise UnfinishedImportError(unfinished.trouble)
+
+
+def load_events(store: Store, events: EventTable, progress: Progress = silent, arrived: int | None = None) -> None:
+    """Merge checked events into the histories. The caller holds the retrain lock, and saves a snapshot afterwards.
+
+    Rows that are dated ahead of `arrived`, which by default is now, are ordered as if they had happened then.
+    """
+    arrived = arrived or round(store.clock() * SECOND)
+    arrivals = arrivals_of_table(events, arrived)
+    update_config(store, lambda config: {"importing": True, "scale": config.scale or events.inferred_scale()})
+    cache = StateCache(store)
+    # In order of id, as `Recommender.fit` numbers them, so that both train the very same model.
+    cache.number(sorted(item_ids_of(events)))
+    by_user = np.argsort(events.users, kind="stable")
+    starts = np.concatenate([[0], np.cumsum(np.bincount(events.users, minlength=len(events.user_ids)))])
+    first, most = 0, _USERS_PER_COMMIT
+    while first < len(events.user_ids):
+        end = int(np.searchsorted(starts, starts[first] + _EVENTS_PER_COMMIT))
+        end = min(max(end, first + 1), first + most, len(events.user_ids))
+        try:
+            rows = by_user[starts[first] : starts[end]]
+            _merge(cache, events.take(rows), arrivals[rows])
+            first, most = end, _USERS_PER_COMMIT
+        except ConflictError:
+            most = max(most // 2, 1)
+        progress("Importing", int(starts[first]), len(events))
+    _count_once(store, events, arrived)
+
+
+def finish_import(store: Store, *, refresh: bool = True) -> None:
+    """Call once a snapshot is saved. The imported users get their lists, unless a new model already sees to that."""
+    if read_config(store).importing:
+        update_config(store, lambda _: {"importing": False}, refresh=refresh)
+
+
+def _count_once(store: Store, events: EventTable, arrived: int) -> None:
+    """Add an import to the system's counts. One that was killed and is run again has the same time of arrival."""
+    if store.counts().get(_LAST_COUNTED) == arrived:
+        return
+    pipe = store.redis.pipeline().hset(store.keys.counts, _LAST_COUNTED, arrived)
+    for name, amount in event_counts(events).items():
+        if amount:
+            pipe.hincrby(store.keys.counts, name, amount)
+    pipe.execute()
+
+
+def _merge(cache: StateCache, events: EventTable, arrivals: Longs) -> None:
+    cache.number(item_ids_of(events))
+    users = cache.read(events.user_ids)
+    if cache.items.missing(item_ids_of(events)):
+        raise ConflictError
+    commit = Commit(cache.store, {"imported": b"1"})
+    users.guard(commit)
+    dated = users.date(events, arrivals)
+    present = write_histories(commit, users, merge(dated.histories, dated.events, cache.items))
+    write_first_arrivals(commit, users, dated.notes)
+    register(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
+    drop_lists(commit, [user for user, here in zip(users.ids, present, strict=True) if not here])
+    commit.send(cache.position)

@@ -1,0 +1,119 @@
+"""When to retrain."""
+
+import time
+from typing import NoReturn
+
+import redis
+
+from recsys_stream.errors import RecsysError
+from recsys_stream.jobs.identity import require_own_store
+from recsys_stream.jobs.pointers import prune_models
+from recsys_stream.jobs.retrain import Retrain
+from recsys_stream.jobs.state import save
+from recsys_stream.settings import System
+from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.redis.config import read_config, update_config
+from recsys_stream.storage.redis.connection import Store, is_transient
+from recsys_stream.storage.redis.dead_letters import expire_dead_letters
+from recsys_stream.storage.redis.incidents import open_incidents
+from recsys_stream.storage.redis.lock import retrain_lock
+from recsys_stream.storage.redis.retrains import described, outcomes
+from recsys_stream.telemetry import log
+from recsys_stream.training.cold_start import has_outgrown
+from recsys_stream.training.spark import Spark
+
+FIRST_MODEL_EVENTS = 100
+"""Below this, popularity serves as well as a model would."""
+_SMALLEST_DOUBLING = 1000
+_SMALLEST_GROWTH = 50
+_RETRY_SECONDS = 60.0
+_LOOK_SECONDS = 0.5
+_TIDY_SECONDS = 3600.0
+
+
+def why_due(store: Store, every: float) -> str | None:
+    """The reason to retrain now, if there is one."""
+    config, events, recent = read_config(store), store.counts().get("events", 0), outcomes(store)
+    last = recent[0] if recent else None
+    age, new_events = (store.clock() - last.at, events - last.events) if last else (every, events)
+    if last and last.result != "published" and age < min(every, _RETRY_SECONDS) and new_events < _SMALLEST_DOUBLING:
+        return None
+    if config.unfinished_import:
+        return None
+    if config.importing:
+        return "an import has not been saved"
+    if last and last.result == "failed" and store.redis.exists(store.keys.users):
+        return "the last retrain failed"
+    if store.redis.exists(store.keys.users) and _log_is_newer_than(store, last.at - last.seconds if last else 0.0):
+        return "the log no longer holds the events since the last snapshot"
+    if not config.models:
+        return "there is enough data for a first model" if events >= FIRST_MODEL_EVENTS else None
+    if new_events >= max(events - new_events, _SMALLEST_DOUBLING):
+        return "the events have doubled"
+    if new_events and age >= every:
+        return "it is time"
+    return "the settings have changed" if config.variants != config.trained_variants else what_has_grown(store)
+
+
+def _log_is_newer_than(store: Store, moment: float) -> bool:
+    return any((incident.snapshot_after or 0.0) > moment for incident in open_incidents(store))
+
+
+def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
+    """Whether the last retrain had much less to learn from on how to place new items or users."""
+    recent, names = outcomes(store), ("the catalogue has grown", "many profiles have arrived")
+    for name, then, now in zip(names, recent[0].described if recent else (0, 0), described(store), strict=True):
+        if has_outgrown(then, now) and now - then >= least:
+            return name
+    return None
+
+
+def run_schedule(system: System, every: float, spark: Spark | None = None) -> NoReturn:
+    """Retrain whenever it is due. A failure is logged and tried again later."""
+    store = Store.connect(system.redis, system.namespace)
+    announced = False
+    tidied_at = saved_at = time.monotonic()
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        try:
+            if not announced:
+                update_config(store, lambda _: {"retrain_every": every})
+                announced = True
+            if time.monotonic() - tidied_at > _TIDY_SECONDS:
+                tidied_at = time.monotonic()
+                _tidy(system, store)
+            if why_due(store, every):
+                _retrain_if_due(system, store, every, spark)
+            elif read_config(store).unfinished_import and time.monotonic() - saved_at > every:
+                saved_at = time.monotonic()
+                _save_without_training(system, store)
+        except RecsysError as error:
+            log.error("retrain failed", cause=str(error))
+            time.sleep(min(every, _RETRY_SECONDS / 10))
+        except redis.RedisError as error:
+            if not is_transient(error):
+                raise
+
+
+def _retrain_if_due(system: System, store: Store, every: float, spark: Spark | None) -> None:
+    with retrain_lock(store) as still_locked:
+        # Whoever held the lock may have just done it.
+        if because := why_due(store, every):
+            for outcome in Retrain(system, store, still_locked, spark=spark).run():
+                details = {"model": outcome.model} if outcome.model else {"reason": outcome.reason}
+                log.info(f"model {outcome.result}", because=because, seconds=round(outcome.seconds, 1), **details)
+
+
+def _save_without_training(system: System, store: Store) -> None:
+    """An unfinished import holds up training, but must not hold up backups and erasure."""
+    with retrain_lock(store):
+        if read_config(store).unfinished_import:
+            save(system, store)
+
+
+def _tidy(system: System, store: Store) -> None:
+    """Old models and dead letters go in time even where no event comes to cause a retrain."""
+    with retrain_lock(store):
+        require_own_store(system, store)
+        prune_models(ModelStore(system.models_dir), read_config(store), store.clock())
+        expire_dead_letters(store)

@@ -1,0 +1,314 @@
+"""Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+
+import msgspec
+import redis
+
+from recsys_stream.errors import (
+    DamagedError,
+    InputError,
+    MissingRecordsError,
+    ModelError,
+    StorageError,
+    WrongSystemError,
+)
+from recsys_stream.jobs.dead_letters import shed_erased
+from recsys_stream.jobs.gate import defect
+from recsys_stream.jobs.identity import check_same_system, is_own_store, new_id, new_identity, restored_identity
+from recsys_stream.jobs.past_log import LogPosition, archive_log, gaps_between
+from recsys_stream.jobs.pointers import prune_models
+from recsys_stream.jobs.purge import purge_archive, purged_erasures
+from recsys_stream.jobs.replay import Mistake, Replay
+from recsys_stream.jobs.retention import prune_archive
+from recsys_stream.monitoring.scrub import report_damage, reported_damage
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.settings import System
+from recsys_stream.state.offline_state import Erasures
+from recsys_stream.state.snapshot import Snapshot
+from recsys_stream.storage.artifacts.archive import Archive
+from recsys_stream.storage.artifacts.erasures import ErasureNotes
+from recsys_stream.storage.artifacts.imports import ImportStore
+from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.artifacts.segments import SegmentStore
+from recsys_stream.storage.artifacts.snapshots import SnapshotInfo, SnapshotStore, folder_name
+from recsys_stream.storage.log.log import CONSUMED, RATINGS
+from recsys_stream.storage.redis.config import FORMAT, Config, decode_config, encode_config, read_config
+from recsys_stream.storage.redis.connection import SENTINEL_SCHEME, Store, without_secrets
+from recsys_stream.storage.redis.dead_letters import expire_dead_letters
+from recsys_stream.storage.redis.embedded_log import elsewhere_counter, stream_key, trim
+from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
+from recsys_stream.storage.redis.lock import retrain_lock
+from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.storage.redis.setup import check_server, load_read_function, open_state
+from recsys_stream.storage.redis.snapshots import (
+    clear_state,
+    is_blank,
+    is_whole,
+    publish_baseline,
+    read_erasures,
+    restore_snapshot,
+    take_snapshot,
+)
+from recsys_stream.storage.redis.streams import rewrite_stream
+from recsys_stream.telemetry import log
+from recsys_stream.training.engine import OneMachine
+from recsys_stream.training.saved import Saved
+from recsys_stream.training.spark import Spark
+
+
+def prepare(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
+    """Make Redis ready. One that is empty, or older than the newest snapshot, is restored from that."""
+    if system.kafka is None and system.redis.startswith(SENTINEL_SCHEME):
+        raise InputError("a failover can lose Redis's last writes, so with Sentinel the log must be Kafka: add --kafka")
+    check_server(store, holds_log=system.kafka is None)
+    if _needs_restore(system, store):
+        with retrain_lock(store):
+            if _needs_restore(system, store):
+                restore(system, store, progress, accept_loss=accept_loss)
+    load_read_function(store)
+    if accept_loss:
+        _accept_embedded_gaps(store)
+    _store_id(system)
+
+
+def replace_state(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
+    """Restore a Redis that may look whole, unless it has applied records that the log could not give it again."""
+    if store.redis.exists(store.keys.config) and not is_blank(store):
+        check_same_system(system, store, replacing=True)
+        infos = SnapshotStore(system.snapshots_dir).infos()
+        applied = LogPosition(stored_offsets(store), store.counts())
+        if infos and not accept_loss:
+            _refuse_gaps(gaps_between(system, store, LogPosition.of(infos[-1]), applied))
+    restore(system, store, progress, accept_loss=accept_loss)
+
+
+def restore(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
+    """Replace the state with the newest snapshot's, or with none. The caller holds the retrain lock.
+
+    Where the newest is damaged, its state is computed from an earlier one.
+    """
+    snapshots = SnapshotStore(system.snapshots_dir)
+    if not snapshots.numbers():
+        _start_afresh(system, store)
+        return
+    base, damage = _newest_sound(snapshots)
+    erasures = Erasures(ErasureNotes(system.erasures_dir).added_to(base.erased), store.keys.marker)
+    erasures.include(purged_erasures(system.snapshots_dir))
+    if damage or _has_imports_after(system, base):
+        saved = _recompute(system, store, base, erasures, progress, accept_loss)
+    else:
+        saved = _as_saved(system, store, base, erasures)
+    if accept_loss:
+        forgotten = set(map(elsewhere_counter, CONSUMED))
+        counts = {name: count for name, count in saved.snapshot.counts.items() if name not in forgotten}
+        saved = saved._replace(snapshot=replace(saved.snapshot, counts=counts))
+    put_back(system, store, saved, progress)
+    report_damage(store, damage)
+    log.warning("restored Redis from a snapshot", users=saved.n_users, taken_at=base.taken_at, damaged=len(damage))
+
+
+def with_new_models(system: System, store: Store, snapshot: Snapshot, config: Config, progress: Progress) -> Saved:
+    """A replay's result with this config and models of its own. It numbers items anew, so no earlier model fits it."""
+    config = msgspec.structs.replace(config, numbering=new_id(), importing=False)
+    saved = Saved.of(replace(snapshot, config=encode_config(config)), OneMachine.of(snapshot, progress))
+    live = {}
+    for variant in config.variants if config.models and saved.n_events else ():
+        model = saved.train_whole(variant.params)
+        if objection := defect(model, len(saved.items)):
+            raise ModelError(f"the new model is unfit, so nothing was changed: {objection}")
+        info = saved.model_info(variant.name, store.clock(), {})
+        ModelStore(system.models_dir).save(model, info)
+        live[variant.name] = info.name
+    scale = config.scale or saved.inferred_scale
+    config = msgspec.structs.replace(config, models=live, trained_variants=config.variants, scale=scale)
+    return saved._replace(snapshot=replace(snapshot, config=encode_config(config)))
+
+
+def put_back(system: System, store: Store, saved: Saved, progress: Progress) -> None:
+    """Make Redis hold this snapshot, under the config that it carries."""
+    config = decode_config(saved.snapshot.config.encode())
+    restore_snapshot(store, saved.snapshot, config, saved.statistics, progress)
+    prune_models(ModelStore(system.models_dir), config, store.clock())
+
+
+def save(system: System, store: Store, progress: Progress = silent) -> Saved:
+    """Write a snapshot, then drop from Redis what it covers. The caller holds the retrain lock."""
+    with saving(system, store, progress) as saved:
+        return saved
+
+
+@contextmanager
+def saving(system: System, store: Store, progress: Progress = silent, spark: Spark | None = None) -> Iterator[Saved]:
+    """As `save`. Spark, if given, holds the snapshot meanwhile, and this process never has all of it in memory.
+
+    In a model store that the system does not run on, the snapshot is only a copy, and Redis keeps everything.
+    """
+    root = system.snapshots_dir
+    is_own = is_own_store(system, store)
+    if _is_behind(system, store):
+        raise StorageError("Redis holds older data than the newest snapshot: run `recsys-stream rebuild`")
+    save_origin(system, store)
+    snapshot, position = take_snapshot(store, progress, system.data_dir if spark else None)
+    if is_own:
+        archive_log(system, store, snapshot.offsets)
+    SnapshotStore(root).save(snapshot)
+    with spark.holding(snapshot, root, progress) if spark else nullcontext() as on_spark:
+        saved = Saved.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
+        publish_baseline(store, saved.statistics, position)
+        prune_archive(root, read_config(store), store.clock(), reported_damage(store) if is_own else [])
+        # What is damaged cannot be purged, so it goes whole.
+        Archive(root).remove(purge_archive(root, store.keys, snapshot))
+        if is_own:
+            report_damage(store, {})
+            trim(store.redis, system.namespace, snapshot.offsets)
+            _shed(system, store, snapshot)
+        yield saved
+
+
+def save_origin(system: System, store: Store) -> None:
+    """Before a system's first snapshot or import, save its empty state, from which both can be replayed."""
+    config = read_config(store)
+    snapshots = SnapshotStore(system.snapshots_dir)
+    if config.snapshot == 0 and not snapshots.numbers():
+        snapshots.save(Snapshot.empty(encode_config(config)))
+
+
+def _needs_restore(system: System, store: Store) -> bool:
+    """Raises where Redis holds another system than the snapshots."""
+    if not store.redis.exists(store.keys.config):
+        return True
+    try:
+        check_same_system(system, store)
+    except WrongSystemError:
+        # A part that could not see the snapshots has opened an empty Redis, and nothing has been stored in it since.
+        if is_blank(store) and read_config(store).snapshot == 0:
+            return True
+        raise
+    return _is_behind(system, store)
+
+
+def _store_id(system: System) -> str:
+    """The model store's id. One that has none, and that this part may not write to, gets it from the first job."""
+    with suppress(StorageError):
+        return Archive(system.snapshots_dir).ensure_store_id()
+    return ""
+
+
+def _is_behind(system: System, store: Store) -> bool:
+    return not is_whole(store) or read_config(store).snapshot < SnapshotStore(system.snapshots_dir).newest_number()
+
+
+def _start_afresh(system: System, store: Store) -> None:
+    if store.redis.exists(store.keys.users):
+        raise StorageError(
+            f"Redis at {without_secrets(system.redis)} holds users but not the rest of a system, and there is no "
+            f"snapshot in {system.snapshots_dir}. Nothing was changed. Give the system's --data-dir or --model-store, "
+            f"or delete the keys {system.namespace}:* to start afresh."
+        )
+    clear_state(store)
+    open_state(store, Config(identity=new_identity(), numbering=new_id(), model_store=_store_id(system)))
+
+
+def _newest_sound(snapshots: SnapshotStore) -> tuple[Snapshot, dict[str, str]]:
+    """The newest snapshot that loads, and what is wrong with each later one, by its folder's name."""
+    damage: dict[str, str] = {}
+    for number in reversed(snapshots.numbers()):
+        try:
+            return snapshots.load(number), damage
+        except DamagedError as error:
+            damage[folder_name(number)] = str(error)
+    raise DamagedError(f"no snapshot can be restored: {'; '.join(damage.values())}. Put back a copy of the folder")
+
+
+def _has_imports_after(system: System, snapshot: Snapshot) -> bool:
+    """Whether an import finished, and its job died before it saved the next snapshot."""
+    imports = ImportStore(system.snapshots_dir)
+    for name in imports.names():
+        with suppress(DamagedError):
+            info = imports.info(name)
+            if info.kind == "events" and info.last_snapshot >= snapshot.number:
+                return True
+    return False
+
+
+def _restored_config(system: System, store: Store, snapshot: Snapshot | SnapshotInfo) -> Config:
+    """The snapshot's config, with the models that have gone live since."""
+    config = decode_config(snapshot.config.encode())
+    if config.format == 1:
+        # Format 1 saved its snapshot at the end of an import, before it cleared the mark.
+        config = msgspec.structs.replace(config, unfinished_import=None)
+    with suppress(DamagedError):
+        live = ModelStore(system.models_dir).noted_live()
+        if live.follows(snapshot.number, config.identity.system):
+            config = msgspec.structs.replace(config, models=live.models)
+    return msgspec.structs.replace(
+        config,
+        format=FORMAT,
+        identity=restored_identity(store, snapshot, SnapshotStore(system.snapshots_dir).newest_number()),
+        model_store=_store_id(system),
+    )
+
+
+def _as_saved(system: System, store: Store, snapshot: Snapshot, erasures: Erasures) -> Saved:
+    histories = snapshot.histories.erased_until(erasures.of(snapshot.user_ids))
+    snapshot = replace(snapshot, histories=histories, erased=erasures.times)
+    saved = Saved.of(snapshot, OneMachine.of(snapshot))
+    config = _restored_config(system, store, snapshot)
+    if config.models:
+        config = msgspec.structs.replace(config, scale=config.scale or saved.inferred_scale)
+    return saved._replace(snapshot=replace(snapshot, config=encode_config(config)))
+
+
+def _recompute(
+    system: System, store: Store, base: Snapshot, erasures: Erasures, progress: Progress, accept_loss: bool
+) -> Saved:
+    """Replay from `base` as far as the archive shows that the system had come, and save that as a new snapshot."""
+    snapshots = SnapshotStore(system.snapshots_dir)
+    latest = snapshots.infos()[-1]
+    offsets = dict(latest.offsets)
+    for segment in SegmentStore(system.snapshots_dir).infos():
+        offsets[segment.topic] = max(segment.end, offsets.get(segment.topic, 0))
+    end = LogPosition(offsets, latest.counts)
+    if not accept_loss:
+        _refuse_gaps(gaps_between(system, store, LogPosition.of(base), end))
+    erasures.include(read_erasures(store))
+    number = snapshots.newest_number() + 1
+    config = msgspec.structs.replace(_restored_config(system, store, latest), snapshot=number)
+    replayed = Replay(system, store, base, erasures, config.scale, Mistake()).run(end, progress)
+    snapshot = replace(replayed.snapshot, number=number, taken_at=store.clock())
+    saved = with_new_models(system, store, snapshot, config, progress)
+    snapshots.save(saved.snapshot)
+    return saved
+
+
+def _accept_embedded_gaps(store: Store) -> None:
+    """Let the embedded log's next reader take the stream as it finds it."""
+    store.redis.hdel(store.keys.counts, *map(elsewhere_counter, CONSUMED))
+
+
+def _refuse_gaps(gaps: list[str]) -> None:
+    if gaps:
+        raise MissingRecordsError(
+            f"a restore would lose events, so nothing was changed. {' '.join(gaps)} "
+            "To go on without them, add --accept-loss"
+        )
+
+
+def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
+    """Remove the last traces in Redis of the users who were erased before this snapshot."""
+    erasures = snapshot.counts.get("erasures", 0)
+    if erasures != snapshot.counts.get("erasures_shed", 0):
+        shed_erased(store, snapshot.erased)
+        rewrite_stream(store, store.keys.dead_letters)
+        rewrite_stream(store, stream_key(system.namespace, RATINGS))
+        # Redis's own file holds every past write until it is rewritten. A managed Redis refuses, and does it itself.
+        with suppress(redis.ResponseError):
+            if store.redis.info("persistence").get("aof_enabled"):
+                store.redis.bgrewriteaof()
+        store.redis.hset(store.keys.counts, "erasures_shed", erasures)
+    expire_dead_letters(store)
+    expire_first_arrivals(store, snapshot.first_arrivals, snapshot.erased)
+    ErasureNotes(system.erasures_dir).drop_covered(snapshot.erased)

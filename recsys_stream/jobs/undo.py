@@ -1,0 +1,168 @@
+"""Taking back an import, or what arrived between two times.
+
+The state is computed again from a snapshot that predates the mistake, and a model is trained on the result. Meanwhile
+the system serves as before. The result is then saved as the newest snapshot and restored, so an undo that is killed
+either has changed nothing or is finished by the next part that starts.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import msgspec
+
+from recsys_stream.errors import DamagedError, InputError, MissingRecordsError
+from recsys_stream.jobs.identity import require_own_store
+from recsys_stream.jobs.past_log import LogPosition, gaps_between
+from recsys_stream.jobs.replay import Mistake, Removed, Replay, note_undone
+from recsys_stream.jobs.state import put_back, save, with_new_models
+from recsys_stream.schema.imports import Import
+from recsys_stream.schema.progress import Progress
+from recsys_stream.settings import System
+from recsys_stream.state.offline_state import Erasures
+from recsys_stream.state.snapshot import Snapshot
+from recsys_stream.storage.artifacts import snapshots
+from recsys_stream.storage.artifacts.archive import Archive
+from recsys_stream.storage.artifacts.imports import ImportStore
+from recsys_stream.storage.artifacts.snapshots import SnapshotStore
+from recsys_stream.storage.redis.config import Config, decode_config, read_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.retrains import Outcome, described, record
+
+_CLOCK_MARGIN = 300.0
+"""Kafka's clock dates a record and Redis's a snapshot. Where there is a choice, they may differ by these seconds."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What an undo will remove, and how the histories compare before and after it."""
+
+    mistake: Mistake
+    removed: Removed
+    users_before: int
+    users_after: int
+    entries_before: int
+    entries_after: int
+
+
+def mistaken_import(system: System, store: Store, file: str) -> Mistake:
+    """The newest import of a file with this name, and every other import of the same content."""
+    imports = _imports(system, store)
+    named = [info for info in imports if info.file == file]
+    if not named:
+        known = ", ".join(dict.fromkeys(repr(info.file) for info in imports if info.file)) or "none"
+        raise InputError(f"no import of a file named {file!r} is within the undo window. Those that are: {known}")
+    return Mistake(tuple(info for info in imports if info.digest == named[-1].digest))
+
+
+def mistaken_period(system: System, store: Store, start: float, end: float) -> Mistake:
+    """All that arrived from one time to another, the imports that began then included."""
+    if start > end:
+        raise InputError(f"the period starts at {spelled(start)}, which is after its end at {spelled(end)}")
+    return Mistake(tuple(info for info in _imports(system, store) if start <= info.started <= end), start, end)
+
+
+def undo(
+    system: System,
+    store: Store,
+    mistake: Mistake,
+    confirm: Callable[[Preview], bool],
+    still_locked: Callable[[], None],
+    progress: Progress,
+) -> bool:
+    """Take the mistake back if `confirm` agrees, and say whether it did. The caller holds the retrain lock."""
+    began = time.monotonic()
+    require_own_store(system, store)
+    unfinished = read_config(store).unfinished_import
+    if unfinished and not any(map(read_config(store).is_unfinished, mistake.imports)):
+        raise InputError(f"first see to this: {unfinished.trouble}")
+    present = save(system, store, progress)
+    mistake = _with_ends(mistake, present.snapshot.offsets)
+    base = _base(system, store, mistake, present.snapshot)
+    # The records of erased users are purged from the archive, so a replay alone would not note their first arrivals.
+    base = replace(base, first_arrivals=base.first_arrivals | present.snapshot.first_arrivals)
+    erasures = Erasures(present.snapshot.erased, store.keys.marker)
+    scale = read_config(store).scale
+    replayed = Replay(system, store, base, erasures, scale, mistake).run(LogPosition.of(present.snapshot), progress)
+    preview = Preview(
+        mistake=mistake,
+        removed=replayed.removed,
+        users_before=present.n_users,
+        users_after=len(replayed.snapshot.user_ids),
+        entries_before=len(present.snapshot.histories.entries),
+        entries_after=len(replayed.snapshot.histories.entries),
+    )
+    if not (mistake.imports or replayed.removed.events or replayed.removed.catalogue_updates):
+        raise InputError("nothing arrived between those times. A time without a zone is UTC")
+    if not confirm(preview):
+        return False
+
+    config = msgspec.structs.replace(read_config(store), unfinished_import=None, snapshot=present.snapshot.number + 1)
+    if config.scale == present.inferred_scale and decode_config(base.config.encode()).scale is None:
+        # The scale may have been inferred from the mistake itself.
+        config = msgspec.structs.replace(config, scale=None)
+    clean = replace(replayed.snapshot, number=config.snapshot, taken_at=present.snapshot.taken_at)
+    saved = with_new_models(system, store, clean, config, progress)
+    still_locked()
+    note_undone(system.snapshots_dir, mistake)
+    snapshot_store = SnapshotStore(system.snapshots_dir)
+    snapshot_store.save(saved.snapshot)
+    spoiled = [number for number in snapshot_store.numbers() if base.number < number < clean.number]
+    Archive(system.snapshots_dir).remove([snapshots.folder_name(number) for number in spoiled])
+    put_back(system, store, saved, progress)
+    _record_models(store, read_config(store), time.monotonic() - began)
+    return True
+
+
+def spelled(moment: float) -> str:
+    """Epoch seconds as ISO 8601."""
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def _imports(system: System, store: Store) -> list[Import]:
+    """Oldest first. An unfinished import of events is not in the archive yet."""
+    archive = ImportStore(system.snapshots_dir)
+    config = read_config(store)
+    imports = [info for info in map(archive.info, archive.names()) if not config.is_unfinished(info)]
+    unfinished = config.unfinished_import
+    return [*imports, unfinished] if unfinished and unfinished.digest else imports
+
+
+def _with_ends(mistake: Mistake, offsets: Mapping[str, int]) -> Mistake:
+    """An unfinished import of a catalogue ends where the log has been applied to."""
+    imports = tuple(
+        msgspec.structs.replace(info, end_offsets=dict(offsets)) if info.end_offsets is None else info
+        for info in mistake.imports
+    )
+    return msgspec.structs.replace(mistake, imports=imports)
+
+
+def _base(system: System, store: Store, mistake: Mistake, present: Snapshot) -> Snapshot:
+    """A sound snapshot from before the mistake, after which the log is whole."""
+    snapshot_store = SnapshotStore(system.snapshots_dir)
+    infos = snapshot_store.infos()
+    start = present.taken_at if mistake.start is None else mistake.start
+    before = [
+        info
+        for info in infos
+        if info.taken_at <= start and all(info.number <= undone.first_snapshot for undone in mistake.imports)
+    ]
+    if not before:
+        raise InputError(f"that is too long ago to undo: the oldest snapshot is from {spelled(infos[0].taken_at)}")
+    latest_safe = start if mistake.start is None else start - _CLOCK_MARGIN
+    problems = ["Every snapshot from before it is damaged."]
+    for info in sorted(before, key=lambda info: (info.taken_at <= latest_safe, info.number), reverse=True):
+        with suppress(DamagedError):
+            if not (gaps := gaps_between(system, store, LogPosition.of(info), LogPosition.of(present))):
+                return snapshot_store.load(info.number)
+            problems = gaps
+    raise MissingRecordsError(f"an undo would lose other events, so nothing was changed. {' '.join(problems)}")
+
+
+def _record_models(store: Store, config: Config, seconds: float) -> None:
+    """The schedule and the status count from the last retrain, and this was one."""
+    events = store.counts().get("events", 0)
+    for variant, model in config.models.items():
+        record(store, Outcome("published", store.clock(), seconds, events, variant, model, described=described(store)))

@@ -1,5 +1,0 @@
-"""Numba kernels: arrays in, arrays out."""
-
-from recsys_stream.kernels.cache_folder import ensure_cache_folder
-
-ensure_cache_folder()

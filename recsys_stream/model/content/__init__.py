@@ -1,0 +1,1 @@
+"""Vectors for new items and users, from their descriptions and attributes."""

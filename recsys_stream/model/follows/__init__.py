@@ -1,0 +1,1 @@
+"""The follow table: which items users choose soon after an item."""

@@ -1,0 +1,1 @@
+"""The taste head: implicit-feedback ALS."""

@@ -1,0 +1,1 @@
+"""The status, alerts, metrics and experiment reports of a running system."""

@@ -1,0 +1,60 @@
+"""The last few minutes of throughput, lag and delay, so that the dashboard's charts are full when it opens."""
+
+from collections import deque
+from typing import NamedTuple
+
+import msgspec
+
+from recsys_stream.monitoring.health import WorkerStatus, read_workers
+from recsys_stream.monitoring.status import Delay, total_lag
+from recsys_stream.storage.redis.connection import Store
+
+SAMPLE_SECONDS, KEPT_SECONDS = 2.0, 300.0
+
+
+class Sample(msgspec.Struct, frozen=True):
+    """What happened since the sample before."""
+
+    at: float
+    events_per_second: float
+    lag: int | None
+    delay: Delay
+
+
+class Samples(msgspec.Struct, frozen=True):
+    """One `every` so many seconds, for at most `span` seconds."""
+
+    samples: list[Sample]
+    every: float = SAMPLE_SECONDS
+    span: float = KEPT_SECONDS
+
+
+class _Totals(NamedTuple):
+    at: float
+    events: int
+    workers: list[WorkerStatus]
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.samples: deque[Sample] = deque(maxlen=round(KEPT_SECONDS / SAMPLE_SECONDS))
+        self._last: _Totals | None = None
+
+    def sample(self, store: Store) -> None:
+        now = _Totals(store.clock(), store.counts().get("events", 0), read_workers(store))
+        if self._last and now.at > self._last.at:
+            self.samples.append(_between(self._last, now))
+        self._last = now
+
+
+def _between(before: _Totals, after: _Totals) -> Sample:
+    """Totals fall when Redis is restored, or when a new worker has an old one's name."""
+    earlier = {worker.name: worker.delay_counts for worker in before.workers}
+    added = [
+        [max(new - old, 0) for new, old in zip(worker.delay_counts, earlier[worker.name], strict=True)]
+        if worker.name in earlier
+        else worker.delay_counts
+        for worker in after.workers
+    ]
+    rate = max(after.events - before.events, 0) / (after.at - before.at)
+    return Sample(after.at, rate, total_lag(after.workers), Delay.of(added))

@@ -1,0 +1,107 @@
+"""What in a status needs somebody's attention."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from recsys_stream.monitoring.health import Alert, outages
+from recsys_stream.monitoring.status import Status
+
+ALERT_NAMES = (
+    "no_worker",
+    "worker_stuck",
+    "model_not_loaded",
+    "retrain_failed",
+    "retrain_rejected",
+    "stale_model",
+    "stale_lists",
+    "event_mix_changed",
+    "import_unfinished",
+    "backup_damaged",
+    "topic_new",
+    "topic_unsafe",
+    "topics_shared",
+    "open_transaction",
+)
+_SHORTEST_STALE_SECONDS, _UNSCHEDULED_STALE_SECONDS = 600.0, 7 * 86400.0
+_MOST_EVENTS_WITHOUT_MODEL = 1000
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+class StatusWithAlerts(Status, frozen=True):
+    """The state of the system. Times are epoch seconds on Redis's clock, and lengths of time are seconds."""
+
+    alerts: list[Alert]
+
+
+def alerts_of(status: Status) -> list[Alert]:
+    """The gravest first."""
+    checks = _unloaded, _incidents, _last_retrain, _stale_model, _stale_lists
+    alerts = outages(status.workers) + [alert for check in checks for alert in check(status)]
+    return sorted(alerts, key=lambda alert: alert.severity != "critical")
+
+
+def with_alerts(status: Status) -> StatusWithAlerts:
+    return StatusWithAlerts(**msgspec.structs.asdict(status), alerts=alerts_of(status))
+
+
+def retrain_trouble(status: Status) -> Alert | None:
+    """What shows that the retrain job does not do its work. Rejecting a model is part of that work."""
+    alerts = {alert.name: alert for alert in alerts_of(status)}
+    excused = status.retrains.running or "retrain_rejected" in alerts
+    return alerts.get("retrain_failed") or (None if excused else alerts.get("stale_model"))
+
+
+def span(seconds: float) -> str:
+    """A length of time in its largest fitting unit.
+
+    >>> span(0.015), span(45), span(7500)
+    ('15 ms', '45 s', '2 h')
+    """
+    for unit, size in _UNITS:
+        if seconds >= 2 * size or seconds == size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def _unloaded(status: Status) -> Iterator[Alert]:
+    for worker in status.workers:
+        if worker.alive and worker.problem:
+            yield Alert("model_not_loaded", "critical", f"{worker.name} cannot load the model: {worker.problem}.")
+
+
+def _incidents(status: Status) -> Iterator[Alert]:
+    for incident in status.incidents:
+        yield Alert(incident.alert, incident.severity, incident.message)
+
+
+def _last_retrain(status: Status) -> Iterator[Alert]:
+    recent = status.retrains.recent
+    if recent and recent[0].result == "failed":
+        yield Alert("retrain_failed", "warning", f"The last retrain failed: {recent[0].reason}.")
+    # One retrain has an outcome for each variant, and they share the count of events that it began with.
+    last = {outcome.variant: outcome for outcome in reversed(recent) if outcome.events == recent[0].events}
+    for outcome in last.values():
+        if outcome.result == "rejected":
+            message = f"The newest model of variant {outcome.variant} was rejected: {outcome.reason}."
+            yield Alert("retrain_rejected", "warning", message)
+
+
+def _stale_model(status: Status) -> Iterator[Alert]:
+    retrains, ages = status.retrains, [status.at - model.created for model in status.models if model.live]
+    limit = max(2 * retrains.every, _SHORTEST_STALE_SECONDS) if retrains.every else _UNSCHEDULED_STALE_SECONDS
+    remedy = "Check the retrain job." if retrains.every else "Run `recsys-stream retrain`."
+    waiting = (
+        f"Events that wait: {retrains.waiting_events:,}. {'A retrain is running.' if retrains.running else remedy}"
+    )
+    if ages and max(ages) > limit and retrains.waiting_events:
+        yield Alert("stale_model", "warning", f"The live model is {span(max(ages))} old. {waiting}")
+    elif not ages and retrains.waiting_events >= _MOST_EVENTS_WITHOUT_MODEL and not retrains.running:
+        yield Alert("stale_model", "warning", f"There is no model, so lists come from popularity. {waiting}")
+
+
+def _stale_lists(status: Status) -> Iterator[Alert]:
+    lists = status.lists
+    if lists.oldest_age > lists.max_age:
+        ages = f"The oldest list is {span(lists.oldest_age)} old, past the limit of {span(lists.max_age)}"
+        yield Alert("stale_lists", "warning", f"{ages}. If this lasts, add a worker or raise --max-list-age.")

@@ -1,0 +1,81 @@
+"""A status in Prometheus's format."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypeVar, get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from recsys_stream.monitoring.alerts import ALERT_NAMES, alerts_of
+from recsys_stream.monitoring.health import State
+from recsys_stream.monitoring.status import Status
+from recsys_stream.telemetry import DELAY_BOUNDS
+
+Labels = TypeVar("Labels", bound=tuple[str, ...])
+_BOUNDS = [*(f"{bound:g}" for bound in DELAY_BOUNDS), "+Inf"]
+
+
+def render_metrics(status: Status) -> bytes:
+    return generate_latest(_Metrics(status))
+
+
+@dataclass(frozen=True)
+class _Metrics(Collector):
+    status: Status
+
+    def collect(self) -> list[Metric]:
+        return [metric for part in (_stream, _workers, _lists, _models) for metric in part(self.status)]
+
+
+def _stream(status: Status) -> Iterator[Metric]:
+    yield CounterMetricFamily("recsys_events", "Events applied, imported ones included.", status.events)
+    yield CounterMetricFamily("recsys_dead_letters", "Records that could not be applied.", status.dead_letters.total)
+    yield GaugeMetricFamily("recsys_lag_records", "Records in the log that await a worker.", status.lag)
+    firing = {alert.name for alert in alerts_of(status)}
+    yield _gauge(
+        "recsys_alert", "1 while the status has this alert.", ["name"], {(n,): n in firing for n in ALERT_NAMES}
+    )
+
+
+def _workers(status: Status) -> Iterator[Metric]:
+    states = [worker.state for worker in status.workers]
+    yield _gauge("recsys_workers", "Workers by state.", ["state"], {(s,): states.count(s) for s in get_args(State)})
+    # A series for each worker: their sum would fall when one leaves, which Prometheus takes for a reset.
+    delays = HistogramMetricFamily("recsys_delay_seconds", "From the log to the list.", labels=["worker"])
+    for worker in status.workers:
+        buckets = list(zip(_BOUNDS, accumulate(worker.delay_counts), strict=True))
+        delays.add_metric([worker.name], buckets, worker.delay_sum)
+    yield delays
+
+
+def _lists(status: Status) -> Iterator[Metric]:
+    lists = status.lists
+    yield GaugeMetricFamily("recsys_users", "Users with a history and a list.", status.users)
+    yield GaugeMetricFamily("recsys_items", "Items known.", status.items)
+    yield GaugeMetricFamily("recsys_oldest_list_age_seconds", "Of the lists that predate a change.", lists.oldest_age)
+    yield GaugeMetricFamily("recsys_max_list_age_seconds", "The stated limit on that age.", lists.max_age)
+    yield GaugeMetricFamily("recsys_lists_refreshing", "Lists that await a new model or settings.", lists.refreshing)
+
+
+def _models(status: Status) -> Iterator[Metric]:
+    live = [model for model in status.models if model.live]
+    ages = {(model.variant,): status.at - model.created for model in live}
+    quality = {(model.variant, name): value for model in live for name, value in model.metrics.items()}
+    yield _gauge("recsys_model_age_seconds", "Since the live model was trained.", ["variant"], ages)
+    yield _gauge("recsys_model_quality", "The live model's figures from the gate.", ["variant", "metric"], quality)
+    retrains = CounterMetricFamily("recsys_retrains", "Retrains by outcome.", labels=["result"])
+    for result, count in status.retrains.totals.items():
+        retrains.add_metric([result], count)
+    yield retrains
+    last = next((outcome.seconds for outcome in status.retrains.recent), None)
+    yield GaugeMetricFamily("recsys_last_retrain_seconds", "How long the last retrain took.", last)
+
+
+def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Labels, float]) -> Metric:
+    family = GaugeMetricFamily(name, text, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

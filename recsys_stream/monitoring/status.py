@@ -1,0 +1,156 @@
+"""The state of a running system, as the dashboard, the `status` command and Prometheus all see it."""
+
+from collections.abc import Sequence
+from typing import get_args, get_type_hints
+
+import msgspec
+
+from recsys_stream.monitoring.health import WorkerStatus, read_workers
+from recsys_stream.monitoring.mix_alerts import mix_incidents
+from recsys_stream.schema.scale import Scale
+from recsys_stream.settings import System
+from recsys_stream.storage.artifacts.models import recent_infos
+from recsys_stream.storage.redis.config import Config, read_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.dead_letters import newest_dead_letters
+from recsys_stream.storage.redis.incidents import Incident, open_incidents
+from recsys_stream.storage.redis.mix import read_monitor
+from recsys_stream.storage.redis.retrains import Outcome, outcomes
+from recsys_stream.telemetry import delay_quantile
+
+_LETTERS_SHOWN = 10
+
+
+class Delay(msgspec.Struct, frozen=True):
+    """Seconds from the log to the list, rounded up to a bucket's bound. None without events."""
+
+    median: float | None
+    p99: float | None
+
+    @classmethod
+    def of(cls, histograms: Sequence[Sequence[int]]) -> "Delay":
+        counts = [sum(bucket) for bucket in zip(*histograms, strict=True)]
+        return cls(delay_quantile(counts, 0.5), delay_quantile(counts, 0.99))
+
+
+class ModelStatus(msgspec.Struct, frozen=True):
+    name: str
+    variant: str
+    live: bool
+    created: float
+    users: int
+    items: int
+    interactions: int
+    metrics: dict[str, float]
+
+
+class Retrains(msgspec.Struct, frozen=True):
+    every: float | None
+    running: bool
+    waiting_events: int
+    """Applied since the last retrain that published a model. They are in their users' lists already."""
+    totals: dict[str, int]
+    recent: list[Outcome]
+
+
+class Lists(msgspec.Struct, frozen=True):
+    oldest_age: float
+    """A list that was made after the last change is current, and counts as new."""
+    max_age: float
+    refreshing: int
+    """Lists that still await a new model or new settings."""
+
+
+class Letter(msgspec.Struct, frozen=True):
+    at: float
+    topic: str
+    reason: str
+    preview: str
+
+
+class DeadLetters(msgspec.Struct, frozen=True):
+    total: int
+    newest: list[Letter]
+
+
+class Status(msgspec.Struct, frozen=True):
+    """Times are epoch seconds on Redis's clock, and lengths of time are seconds."""
+
+    at: float
+    namespace: str
+    log: str
+    scale: Scale | None
+    users: int
+    items: int
+    events: int
+    lag: int | None
+    """Records in the log that await a worker. None when no worker is alive to measure it."""
+    delay: Delay
+    workers: list[WorkerStatus]
+    lists: Lists
+    models: list[ModelStatus]
+    retrains: Retrains
+    dead_letters: DeadLetters
+    incidents: list[Incident]
+    """Problems that a part has reported. Each raises an alert."""
+
+
+def read_status(system: System, store: Store) -> Status:
+    config, counts, workers, now = read_config(store), store.counts(), read_workers(store), store.clock()
+    letters = [Letter(d.timestamp, d.topic, d.reason, d.preview) for _, d in newest_dead_letters(store, _LETTERS_SHOWN)]
+    return Status(
+        at=now,
+        namespace=system.namespace,
+        log="Kafka" if system.kafka else "Redis Stream",
+        scale=config.scale,
+        users=store.redis.zcard(store.keys.users),
+        items=store.redis.llen(store.keys.item_ids),
+        events=counts.get("events", 0),
+        lag=total_lag(workers),
+        delay=Delay.of([worker.delay_counts for worker in workers if worker.alive]),
+        workers=workers,
+        lists=_lists(store, config, now),
+        models=_models(system, config),
+        retrains=_retrains(store, config, counts),
+        dead_letters=DeadLetters(counts.get("dead_letters", 0), letters),
+        incidents=[*open_incidents(store), *_unfinished_import(config), *mix_incidents(read_monitor(store), now)],
+    )
+
+
+def total_lag(workers: Sequence[WorkerStatus]) -> int | None:
+    lags = [worker.lag for worker in workers if worker.alive]
+    return sum(lags) if lags else None
+
+
+def _unfinished_import(config: Config) -> list[Incident]:
+    info = config.unfinished_import
+    return [Incident("import_unfinished", info.file, "warning", info.trouble)] if info else []
+
+
+def _lists(store: Store, config: Config, now: float) -> Lists:
+    # A journal position starts with its time in milliseconds. A list dated 0 is due, and of no known age.
+    changed_at = int((store.redis.get(store.keys.position) or b"0").partition(b"-")[0]) / 1000
+    oldest = store.redis.zrangebyscore(store.keys.users, "(0", f"({changed_at}", 0, 1, withscores=True)
+    refreshing = store.redis.zcount(store.keys.users, "-inf", f"({config.stale_before}")
+    return Lists(now - oldest[0][1] if oldest else 0.0, config.max_list_age, refreshing)
+
+
+def _models(system: System, config: Config) -> list[ModelStatus]:
+    live = set(config.models.values())
+    return [
+        ModelStatus(m.name, m.variant, m.name in live, m.created, m.users, m.items, m.interactions, m.metrics)
+        for m in recent_infos(system.models_dir)
+    ]
+
+
+def _retrains(store: Store, config: Config, counts: dict[str, int]) -> Retrains:
+    recent = outcomes(store)
+    trained_on = next((outcome.events for outcome in recent if outcome.result == "published"), 0)
+    results = get_args(get_type_hints(Outcome)["result"])
+    return Retrains(
+        every=config.retrain_every,
+        running=bool(store.redis.exists(store.keys.retrain_lock)),
+        waiting_events=max(counts.get("events", 0) - trained_on, 0),
+        totals={result: counts.get(f"retrains_{result}", 0) for result in results},
+        recent=recent,
+    )

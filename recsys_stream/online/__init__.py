@@ -1,1 +1,0 @@
-"""What happens to an event: history merge, live statistics, fold-in and ranking. Pure, with no I/O."""

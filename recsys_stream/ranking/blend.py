@@ -1,0 +1,112 @@
+"""The second stage: score the candidates, and write lists."""
+
+import numpy as np
+
+from recsys_stream.numerics.gemm import PANEL, TILE, multiply_panel
+from recsys_stream.numerics.jit import borrowing, kernel
+from recsys_stream.numerics.simd import LANES, add_scaled, load, maximum, store, zeros
+from recsys_stream.numerics.topk import top_k
+from recsys_stream.ranking.signals.user_profile import dot
+from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
+
+# The distance between the worst candidate and the best of the other items.
+_STEP_DOWN = 0.01
+_WHOLE = (0,) * (PANEL // LANES)
+
+
+@kernel
+def blend_scores(
+    signals: Floats, contexts: Floats, linear: Floats, hidden: Floats, hidden_context: Floats, output: Floats
+) -> Floats:
+    """score = (linear · context) · signals + output · max(hidden · signals + hidden_context · context, 0)"""
+    (n_users, n_signals, width), n_hidden = signals.shape, len(output)
+    # A last signal of 1 carries what the context adds to each hidden unit, and a last unit is the linear part.
+    panel, weights = np.ones((n_signals + 1, PANEL), np.float32), np.zeros((n_hidden + 1, n_signals + 1), np.float32)
+    scores, sums = np.empty((n_users, width), np.float32), np.empty((n_hidden + 1, PANEL), np.float32)
+    for unit in range(n_hidden):
+        for signal in range(n_signals):
+            weights[unit, signal] = hidden[unit, signal]
+    for user in range(n_users):
+        for signal in range(n_signals):
+            weights[n_hidden, signal] = dot(linear[signal], contexts[user])
+        for unit in range(n_hidden):
+            weights[unit, n_signals] = dot(hidden_context[unit], contexts[user])
+        for first in range(0, width, PANEL):
+            count = min(PANEL, width - first)
+            _copy_columns(signals[user], first, count, panel, 0)
+            multiply_panel(weights, panel, sums, 0, TILE)
+            _add_units(sums, output)
+            _copy_columns(sums[n_hidden:], 0, count, scores[user : user + 1], first)
+    return scores
+
+
+@borrowing
+def _copy_columns(source: Floats, first: int, count: int, target: Floats, at: int) -> None:
+    for row in range(len(source)):
+        if count == PANEL:
+            store(target, row * target.shape[1] + at, load(source, row * source.shape[1] + first, _WHOLE))
+        else:
+            for n in range(count):
+                target[row, at + n] = source[row, first + n]
+
+
+@borrowing
+def _add_units(sums: Floats, output: Floats) -> None:
+    """Add the hidden units' outputs to the last row of `sums`."""
+    total = load(sums, len(output) * PANEL, _WHOLE)
+    for unit in range(len(output)):
+        total = add_scaled(total, output[unit], maximum(load(sums, unit * PANEL, _WHOLE), zeros(_WHOLE)))
+    store(sums, len(output) * PANEL, total)
+
+
+@kernel
+def merge_stages(scores: Floats, candidates: Ints, blended: Floats) -> None:
+    """Put one user's candidates' scores into their first-stage `scores`, and shift all other items below them."""
+    threshold, worst = np.float32(np.inf), np.float32(np.inf)
+    for n in range(len(candidates)):
+        threshold, worst = min(threshold, scores[candidates[n]]), min(worst, blended[n])
+    if len(candidates):
+        for item in range(len(scores)):
+            scores[item] = min(scores[item] - threshold, np.float32(0)) + (worst - np.float32(_STEP_DOWN))
+    for n in range(len(candidates)):
+        scores[candidates[n]] = blended[n]
+
+
+@kernel
+def write_lists(
+    scores: Floats,
+    picked: tuple[Ints, Ints, Floats],
+    rows: tuple[Longs, Ints, Mask],
+    allowed: Mask,
+    order: Ints,
+    lists: tuple[Ints, Floats, Ints],
+    first: int,
+) -> None:
+    """Each user's best unseen items that are allowed: the candidates first, then the rest by `scores`.
+
+    `picked` is (candidates, how many, their blended scores). Items past the end of `allowed` are allowed. These users'
+    `lists` begin at row `first`.
+    """
+    (candidates, counts, blended), (starts, items, seen), (listed, values, lengths) = picked, rows, lists
+    listed, values, lengths = listed[first:], values[first:], lengths[first:]
+    k, own, ties = listed.shape[1], np.empty(blended.shape[1], np.float32), np.empty(blended.shape[1], np.int32)
+    for user in range(len(scores)):
+        count, row = counts[user], scores[user]
+        for n in range(count):
+            item = candidates[user, n]
+            own[n], ties[n] = blended[user, n] if item >= len(allowed) or allowed[item] else -np.inf, order[item]
+        best = top_k(own[:count], k, ties[:count])
+        for place in range(len(best)):
+            listed[user, place], values[user, place] = candidates[user, best[place]], own[best[place]]
+        if len(best) < k and len(row):
+            merge_stages(row, candidates[user, :count], blended[user])
+            for n in range(starts[user], starts[user + 1]):
+                row[items[n]] = -np.inf if seen[n] else row[items[n]]
+            for item in range(min(len(allowed), len(row))):
+                row[item] = row[item] if allowed[item] else -np.inf
+            best = top_k(row, k, order)
+            for place in range(len(best)):
+                listed[user, place], values[user, place] = best[place], row[best[place]]
+        lengths[user] = len(best)
+        for place in range(len(best), k):
+            listed[user, place], values[user, place] = -1, -np.inf

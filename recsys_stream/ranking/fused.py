@@ -1,0 +1,101 @@
+"""Kernels that always run in turn, as one call each. For one user, going back to Python costs more than they do."""
+
+import numpy as np
+
+from recsys_stream.model.rating.prior_kernels import add_priors
+from recsys_stream.numerics.jit import inline, kernel
+from recsys_stream.numerics.kernel_tables import KernelTables
+from recsys_stream.numerics.posterior import solve_rows
+from recsys_stream.numerics.ridge import MOST_STEPS, descend
+from recsys_stream.numerics.simd import Width
+from recsys_stream.ranking.blend import blend_scores, write_lists
+from recsys_stream.ranking.candidates import Layout, Rows, Trained, Vectors, pick_candidates
+from recsys_stream.ranking.cold_items import penalise_eventless
+from recsys_stream.ranking.signals.items import Live
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
+from recsys_stream.state.history_kernels import Events, merge_entries, standing
+from recsys_stream.state.row_kernels import mark_seen, rated_rows, weigh_rows
+from recsys_stream.state.statistics.changes import Columns, find_changes
+
+RatingTables = tuple[float, Floats, Floats, Floats, Floats, Floats, Floats, float, Floats, Width]
+"""The mean, the places and their map (which may have no rows), a `Fixed`, the penalty and the vectors' width."""
+Heads = KernelTables[tuple[tuple[Floats, float, float, float], bool, tuple[float, Floats, int, Width], RatingTables]]
+"""The weighting, whether purchases may repeat, the taste head's α, factors, rank and width, and the rating head."""
+
+
+@kernel
+def merge_and_compare(
+    starts: Longs, old: Records, erased: Longs, events: Events, numbers: Ints, order: Ints, limit: int, by_kinds: Floats
+) -> tuple[tuple[Longs, Records, Longs], Columns, Records]:
+    """What `merge_entries` returns, what then stands, and how that differs from before."""
+    merged = merge_entries(starts, old, erased, events, numbers, order, limit)
+    after = standing(merged[0], merged[1], len(order))
+    return merged, after, find_changes(standing(starts, old, len(order)), after, by_kinds)
+
+
+@kernel
+def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, tables: RatingTables) -> Floats:
+    mean, places, prior, design, doubts, offsets, weights, slope, penalty, width = tables
+    rows, n_users = rated_rows(starts, items, kinds, ratings, mean, len(offsets) - 1), len(starts) - 1
+    vectors, costs = np.zeros((n_users, design.shape[1]), np.float32), np.empty(n_users, np.float32)
+    if len(prior):
+        add_priors(rows[0], rows[1], places, prior, vectors)
+    solve_rows(*rows, design, doubts, offsets, weights, slope, penalty, vectors, vectors[:0], costs, width)
+    return _first_columns(vectors, len(penalty))
+
+
+@kernel
+def fold_in_both(
+    starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, heads: Heads
+) -> tuple[Floats, Mask, Floats, Floats, int, bool]:
+    """The rows' weights and marks, both fold-ins, what `mark_seen` returns, and whether `descend` settled every row."""
+    weighting, repeat_purchases, (alpha, factors, rank, width), rating_tables = heads.tables
+    weights, seen = weigh_rows(kinds, ratings, *weighting), np.empty(len(items), np.bool_)
+    n_items = mark_seen(items, kinds, weights, repeat_purchases, seen)
+    taste, unsettled = np.zeros((len(starts) - 1, factors.shape[1]), np.float32), np.empty(len(starts) - 1, np.bool_)
+    # Given a bare constant, Numba would compile `descend` again for that one value.
+    descend(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
+    settled = True
+    for user in range(len(unsettled)):
+        settled &= not unsettled[user]
+    rating = fold_in_ratings(starts, items, kinds, ratings, rating_tables)
+    return weights, seen, _first_columns(taste, rank), rating, n_items, settled
+
+
+@inline
+def _first_columns(vectors: Floats, count: int) -> Floats:
+    cut = np.empty((len(vectors), count), np.float32)
+    for row in range(len(vectors)):
+        for k in range(count):
+            cut[row, k] = vectors[row, k]
+    return cut
+
+
+@kernel
+def write_blended(
+    live: Live,
+    trained: Trained,
+    layout: Layout,
+    rows: Rows,
+    vectors: Vectors,
+    block: tuple[int, int],
+    penalty: np.float32,
+    allowed: Mask,
+    lists: tuple[Ints, Floats, Ints],
+) -> None:
+    """Both stages and `write_lists`, for a `block` of so many users and candidates at a time.
+
+    With a shortlist, a list ends with its candidates. `penalty` is the `crowding_penalty`.
+    """
+    (starts, items, weights, times, seen), (taste, rating, leanings), (step, width) = rows, vectors, block
+    for first in range(0, len(taste), step):
+        end = min(first + step, len(taste))
+        own, candidates = starts[first : end + 1], np.empty((end - first, width), np.int32)
+        users = (own, items, weights, times, seen), (taste[first:end], rating[first:end], leanings[first:end])
+        counts, signals, profiles, scores = pick_candidates(live, trained, layout, *users, candidates, np.True_)
+        blended = blend_scores(signals, profiles[4], *trained.tables[4])
+        if penalty:
+            penalise_eventless(live, penalty, candidates, blended)
+        picked = candidates, counts, blended
+        rest = np.empty((end - first, 0), np.float32) if len(layout[0][1]) else scores
+        write_lists(rest, picked, (own, items, seen), allowed, layout[4], lists, first)

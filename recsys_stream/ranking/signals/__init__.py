@@ -1,0 +1,1 @@
+"""The signals, which are the blend's input features."""

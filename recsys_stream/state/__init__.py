@@ -1,0 +1,1 @@
+"""What the system knows between events: histories, the item index, the catalogue and item statistics. No I/O."""

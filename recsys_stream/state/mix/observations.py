@@ -1,0 +1,69 @@
+"""Observations of the events of a batch, of a file, and of stored histories. See `OBSERVATION` for their fields."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from recsys_stream.schema.arrays import Bytes, Ints, Longs, Mask, Records
+from recsys_stream.schema.table import EventTable
+from recsys_stream.state.history import Histories
+from recsys_stream.state.items import ItemIndex
+from recsys_stream.state.mix.kernels import observe_events
+
+_MICROSECONDS_PER_MILLISECOND = 1000
+
+
+def observe(events: EventTable, arrivals: Longs, item_numbers: Ints, known_users: Mask, known_items: Mask) -> Records:
+    """Observe events in their given order. The last three arrays follow `events.item_ids` and `events.user_ids`.
+
+    The two masks say who and what had events before, and are overwritten.
+    """
+    assert len(arrivals) == len(events)  # The kernel checks no bounds.
+    columns = events.users, events.items, events.kinds, events.ratings, arrivals
+    return observe_events(*columns, _buckets(events.user_ids), item_numbers, known_users, known_items)
+
+
+def observe_batch(
+    events: EventTable, arrivals: Sequence[int] | Longs, before: Histories, items: ItemIndex, item_counts: Longs
+) -> Records:
+    """Observe a batch of the stream, given its users' histories and each item's count of users before the batch."""
+    numbers = items.number(events.item_ids)
+    # An erasure or a profile has the item number -1, even while there is no item at all.
+    known_items = item_counts[numbers] > 0 if len(item_counts) else np.zeros(len(numbers), np.bool_)
+    return observe(events, np.array(arrivals, np.int64), numbers, before.starts[1:] > before.starts[:-1], known_items)
+
+
+def observe_file(events: EventTable, known_users: Mask, known_items: Mask) -> Records:
+    """Observe events in order of time, with no arrival. How the file happens to be sorted has no effect."""
+    random = np.random.default_rng(0)
+    shuffled = random.permutation(len(events))
+    in_order = events.take(shuffled[np.argsort(events.times[shuffled], kind="stable")])
+    # `take` drops the ids that no event uses, and keeps the others in order.
+    known_users = known_users[np.bincount(events.users, minlength=len(known_users)) > 0]
+    known_items = known_items[np.bincount(events.items, minlength=len(known_items)) > 0]
+    item_numbers = np.arange(len(known_items), dtype=np.int32)
+    observations = observe(in_order, np.zeros(len(events), np.int64), item_numbers, known_users, known_items)
+    # Times this close together are row numbers. Each part of such a file gets the mix of the whole.
+    if len(events) and np.ptp(events.times) < len(events) * _MICROSECONDS_PER_MILLISECOND:
+        random.shuffle(observations)
+    return observations
+
+
+def observe_newest(histories: Histories, user_ids: list[str], item_ids: list[str], count: int) -> Records:
+    """Observe the newest `count` entries of these histories, as if they had been imported after the others."""
+    entries = histories.entries
+    n_older = max(len(entries) - count, 0)
+    by_age = np.argpartition(entries["time"], n_older) if n_older else np.arange(len(entries))
+    rows = by_age[n_older:]
+    newest = entries[rows]
+    users = (np.searchsorted(histories.starts, rows, side="right") - 1).astype(np.int32)
+    known_users = np.diff(histories.starts) > np.bincount(users, minlength=len(user_ids))
+    known_items = np.bincount(entries["item"][by_age[:n_older]], minlength=len(item_ids)) > 0
+    events = EventTable(user_ids, item_ids, users, newest["item"], newest["kind"], newest["rating"], newest["time"])
+    return observe_file(events, known_users, known_items)
+
+
+def _buckets(user_ids: Sequence[str]) -> Bytes:
+    """The checksum's highest byte, because its lowest bits may decide the user's partition."""
+    return np.array([zlib.crc32(user.encode()) >> 24 for user in user_ids], np.uint8)

@@ -1,0 +1,45 @@
+"""Work on the model store that must not hold up whoever asks for it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from recsys_stream.errors import RecsysError
+from recsys_stream.settings import Location
+
+Result = TypeVar("Result")
+_EVERY_SECONDS = 5.0
+
+
+class BackgroundLoad(Generic[Result]):
+    """On disk it runs whenever it is asked for. In a bucket it runs in a thread, at most once in a few seconds."""
+
+    def __init__(self, root: Location, work: Callable[[], Result], until_done: Result) -> None:
+        self._root, self._work, self._result = root, work, until_done
+        self._lock, self._done = threading.Lock(), threading.Event()
+        self._due, self._problem = 0.0, ""
+
+    def latest(self, first_wait: float = 0.0) -> Result:
+        """The result of the last run that succeeded. Only the first run is waited for, and only so many seconds."""
+        if isinstance(self._root, Path):
+            return self._work()
+        if time.monotonic() >= self._due and self._lock.acquire(blocking=False):
+            threading.Thread(target=self._run, name="model store", daemon=True).start()
+            self._done.wait(first_wait)
+        return self._result
+
+    def _run(self) -> None:
+        try:
+            self._result, self._problem = self._work(), ""
+        except RecsysError as error:
+            if not self._problem:
+                # Through the standard library, which writes to standard error even where logging is not set up.
+                logging.getLogger("recsys").warning("going on without the model store: %s", error)
+            self._problem = str(error)
+        finally:
+            self._due = time.monotonic() + _EVERY_SECONDS
+            self._done.set()
+            self._lock.release()

@@ -1,0 +1,116 @@
+"""A shelf in an S3-compatible bucket. The endpoint and the credentials come from the usual AWS variables.
+
+A bucket has no rename, so a folder counts only while it has a manifest: that is written last and deleted first.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any
+
+from s3fs import S3FileSystem
+
+from recsys_stream.errors import ServiceError, StorageError
+from recsys_stream.settings import BucketPath
+from recsys_stream.storage.artifacts.backend import MANIFEST, Writer
+
+_CLIENT = {"connect_timeout": 3, "read_timeout": 10, "retries": {"mode": "standard", "total_max_attempts": 3}}
+_BLOCK_BYTES = 16 * 2**20
+_NAMES_PER_PAGE = 1000
+_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+class _Client(S3FileSystem):  # type: ignore[misc]
+    retries = 1  # These would multiply with the attempts in _CLIENT.
+    cachable = False
+
+
+class Bucket:
+    def __init__(self, root: BucketPath) -> None:
+        self._root, self._prefix = root, root.url.removeprefix("s3://")
+        self._client = _Client(
+            use_listings_cache=False,
+            default_block_size=_BLOCK_BYTES,
+            fixed_upload_size=True,  # Cloudflare R2 refuses an upload whose parts differ in size.
+            config_kwargs=_CLIENT,
+        )
+
+    def files(self) -> list[str]:
+        return [name for name in self._names() if "/" not in name]
+
+    def folders(self) -> list[str]:
+        parts = (name.partition("/") for name in self._names())
+        return sorted((folder for folder, _, file in parts if file == MANIFEST), reverse=True)
+
+    def open(self, name: str) -> IO[bytes]:
+        """The copy has no name, so its space is free again once nothing maps it, however the process ends."""
+        with self._trying("read", name, expected=FileNotFoundError), ExitStack() as unfinished:
+            self._root.local.mkdir(parents=True, exist_ok=True)
+            copy = unfinished.enter_context(tempfile.TemporaryFile(dir=self._root.local))
+            with self._client.open(f"{self._prefix}/{name}", cache_type="none") as stream:
+                shutil.copyfileobj(stream, copy, _BLOCK_BYTES)
+            copy.seek(0)
+            unfinished.pop_all()
+        return copy
+
+    def write_file(self, name: str, content: bytes) -> None:
+        with self._trying("write", name):
+            self._client.pipe_file(f"{self._prefix}/{name}", content)
+
+    def write_folder(self, name: str, files: Mapping[str, Writer]) -> None:
+        if name in self.folders():
+            raise StorageError(f"cannot write {self._root / name}: it exists")
+        try:
+            for file, write in files.items():
+                with self._trying("write", name), self._client.open(f"{self._prefix}/{name}/{file}", "wb") as stream:
+                    write(stream)
+        except ServiceError:
+            with suppress(ServiceError):
+                self._remove([f"{name}/{file}" for file in files])
+            raise
+
+    def remove_file(self, name: str) -> None:
+        with self._trying("delete", name):
+            self._client.rm_file(f"{self._prefix}/{name}")
+
+    def keep_only(self, folders: set[str]) -> None:
+        self._remove([name for name in self._names() if "/" in name and name.partition("/")[0] not in folders])
+
+    def _remove(self, names: list[str]) -> None:
+        for name in sorted(names, key=lambda name: not name.endswith(MANIFEST)):
+            self.remove_file(name)
+
+    def _names(self) -> list[str]:
+        """Every object under the prefix. A missing bucket is an error: taken for an empty one, it would reset Redis."""
+        bucket, _, key = self._prefix.partition("/")
+        names: list[str] = []
+        query: dict[str, Any] = {"Bucket": bucket, "Prefix": f"{key}/", "MaxKeys": _NAMES_PER_PAGE}
+        with self._trying("list"):
+            while True:
+                page = self._client.call_s3("list_objects_v2", **query)
+                names += [found["Key"].removeprefix(query["Prefix"]) for found in page.get("Contents", ())]
+                if not page.get("IsTruncated"):
+                    return [name for name in names if name and not name.endswith("/")]
+                query["ContinuationToken"] = page["NextContinuationToken"]
+
+    @contextmanager
+    def _trying(self, verb: str, name: str = "", expected: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+        try:
+            yield
+        except expected:
+            raise
+        except Exception as error:  # The errors of s3fs, botocore and aiohttp share no base class.
+            raise ServiceError(
+                f"cannot {verb} {self._root / name}: {_without_secrets(str(error) or type(error).__name__)}. "
+                "Check the bucket's name, AWS_ENDPOINT_URL and the AWS credentials."
+            ) from None
+
+
+def _without_secrets(text: str) -> str:
+    """A server's answer or a client's complaint may quote the request."""
+    for variable in _SECRETS:
+        if secret := os.environ.get(variable, "").strip():
+            text = text.replace(secret, f"<{variable}>")
+    return text.rstrip(".")

@@ -1,0 +1,127 @@
+"""Immutable folders: `.npy` arrays, JSON documents and a manifest with their checksums. No pickle."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
+from types import SimpleNamespace
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from recsys_stream.errors import DamagedError, StorageError
+from recsys_stream.schema.arrays import Records
+from recsys_stream.settings import Location
+from recsys_stream.storage.artifacts.backend import MANIFEST, Writer, backend_at
+
+# Smaller arrays are read whole: mapping them saves nothing, and a mapped file that is cut short kills its reader.
+_MAP_FROM_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Contents:
+    manifest: dict[str, Any]
+    arrays: Mapping[str, Records]
+    documents: Mapping[str, bytes]
+
+
+def write_folder(root: Location, name: str, version: int, contents: Contents) -> None:
+    files: dict[str, Writer] = {
+        **{f"{stem}.npy": partial(np.save, arr=array, allow_pickle=False) for stem, array in contents.arrays.items()},
+        **{f"{stem}.json": methodcaller("write", document) for stem, document in contents.documents.items()},
+    }
+    checksums = {file: _checksum(files[file]) for file in sorted(files)}
+    files[MANIFEST] = methodcaller("write", _versioned(version, contents.manifest | {"checksums": checksums}))
+    backend_at(root).write_folder(name, files)
+
+
+def write_document(root: Location, name: str, version: int, fields: dict[str, Any]) -> None:
+    """Replace a small JSON file in one step."""
+    backend_at(root).write_file(name, _versioned(version, fields))
+
+
+def read_document(root: Location, name: str, newest_version: int) -> dict[str, Any]:
+    """The fields of a JSON file that `write_document` wrote. Format 1 has no checksum of its own."""
+    path = root / name
+    try:
+        with backend_at(root).open(name) as stream:
+            fields = msgspec.json.decode(stream.read(), type=dict[str, Any])
+        version = int(fields["format"])
+    except OSError as error:
+        raise DamagedError(f"{path} is missing or unreadable: {error.strerror or 'no such file'}") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedError(f"{path} is damaged: it is not whole") from None
+    checksum = fields.pop("checksum", None)
+    if checksum is not None and checksum != _checksum_of_fields(fields):
+        raise DamagedError(f"{path} is damaged: it has been altered")
+    if version > newest_version:
+        raise StorageError(f"{path} has format {version}, and this release reads up to {newest_version}: upgrade it")
+    if checksum is None and version != 1:
+        raise DamagedError(f"{path} is damaged: its checksum is gone")
+    return fields
+
+
+def read_folder(root: Location, name: str, newest_version: int) -> Contents:
+    """All that a folder holds, after checking each file against the manifest."""
+    manifest = read_document(root, f"{name}/{MANIFEST}", newest_version)
+    arrays = {}
+    documents = {}
+    for file, checksum in manifest["checksums"].items():
+        stem, _, kind = file.rpartition(".")
+        with _verified(root, name, file, checksum) as stream:
+            size = stream.tell()
+            stream.seek(0)
+            if kind == "npy":
+                arrays[stem] = _mapped(stream) if size >= _MAP_FROM_BYTES else np.load(stream)
+            else:
+                documents[stem] = stream.read()
+    return Contents(manifest, arrays, documents)
+
+
+def verify_folder(root: Location, name: str, newest_version: int) -> None:
+    """Raise `DamagedError` unless each file matches the manifest. Nothing is kept in memory."""
+    manifest = read_document(root, f"{name}/{MANIFEST}", newest_version)
+    for file, checksum in manifest["checksums"].items():
+        with _verified(root, name, file, checksum):
+            pass
+
+
+@contextmanager
+def _verified(root: Location, name: str, file: str, checksum: str) -> Iterator[IO[bytes]]:
+    """One file of a folder, open and read to its end."""
+    try:
+        with backend_at(root).open(f"{name}/{file}") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:  # type: ignore[call-overload]
+                raise DamagedError(f"{root / name} is damaged: {file} is cut short or altered")
+            yield stream
+    except OSError:
+        raise DamagedError(f"{root / name} is damaged: {file} is missing or unreadable") from None
+
+
+def _mapped(stream: IO[bytes]) -> Records:
+    """Copy-on-write. `np.load` maps only a file that has a name."""
+    np.lib.format.read_magic(stream)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.hasobject:
+        raise StorageError("an array in the model store holds Python objects, which are never loaded")
+    return np.asarray(np.memmap(stream, dtype, "c", stream.tell(), shape, "F" if by_column else "C"))
+
+
+def _versioned(version: int, fields: dict[str, Any]) -> bytes:
+    # The checksum is of the fields as a reader will decode them.
+    document = msgspec.json.decode(msgspec.json.encode({"format": version, **fields}))
+    document["checksum"] = _checksum_of_fields(document)
+    return msgspec.json.format(msgspec.json.encode(document))
+
+
+def _checksum_of_fields(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode(fields)).hexdigest()
+
+
+def _checksum(write: Writer) -> str:
+    digest = hashlib.sha256()
+    write(SimpleNamespace(write=digest.update))
+    return digest.hexdigest()

@@ -1,0 +1,200 @@
+"""Kafka: access, topic creation and the writing end."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaClient, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
+
+from recsys_stream.errors import InputError, ServiceError
+from recsys_stream.settings import KafkaAccess
+from recsys_stream.storage.log.admin import REQUEST_SECONDS, RETRY_SECONDS, Admin
+from recsys_stream.storage.log.cluster import TopicState, continued_topics, gap_at, present_partition
+from recsys_stream.storage.log.log import Record
+from recsys_stream.storage.log.partitions import Partition, kafka_partitions
+from recsys_stream.storage.log.topics import TOPICS, topic_name
+
+DENIED = (GroupAuthorizationFailedError, TopicAuthorizationFailedError)
+"""The errors with which Kafka says that an ACL is missing."""
+_LOG_APPEND_TIME = 1  # A record's timestamp type in Kafka's protocol.
+
+
+def client_options(access: KafkaAccess) -> dict[str, Any]:
+    """What every aiokafka client needs."""
+    tls = access.tls or access.ca_file is not None
+    try:
+        context = ssl.create_default_context(cafile=access.ca_file) if tls else None
+    except OSError as error:
+        raise InputError(f"cannot use {access.ca_file} as Kafka's CA file: {error}") from None
+    return {
+        "bootstrap_servers": access.servers,
+        "client_id": "recsys-stream",
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
+        "security_protocol": ("SASL_" if access.username else "") + ("SSL" if tls else "PLAINTEXT"),
+        "ssl_context": context,
+        "sasl_mechanism": access.mechanism,
+        "sasl_plain_username": access.username,
+        "sasl_plain_password": access.password,
+    }
+
+
+@contextmanager
+def kafka_errors(access: KafkaAccess) -> Iterator[None]:
+    """Turn aiokafka's errors into ours."""
+    try:
+        yield
+    except DENIED as error:
+        raise _denial(error) from None
+    except (KafkaError, TimeoutError) as error:
+        raise ServiceError(f"Kafka at {access.servers} did not answer as needed: {str(error) or 'timed out'}") from None
+
+
+@asynccontextmanager
+async def open_admin(access: KafkaAccess, namespace: str) -> AsyncIterator[Admin]:
+    """An `Admin` on its own connections. Kafka's errors inside the block leave it as ours."""
+    client = AIOKafkaClient(**client_options(access))
+    try:
+        with kafka_errors(access):
+            await client.bootstrap()
+            yield Admin(client, namespace)
+    finally:
+        await client.close()
+
+
+async def ensure_topics(access: KafkaAccess, namespace: str) -> None:
+    """Create the topics that are missing, and return once the cluster reports them."""
+    async with open_admin(access, namespace) as admin:
+        cluster = await admin.describe()
+        absent = TOPICS.keys() - cluster.topics.keys() - cluster.forbidden
+        if not absent:
+            return
+        wanted = [
+            NewTopic(topic_name(namespace, name), topic.partitions, cluster.wanted_replicas, topic_configs=topic.config)
+            for name, topic in TOPICS.items()
+            if name in absent
+        ]
+        async with _topic_manager(access) as manager:
+            reply = await manager.create_topics(wanted)
+        for name, code, *_ in reply.topic_errors:
+            if code not in (0, TopicAlreadyExistsError.errno):
+                raise ServiceError(f"Kafka did not create the topic {name} ({for_code(code).__name__}): create it")
+        async with asyncio.timeout(REQUEST_SECONDS):
+            while absent - (await admin.describe()).topics.keys():
+                await asyncio.sleep(RETRY_SECONDS)
+
+
+async def delete_topics(access: KafkaAccess, namespace: str) -> None:
+    async with _topic_manager(access) as manager:
+        await manager.delete_topics([topic_name(namespace, name) for name in TOPICS])
+
+
+def records_of(fetched: Iterable[Any]) -> list[Record]:
+    """aiokafka's consumer records as ours."""
+    return [Record(r.offset, r.timestamp, r.value, r.timestamp_type != _LOG_APPEND_TIME) for r in fetched]
+
+
+class KafkaLog:
+    """The writing end. It creates no topic, and an append needs access only to the topic that it writes."""
+
+    def __init__(self, access: KafkaAccess, namespace: str) -> None:
+        self._access = access
+        self._namespace = namespace
+        self._producer: Any = None
+        self._admin: Admin | None = None
+        self._written: dict[str, TopicState] = {}
+        self._connecting = asyncio.Lock()
+
+    async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:
+        name = topic_name(self._namespace, topic)
+        with kafka_errors(self._access):
+            async with asyncio.timeout(REQUEST_SECONDS):
+                identity = (await self._current(topic)).identity
+                try:
+                    sent = [await self._producer.send(name, value, key.encode() or None) for key, value in records]
+                    written = await asyncio.gather(*sent)
+                except TopicAuthorizationFailedError:
+                    raise ServiceError(f"Kafka denies writing to the topic {name}: allow this login Write") from None
+        ends = {record.partition: record.offset + 1 for record in written}
+        return {Partition(identity, number).name: end for number, end in ends.items()}
+
+    async def ends(self) -> dict[str, int]:
+        with kafka_errors(self._access):
+            admin = await self.admin()
+            ends = await admin.ends((await admin.describe()).partitions())
+        return {partition.name: end for partition, end in ends.items()}
+
+    async def missing(self, offsets: Mapping[str, int]) -> list[str]:
+        """A sentence for each partition that no longer has all its records from these stored offsets on."""
+        with kafka_errors(self._access):
+            admin = await self.admin()
+            cluster = await admin.describe()
+            bounds = await admin.bounds(cluster.partitions())
+            stored = kafka_partitions(offsets)
+            lacks_ids = any(not partition.identity.id for partition in stored)
+            continued = continued_topics(await admin.owners(cluster.partitions())) if lacks_ids else set()
+        sentences = []
+        starts = dict.fromkeys(bounds, 0)  # A partition that was added since is replayed whole.
+        for partition in sorted(stored):
+            present = present_partition(partition, cluster, continued)
+            if present is not None and present in bounds:
+                starts[present] = offsets[partition.name]
+            else:
+                sentences.append(f"{cluster.label(partition)} was in a topic that has been replaced since.")
+        gaps = (gap_at(start, bounds[partition], cluster.label(partition)) for partition, start in starts.items())
+        return sentences + [f"{gap}." for gap in gaps if gap]
+
+    async def ping(self) -> None:
+        with kafka_errors(self._access):
+            async with asyncio.timeout(REQUEST_SECONDS):
+                (await (await self.admin()).describe()).identities()
+
+    async def close(self) -> None:
+        if self._producer is not None:
+            await self._producer.stop()
+
+    async def admin(self) -> Admin:
+        """Connect if need be. The `Admin` shares the producer's client."""
+        async with self._connecting:
+            if self._admin is None:
+                # Not idempotent, so that it can give up on a dead broker. A duplicate event is not counted again.
+                producer = AIOKafkaProducer(**client_options(self._access), acks="all", max_batch_size=256 * 1024)
+                await producer.start()
+                self._producer = producer
+                self._admin = Admin(producer.client, self._namespace)
+        return self._admin
+
+    async def _current(self, topic: str) -> TopicState:
+        """The topic as it is now. If it has changed, the producer learns its partitions again."""
+        state = (await (await self.admin()).describe_recent()).topic(topic)
+        if self._written.get(topic) != state:
+            await self._producer.client.force_metadata_update()
+            self._written[topic] = state
+        return state
+
+
+def _denial(error: Exception) -> ServiceError:
+    """aiokafka puts the name of the group or the topic into the error's arguments."""
+    kind = "consumer group" if isinstance(error, GroupAuthorizationFailedError) else "topic"
+    name = " ".join(map(str, error.args))
+    return ServiceError(f"Kafka denies access to the {kind} {name}: add an ACL that allows this login to Read it")
+
+
+@asynccontextmanager
+async def _topic_manager(access: KafkaAccess) -> AsyncIterator[Any]:
+    manager = AIOKafkaAdminClient(**client_options(access))
+    try:
+        with kafka_errors(access):
+            await manager.start()
+            yield manager
+    finally:
+        await manager.close()

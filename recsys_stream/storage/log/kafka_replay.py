@@ -1,0 +1,87 @@
+"""Reading a range of Kafka's records again, outside the workers' consumer group."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from recsys_stream.settings import KafkaAccess
+from recsys_stream.storage.log.admin import REQUEST_SECONDS
+from recsys_stream.storage.log.cluster import continued_topics, present_partition
+from recsys_stream.storage.log.kafka import client_options, kafka_errors, open_admin, records_of
+from recsys_stream.storage.log.log import MAX_CHUNK, Chunk, Record
+from recsys_stream.storage.log.partitions import Partition, kafka_partitions
+from recsys_stream.storage.log.topics import topic_name
+
+_POLL_MILLISECONDS = 200
+
+
+def read_kafka(
+    access: KafkaAccess, namespace: str, starts: Mapping[str, int], ends: Mapping[str, int]
+) -> Iterator[Chunk]:
+    """The committed records between two sets of stored offsets, as far as Kafka still has them."""
+    chunks = _chunks(access, namespace, starts, ends)
+    with asyncio.Runner() as runner:
+        try:
+            while chunk := runner.run(_next(chunks)):
+                yield chunk
+        finally:
+            runner.run(_close(chunks))
+
+
+async def _next(chunks: AsyncGenerator[Chunk, None]) -> Chunk | None:
+    return await anext(chunks, None)
+
+
+async def _close(chunks: AsyncGenerator[Chunk, None]) -> None:
+    await chunks.aclose()
+
+
+async def _chunks(
+    access: KafkaAccess, namespace: str, starts: Mapping[str, int], ends: Mapping[str, int]
+) -> AsyncGenerator[Chunk, None]:
+    ranges = await _ranges(access, namespace, starts, ends)
+    options = client_options(access) | {"isolation_level": "read_committed", "auto_offset_reset": "none"}
+    with kafka_errors(access):
+        async with AIOKafkaConsumer(**options) as consumer:
+            for partition, offsets in ranges.items():
+                place = TopicPartition(topic_name(namespace, partition.identity.topic), partition.number)
+                consumer.assign([place])
+                consumer.seek(place, offsets.start)
+                start = offsets.start
+                while start < offsets.stop:
+                    records, end = await _fetch(consumer, place, start, offsets.stop)
+                    yield Chunk(partition.identity.topic, partition.number, partition.name, start, end, records)
+                    start = end
+
+
+async def _ranges(
+    access: KafkaAccess, namespace: str, starts: Mapping[str, int], ends: Mapping[str, int]
+) -> dict[Partition, range]:
+    """The offsets to read in each of today's partitions, leaving out those with none."""
+    async with open_admin(access, namespace) as admin:
+        cluster = await admin.describe()
+        bounds = await admin.bounds(cluster.partitions())
+        lacks_ids = any(not partition.identity.id for partition in kafka_partitions([*starts, *ends]))
+        continued = continued_topics(await admin.owners(cluster.partitions())) if lacks_ids else set()
+    firsts, lasts = (
+        {present_partition(stored, cluster, continued): offsets[stored.name] for stored in kafka_partitions(offsets)}
+        for offsets in (starts, ends)
+    )
+    ranges = {
+        partition: range(max(firsts.get(partition, 0), held.first), min(lasts.get(partition, 0), held.end))
+        for partition, held in bounds.items()
+    }
+    return {partition: offsets for partition, offsets in ranges.items() if offsets}
+
+
+async def _fetch(consumer: Any, place: TopicPartition, start: int, stop: int) -> tuple[list[Record], int]:
+    """The next records before `stop`, and the offset after them. Transaction markers give an offset and no record."""
+    async with asyncio.timeout(REQUEST_SECONDS):
+        while True:
+            fetched = await consumer.getmany(place, timeout_ms=_POLL_MILLISECONDS, max_records=MAX_CHUNK)
+            position = await consumer.position(place)
+            if position > start:
+                wanted = [record for record in fetched.get(place, ()) if record.offset < stop]
+                return records_of(wanted), min(position, stop)

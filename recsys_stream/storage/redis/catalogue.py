@@ -1,0 +1,49 @@
+"""The catalogue in Redis. Each field has a key of its own, so a partial update cannot lose the others."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from recsys_stream.schema.item import Item
+from recsys_stream.storage.redis.commit import Commit
+from recsys_stream.storage.redis.connection import Store
+
+_PAGE = 5000
+
+
+def write_items(commit: Commit, updates: Sequence[Item]) -> None:
+    keys = commit.store.keys
+    for update in updates:
+        categories = None if update.categories is None else msgspec.json.encode(update.categories)
+        fields = (keys.titles, update.title), (keys.descriptions, update.description), (keys.categories, categories)
+        for key, value in fields:
+            if value is not None:
+                commit.add("HSET", key, update.item, value)
+        if update.hidden is not None:
+            commit.add("SADD" if update.hidden else "SREM", keys.hidden, update.item)
+
+
+def read_items(store: Store, ids: Sequence[str]) -> Iterator[Item]:
+    """What the catalogue says of each of these items, which may be nothing."""
+    keys = store.keys
+    for first in range(0, len(ids), _PAGE):
+        page = ids[first : first + _PAGE]
+        pipe = store.redis.pipeline(transaction=False)
+        for key in (keys.titles, keys.categories, keys.descriptions):
+            pipe.hmget(key, page)
+        pipe.smismember(keys.hidden, page)
+        for item, title, categories, description, hidden in zip(page, *pipe.execute(), strict=True):
+            listed = None if categories is None else tuple(msgspec.json.decode(categories))
+            yield Item(item, _text(title), listed, _text(description), bool(hidden) or None)
+
+
+def read_catalogue(store: Store, ids: Sequence[str]) -> list[Item]:
+    """The entries of those items that the catalogue knows."""
+    keys = store.keys
+    if not store.redis.exists(keys.titles, keys.categories, keys.descriptions, keys.hidden):
+        return []
+    return [item for item in read_items(store, ids) if item != Item(item.item)]
+
+
+def _text(value: bytes | None) -> str | None:
+    return None if value is None else value.decode()

@@ -1,0 +1,132 @@
+"""What every part of a running system must agree on. It lives in Redis, as one JSON value."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from recsys_stream.errors import StorageError
+from recsys_stream.params.variants import Variant
+from recsys_stream.schema.imports import Import
+from recsys_stream.schema.scale import Scale
+from recsys_stream.storage.redis.commit import Commit
+from recsys_stream.storage.redis.connection import Store
+
+FORMAT = 2
+"""The version of everything that the product keeps in Redis."""
+
+
+class MissingStateError(StorageError):
+    """Redis holds nothing, or not all, of what this process relied on."""
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """Which system some state belongs to. Format 1 has none, and reads as the defaults."""
+
+    system: str = ""
+    """A random id that a system keeps for life."""
+    timeline: str = ""
+    """A random id that is new after each restore into an empty Redis, and so differs between copies of a system."""
+    restored_from: int = 0
+    """The number of the last snapshot before this timeline began."""
+    adopted_snapshot: float = 0.0
+    """When the snapshot of format 1 that is known to be this system's was taken."""
+
+
+class Config(msgspec.Struct, frozen=True):
+    format: int = FORMAT
+    identity: Identity = Identity()
+    model_store: str = ""
+    """The id of the model store that the system runs on."""
+    numbering: str = ""
+    """A random id that is new whenever items are numbered anew, as by `undo`. A model fits only its own numbering."""
+    scale: Scale | None = None
+    variants: tuple[Variant, ...] = (Variant(),)
+    trained_variants: tuple[Variant, ...] = (Variant(),)
+    """The variants as they were at the last retrain."""
+    models: dict[str, str] = {}
+    """The live model of each variant that has one."""
+    list_length: int = 100
+    max_list_age: float = 300.0
+    retrain_every: float | None = None
+    """The schedule of the retrain job that started last, so that an overdue model can raise an alert."""
+    stale_before: float = 0.0
+    """Lists made before this time, on Redis's clock, are due for a refresh."""
+    refresh_requested: bool = False
+    """A change has outdated every list, and `start_refresh` has yet to move `stale_before` past that change."""
+    snapshot: int = 0
+    """How many snapshots have begun. A Redis whose number is below the newest snapshot's has lost data."""
+    importing: bool = False
+    """An import has written histories that no snapshot holds yet."""
+    unfinished_import: Import | None = None
+    """An import that has begun and has not written all its rows."""
+    undo_window: float = 86400.0
+    """For how many seconds after its arrival anything can be undone."""
+
+    def is_unfinished(self, info: Import) -> bool:
+        return self.unfinished_import is not None and self.unfinished_import.started == info.started
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode_config(stored: bytes | None) -> Config:
+    if stored is None:
+        raise MissingStateError("Redis holds no state in this namespace: start `recsys-stream up` or a worker first")
+    version = msgspec.json.decode(stored, type=_Versioned).format
+    if version > FORMAT:
+        raise StorageError(f"Redis holds format {version}, and this release reads up to {FORMAT}: upgrade it")
+    config = msgspec.json.decode(stored, type=Config)
+    if config.scale and not config.scale.is_range:
+        # Release 0.1.0 inferred such a scale from a single rating. Nobody can have set it, so it is inferred again.
+        config = msgspec.structs.replace(config, scale=None)
+    if version == 1 and config.importing:
+        # Format 1 does not say whether the import had written all its rows.
+        return msgspec.structs.replace(config, unfinished_import=Import(file="", digest=""))
+    return config
+
+
+def encode_config(config: Config) -> str:
+    return msgspec.json.encode(config).decode()
+
+
+def read_config(store: Store) -> Config:
+    return decode_config(store.redis.get(store.keys.config))
+
+
+def update_config(store: Store, changes: Callable[[Config], dict[str, Any]], *, refresh: bool = False) -> Config:
+    """Change some fields, atomically. With `refresh`, every stored list becomes due as well."""
+
+    def attempt(pipe: Any) -> Config:
+        config = decode_config(pipe.get(store.keys.config))
+        config = msgspec.structs.replace(config, **changes(config))
+        if refresh:
+            config = msgspec.structs.replace(config, refresh_requested=True)
+        pipe.multi()
+        pipe.set(store.keys.config, msgspec.json.encode(config))
+        return config
+
+    config: Config = store.redis.transaction(attempt, store.keys.config, value_from_callable=True)
+    return start_refresh(store) if refresh else config
+
+
+def request_refresh(commit: Commit) -> None:
+    """Store a request to refresh every list with the commit's other writes, so that a crash cannot separate them."""
+    key = commit.store.keys.config
+    stored = commit.store.redis.get(key)
+    requested = msgspec.structs.replace(decode_config(stored), refresh_requested=True)
+    commit.expect(stored, "GET", key)
+    commit.add("SET", key, msgspec.json.encode(requested))
+
+
+def start_refresh(store: Store) -> Config:
+    """Make every list due, if that is requested. Workers call this too, in case the requester has died."""
+
+    def changes(config: Config) -> dict[str, Any]:
+        if not config.refresh_requested:
+            return {}
+        # The clock is read after the request, so that no list made without its change can count as fresh.
+        return {"stale_before": max(config.stale_before, store.clock()), "refresh_requested": False}
+
+    return update_config(store, changes)

@@ -1,0 +1,179 @@
+"""The embedded log: one Redis Stream for each topic. An entry's id, `milliseconds-sequence`, is its offset."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from recsys_stream.errors import ServiceError
+from recsys_stream.storage.log.log import CONSUMED, MAX_CHUNK, Chunk, Record
+
+FIELD = b"value"
+_PER_MILLISECOND = 1_000_000
+_FSYNC_MILLISECONDS = 10_000
+_APPEND = """#!lua
+local id
+for _, value in ipairs(ARGV) do id = redis.call('XADD', KEYS[1], '*', 'value', value) end
+return id
+"""
+_EXTENTS = """#!lua flags=no-writes
+local extents = {}
+for n, key in ipairs(KEYS) do
+  extents[n] = {}
+  if redis.call('EXISTS', key) == 1 then
+    local reply, info = redis.call('XINFO', 'STREAM', key), {}
+    for at = 1, #reply, 2 do info[reply[at]] = reply[at + 1] end
+    local added = info['entries-added']
+    extents[n] = {added, added - info['length'], info['last-generated-id'], info['max-deleted-entry-id']}
+  end
+end
+return extents
+"""
+_PAGE = 10_000
+
+
+def stream_key(namespace: str, topic: str) -> str:
+    return f"{namespace}:{topic}"
+
+
+class StreamLog:
+    def __init__(self, redis: Any, namespace: str) -> None:
+        """`redis` is an asyncio client."""
+        self._redis, self._namespace = redis, namespace
+        self._persistent: bool | None = None
+
+    async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:
+        if not records:
+            return {}
+        if self._persistent is None:
+            self._persistent = bool((await self._redis.info("persistence")).get("aof_enabled"))
+        pipe = self._redis.pipeline(transaction=False)
+        pipe.eval(_APPEND, 1, stream_key(self._namespace, topic), *(value for _, value in records))
+        if self._persistent:
+            pipe.waitaof(1, 0, _FSYNC_MILLISECONDS)
+        try:
+            last, *synced = await pipe.execute()
+        except Exception:
+            self._persistent = None  # After a failover, the next server may be set up differently.
+            raise
+        if synced and not synced[0][0]:
+            raise ServiceError("Redis did not get the events to disk in time; send them again")
+        return {topic: _offset(last) + 1}
+
+    async def ends(self) -> dict[str, int]:
+        lasts = {topic: await self._redis.xrevrange(stream_key(self._namespace, topic), count=1) for topic in CONSUMED}
+        return {topic: _offset(last[0][0]) + 1 for topic, last in lasts.items() if last}
+
+    async def ping(self) -> None:
+        await self._redis.ping()
+
+    async def close(self) -> None:
+        """The client is the caller's to close."""
+
+
+class _Extent(NamedTuple):
+    """What Redis knows of a stream's past."""
+
+    added: int = 0
+    """The entries that were ever added."""
+    removed: int = 0
+    last_id: bytes = b"0-0"
+    last_deleted: bytes = b"0-0"
+    """The greatest id that XDEL has removed."""
+
+
+class StreamReader:
+    """The reading end. A partition is named by its topic.
+
+    Offsets are not consecutive, so they show no gap. The reader counts entries instead.
+    """
+
+    def __init__(self, redis: Any, namespace: str) -> None:
+        self._redis = redis
+        self._keys = {topic: stream_key(namespace, topic) for topic in CONSUMED}
+        self._namespace = namespace
+        self.positions: dict[str, int] = {}
+        self.passed: dict[str, int] = {}
+        """By topic, how many of the entries that were ever added are not ahead of the position."""
+        self._extents: dict[str, _Extent] = {}
+
+    def seek(self, positions: Mapping[str, int]) -> None:
+        self.positions = dict(positions)
+        self._extents = self._read_extents(self._redis.pipeline(transaction=False))[1]
+        for topic, extent in self._extents.items():
+            ahead = read_range(self._redis, self._namespace, topic, positions[topic], _offset(extent.last_id) + 1)
+            self.passed[topic] = extent.added - sum(1 for _ in ahead)
+
+    def read(self, wait: float) -> list[Chunk] | None:
+        """The next records, or None if entries may have vanished unread, which the next `seek` settles."""
+        after = {key: _entry_id(max(self.positions[topic] - 1, 0)) for topic, key in self._keys.items()}
+        pipe = self._redis.pipeline(transaction=False).xread(after, MAX_CHUNK, round(wait * 1000) or None)
+        (streams,), extents = self._read_extents(pipe)
+        for topic, extent in extents.items():
+            is_intact = extent.removed <= self.passed[topic] <= extent.added
+            if not is_intact or extent.last_deleted != self._extents[topic].last_deleted:
+                return None
+        self._extents = extents
+        topics = {key.encode(): topic for topic, key in self._keys.items()}
+        chunks = []
+        for key, entries in streams:
+            topic = topics[key]
+            records = [record_at(_offset(id_), fields.get(FIELD)) for id_, fields in entries]
+            chunks.append(Chunk(topic, 0, topic, self.positions[topic], records[-1].offset + 1, records))
+            self.positions[topic] = chunks[-1].end
+            self.passed[topic] += len(records)
+        return chunks
+
+    def lag(self) -> int:
+        _, extents = self._read_extents(self._redis.pipeline(transaction=False))
+        return sum(max(extent.added - self.passed[topic], 0) for topic, extent in extents.items())
+
+    def _read_extents(self, pipe: Any) -> tuple[list[Any], dict[str, _Extent]]:
+        """Run a pipeline, and ask about each stream after it. Returns its own replies, and the streams' extents."""
+        pipe.eval_ro(_EXTENTS, len(self._keys), *self._keys.values())
+        *replies, extents = pipe.execute()
+        return replies, {topic: _Extent(*extent) for topic, extent in zip(self._keys, extents, strict=True)}
+
+
+def applied_counter(topic: str) -> str:
+    """The name of the system's count of all the topic's records that it has applied."""
+    return f"records/{topic}"
+
+
+def elsewhere_counter(topic: str) -> str:
+    """The name of the count of applied records that the present stream never had, as after the loss of Redis's files.
+
+    It is negative where records were passed without being counted. Where it is absent, the next reader sets it.
+    """
+    return f"records_elsewhere/{topic}"
+
+
+def is_embedded(chunk: Chunk) -> bool:
+    return chunk.name == chunk.topic
+
+
+def record_at(offset: int, value: bytes | None) -> Record:
+    """An entry as a record. Its offset says when it arrived."""
+    return Record(offset, offset // _PER_MILLISECOND, value)
+
+
+def read_range(redis: Any, namespace: str, topic: str, start: int, end: int) -> Iterator[Record]:
+    """The records that the stream still has from offset `start` up to `end`."""
+    key = stream_key(namespace, topic)
+    while start < end and (page := redis.xrange(key, _entry_id(start), _entry_id(end - 1), count=_PAGE)):
+        yield from (record_at(_offset(id_), fields.get(FIELD)) for id_, fields in page)
+        start = _offset(page[-1][0]) + 1
+
+
+def trim(redis: Any, namespace: str, offsets: Mapping[str, int]) -> None:
+    """Drop the records before these offsets, which a snapshot covers."""
+    for topic in CONSUMED:
+        if offsets.get(topic):
+            redis.xtrim(stream_key(namespace, topic), minid=_entry_id(offsets[topic]), approximate=False)
+
+
+def _offset(entry_id: bytes) -> int:
+    milliseconds, _, sequence = entry_id.partition(b"-")
+    return int(milliseconds) * _PER_MILLISECOND + int(sequence)
+
+
+def _entry_id(offset: int) -> str:
+    return "{}-{}".format(*divmod(offset, _PER_MILLISECOND))

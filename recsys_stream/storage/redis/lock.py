@@ -1,0 +1,42 @@
+"""One retrain, import or rebuild at a time, across machines."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import redis
+
+from recsys_stream.errors import ServiceError
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.storage.redis.connection import Store
+
+_LEASE_SECONDS = 10
+
+
+@contextmanager
+def retrain_lock(store: Store, progress: Progress = silent) -> Iterator[Callable[[], None]]:
+    """Hold the lock, and yield a check that raises if it was lost. A holder that dies frees it within the lease."""
+    lock = store.redis.lock(store.keys.retrain_lock, timeout=_LEASE_SECONDS, sleep=0.05, thread_local=False)
+    if not lock.acquire(blocking=False):
+        progress("Waiting for the running retrain", 0, 0)
+        lock.acquire()
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(_LEASE_SECONDS / 5):
+            with suppress(redis.RedisError):
+                lock.reacquire()
+
+    def check() -> None:
+        try:
+            lock.reacquire()
+        except redis.exceptions.LockError:
+            raise ServiceError("this job stalled for so long that it lost the retrain lock; run it again") from None
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield check
+    finally:
+        done.set()
+        with suppress(redis.RedisError):
+            lock.release()

@@ -1,0 +1,27 @@
+"""Rewriting a Redis Stream. XDEL and XTRIM only mark an entry, and its bytes stay in memory and in Redis's files."""
+
+from recsys_stream.storage.redis.connection import Store
+
+_PAGE = 500
+# KEYS: the stream and its copy. ARGV: the last id copied, and the page size. Returns the new last id, or nil when done.
+_COPY_PAGE = """#!lua
+local entries = redis.call('XRANGE', KEYS[1], '(' .. ARGV[1], '+', 'COUNT', ARGV[2])
+for _, entry in ipairs(entries) do redis.call('XADD', KEYS[2], entry[1], unpack(entry[2])) end
+if #entries == tonumber(ARGV[2]) then return entries[#entries][1] end
+if redis.call('EXISTS', KEYS[2]) == 0 then return nil end
+local reply, info = redis.call('XINFO', 'STREAM', KEYS[1]), {}
+for at = 1, #reply, 2 do info[reply[at]] = reply[at + 1] end
+redis.call('XSETID', KEYS[2], info['last-generated-id'],
+  'ENTRIESADDED', info['entries-added'], 'MAXDELETEDID', info['max-deleted-entry-id'])
+redis.call('RENAME', KEYS[2], KEYS[1])
+return nil
+"""
+
+
+def rewrite_stream(store: Store, key: str) -> None:
+    """Replace a stream by a copy of its live entries, while others append to it. The caller holds the retrain lock."""
+    copy = f"{key}:rewrite"
+    store.redis.unlink(copy)
+    last = b"0-0"
+    while last is not None:
+        last = store.redis.eval(_COPY_PAGE, 2, key, copy, last, _PAGE)

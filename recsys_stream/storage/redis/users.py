@@ -1,0 +1,129 @@
+"""Users in Redis. A user's value is an 8-byte header, which is the format and a version, then the packed history."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from recsys_stream.schema.arrays import Longs
+from recsys_stream.schema.event import SECOND, Kind
+from recsys_stream.schema.table import EventTable
+from recsys_stream.state.dating import Dated, date_events
+from recsys_stream.state.history import NEVER_ERASED, Histories
+from recsys_stream.storage.redis.commit import Commit, interleave
+from recsys_stream.storage.redis.config import FORMAT
+
+HEADER_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Users:
+    """Some users as one read found them."""
+
+    ids: Sequence[str]
+    keys: list[str]
+    headers: list[bytes]
+    histories: Histories
+    erasures: bytes
+    """The count of all erasures. A user with no history has no version, so this guards their marker."""
+    read_at: float
+    first_arrivals: list[bytes]
+    """Each user's packed notes of events that were dated ahead."""
+    counts: dict[str, int]
+    """The counts that were asked for with the users."""
+
+    @classmethod
+    def unpack(
+        cls,
+        ids: Sequence[str],
+        keys: list[str],
+        stored: list[bytes | None],
+        erased: list[bytes | None],
+        erasures: bytes | None,
+        read_at: float,
+        first_arrivals: list[bytes | None],
+        counts: dict[str, int],
+    ) -> "Users":
+        values = [value or b"" for value in stored]
+        floors = [NEVER_ERASED if time is None else int(time) for time in erased]
+        histories = Histories.unpack([value[HEADER_BYTES:] for value in values], floors)
+        headers = [value[:HEADER_BYTES] for value in values]
+        notes = [packed or b"" for packed in first_arrivals]
+        return cls(ids, keys, headers, histories, erasures or b"", read_at, notes, counts)
+
+    def between(self, first: int, end: int) -> "Users":
+        ids, keys, headers = self.ids[first:end], self.keys[first:end], self.headers[first:end]
+        histories = self.histories.between(first, end)
+        notes = self.first_arrivals[first:end]
+        return Users(ids, keys, headers, histories, self.erasures, self.read_at, notes, self.counts)
+
+    @property
+    def now(self) -> int:
+        """Redis's time of the read, in microseconds."""
+        return round(self.read_at * SECOND)
+
+    def date(self, events: EventTable, arrivals: Longs) -> Dated:
+        """These users' events with the times that order them."""
+        return date_events(events, arrivals, self.histories, self.first_arrivals, self.now)
+
+    def newly_erased(self, histories: Histories) -> dict[str, int]:
+        """Those whom `histories` erases anew, and as of when."""
+        erased = np.flatnonzero(histories.erased != self.histories.erased).tolist()
+        return {self.ids[n]: int(histories.erased[n]) for n in erased}
+
+    def guard(self, commit: Commit) -> None:
+        """Let the commit through only if these users are still as they were read."""
+        commit.expect_versions(self.keys, self.headers)
+        commit.expect(self.erasures, "HGET", commit.store.keys.counts, "erasures")
+
+
+def new_header() -> bytes:
+    return bytes([FORMAT]) + os.urandom(HEADER_BYTES - 1)
+
+
+def write_histories(commit: Commit, users: Users, histories: Histories) -> list[bool]:
+    """Store the users' new histories, and say who still has one."""
+    keys, header, packed = commit.store.keys, new_header(), histories.pack()
+    present = [bool(entries) for entries in packed]
+    commit.put(compress(users.keys, present), [header + entries for entries in packed if entries])
+
+    commit.add_many(["DEL"], [key for key, here in zip(users.keys, present, strict=True) if not here])
+    erased = users.newly_erased(histories)
+    for user, time in erased.items():
+        commit.add("HSET", keys.erased, keys.marker(user), time)
+        commit.add("HDEL", keys.take_up, user)
+    commit.count("erasures", len(erased))
+    return present
+
+
+def event_counts(events: EventTable) -> dict[str, int]:
+    """What the events add to the system's counts. Profiles are counted apart: they are nothing to train on."""
+    profiles = 0 if events.attributes is None else int(np.count_nonzero(events.kinds == Kind.PROFILE))
+    return {"events": len(events) - profiles, "profiles": profiles}
+
+
+def count_events(commit: Commit, events: EventTable) -> None:
+    for name, amount in event_counts(events).items():
+        commit.count(name, amount)
+
+
+def write_lists(
+    commit: Commit, ids: Sequence[str], lists: Sequence[bytes], present: list[bool], made_at: float
+) -> None:
+    """Store the lists of the users who have a history, and drop those of the others."""
+    keys, kept = commit.store.keys, list(compress(ids, present))
+    commit.put([keys.top + user for user in kept], compress(lists, present))
+    register(commit, kept, made_at)
+    drop_lists(commit, [user for user, here in zip(ids, present, strict=True) if not here])
+
+
+def drop_lists(commit: Commit, ids: Sequence[str]) -> None:
+    commit.add_many(["DEL"], [commit.store.keys.top + user for user in ids])
+    commit.add_many(["ZREM", commit.store.keys.users], ids)
+
+
+def register(commit: Commit, ids: Sequence[str], made_at: float) -> None:
+    """Enter users in the set that snapshots and the refresh go through."""
+    commit.add_many(["ZADD", commit.store.keys.users], interleave([b"%.6f" % made_at] * len(ids), ids))

@@ -1,0 +1,53 @@
+"""The worker on a Redis Stream."""
+
+import threading
+import time
+
+from recsys_stream.errors import MissingRecordsError
+from recsys_stream.storage.log.log import CONSUMED
+from recsys_stream.storage.redis.commit import OutOfStepError
+from recsys_stream.storage.redis.config import read_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.embedded_log import StreamReader, applied_counter, elsewhere_counter
+from recsys_stream.storage.redis.offsets import claim_offsets, stored_offsets
+from recsys_stream.worker.worker import IDLE_SECONDS, RETRY_SECONDS, Worker
+
+
+def run_embedded(worker: Worker, stop: threading.Event) -> None:
+    reader, upkeep_at = StreamReader(worker.store.redis, worker.store.keys.namespace), 0.0
+    worker.in_step = False
+    while not stop.wait(RETRY_SECONDS if worker.waiting else 0):
+        with worker.retry_transient():
+            if not worker.in_step:
+                _resume(reader, worker.store)
+                worker.in_step = True
+            if time.monotonic() >= upkeep_at:
+                upkeep_at = 0.0 if worker.keep_up() else time.monotonic() + IDLE_SECONDS
+            if worker.report_is_due(len(CONSUMED)):
+                worker.check(reader.positions)
+                worker.report(len(CONSUMED), reader.lag())
+            chunks = reader.read(wait=IDLE_SECONDS if upkeep_at else 0)
+            if chunks is None:
+                worker.in_step = False
+            elif chunks:
+                worker.handle(chunks)
+
+
+def _resume(reader: StreamReader, store: Store) -> None:
+    """Seek to the stored offsets. Raises `MissingRecordsError` if entries after them have been removed."""
+    offsets = claim_offsets(store, dict.fromkeys(CONSUMED, 0))
+    counts = store.counts()
+    reader.seek(offsets)
+    read_config(store)  # This raises during a restore, when the offsets and the counts may not fit together.
+    if not offsets.items() <= stored_offsets(store).items():
+        raise OutOfStepError
+    for topic in CONSUMED:
+        elsewhere = counts.get(applied_counter(topic), 0) - reader.passed[topic]
+        known = counts.get(elsewhere_counter(topic))
+        if known is not None and elsewhere < known:
+            raise MissingRecordsError(
+                f"{known - elsewhere:,} records were removed from the embedded log's {topic} before they were applied. "
+                "To go on without them, start once with --accept-loss"
+            )
+        if elsewhere != known:
+            store.redis.hset(store.keys.counts, elsewhere_counter(topic), elsewhere)

@@ -1,0 +1,174 @@
+"""The worker on Kafka: a Faust app with one agent."""
+
+import asyncio
+import tempfile
+import threading
+import time
+from collections.abc import AsyncIterable
+
+import faust
+from aiokafka.errors import KafkaError
+
+from recsys_stream.errors import ServiceError
+from recsys_stream.settings import KafkaAccess
+from recsys_stream.storage.log.admin import Admin
+from recsys_stream.storage.log.batch import Batch
+from recsys_stream.storage.log.cluster import MissingTopicError
+from recsys_stream.storage.log.kafka import DENIED, KafkaLog, ensure_topics, open_admin
+from recsys_stream.storage.log.log import CONSUMED, DEAD_LETTERS, RATINGS
+from recsys_stream.storage.log.partitions import check_cluster
+from recsys_stream.storage.log.topics import group_name, topic_name
+from recsys_stream.storage.redis.dead_letters import mark_forwarded, unforwarded
+from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.telemetry import log
+from recsys_stream.worker.faust_consumer import BatchConsumer
+from recsys_stream.worker.topic_watch import Lag, TopicWatch
+from recsys_stream.worker.worker import IDLE_SECONDS, REPORT_SECONDS, RETRY_SECONDS, Worker
+
+CREATE_AFTER_SECONDS = 10.0
+"""How long a deleted topic stays missing before a worker creates it: time for a script to create it its own way."""
+_STUCK_SECONDS = 60.0
+_STOP_SECONDS = 5.0
+_FORWARD_BATCH = 1000
+# Long enough for a batch that has been fetched to reach the agent before the next piece of the refresh starts.
+_YIELD_SECONDS = 0.001
+
+
+async def run_faust(worker: Worker, access: KafkaAccess, stop: threading.Event) -> None:
+    namespace = worker.store.keys.namespace
+    await ensure_topics(access, namespace)
+    async with open_admin(access, namespace) as admin:
+        with tempfile.TemporaryDirectory() as unused_by_us:
+            await _Run(worker, access, admin, unused_by_us).until(stop)
+
+
+class _NoProducer(faust.App.BootStrategy):  # type: ignore[misc]
+    enable_kafka_producer = False
+
+
+class _App(faust.App):  # type: ignore[misc]
+    BootStrategy = _NoProducer
+
+
+class _Run:
+    def __init__(self, worker: Worker, access: KafkaAccess, admin: Admin, datadir: str) -> None:
+        namespace = worker.store.keys.namespace
+        self._worker = worker
+        self._access = access
+        self._admin = admin
+        self._log = KafkaLog(access, namespace)
+        self._topic_watch = TopicWatch(admin, worker.store)
+        self._lag = Lag()
+        self._missing_since: float | None = None
+        self._app = _App(
+            group_name(namespace),
+            broker=[f"kafka://{server.strip()}" for server in access.servers.split(",")],
+            datadir=datadir,
+            loop=asyncio.get_running_loop(),
+            web_enabled=False,
+            topic_disable_leader=True,
+            topic_allow_declare=False,
+            stream_recovery_delay=0.0,
+            stream_wait_empty=False,
+            key_serializer="raw",
+            value_serializer="raw",
+        )
+        topics = self._app.topic(*(topic_name(namespace, topic) for topic in CONSUMED), acks=False)
+        self._app.agent(topics, name="apply")(lambda fetches: self._apply(fetches))
+        self._app.finalize()
+        self._consumer = BatchConsumer.install(self._app, worker=worker, access=access, admin=admin)
+
+    async def until(self, stop: threading.Event) -> None:
+        jobs = (self._app.start(), self._keep_up(), self._watch(), self._forward_dead_letters())
+        tasks = [asyncio.ensure_future(job) for job in jobs]
+        try:
+            while not stop.is_set():
+                await asyncio.sleep(IDLE_SECONDS)
+                failures = [task.exception() for task in tasks if task.done()]
+                for failure in filter(None, (self._consumer.failure, self._app.crash_reason, *failures)):
+                    raise failure
+        finally:
+            for task in tasks:
+                task.cancel()
+            self._consumer.handled.set()
+            await asyncio.wait(map(asyncio.ensure_future, (self._app.stop(), self._log.close())), timeout=_STOP_SECONDS)
+
+    async def _apply(self, fetches: AsyncIterable[list[Batch]]) -> None:
+        """The agent."""
+        async for batches in fetches:
+            try:
+                with self._worker.retry_transient():
+                    self._worker.apply(batches, meanwhile=self._consumer.fetch_ahead)
+            except Exception as error:
+                self._consumer.failure = error
+            self._consumer.handled.set()
+
+    async def _keep_up(self) -> None:
+        worker, consumer = self._worker, self._consumer
+        while True:
+            more = False
+            with worker.retry_transient():
+                more, positions = worker.keep_up(), consumer.positions()
+                if worker.report_is_due(len(positions)):
+                    offsets = {partition.name: offset for partition, offset in positions.items()}
+                    worker.check(offsets if consumer.handled.is_set() else {})
+                    worker.report(len(positions), self._lag.total, self._lag.blocked)
+            await asyncio.sleep(_YIELD_SECONDS if more else RETRY_SECONDS if worker.waiting else IDLE_SECONDS)
+
+    async def _watch(self) -> None:
+        """Measure the lag, and stop a consumer that lives on but consumes nothing, as happens after some errors."""
+        consumer = self._consumer
+        positions = consumer.positions()
+        moved_at = time.monotonic()
+        while True:
+            await asyncio.sleep(REPORT_SECONDS)
+            behind = False
+            try:
+                with self._worker.retry_transient():
+                    await self._look_at_kafka()
+                    behind = self._lag.total > self._lag.blocked
+            except DENIED:
+                raise
+            except (KafkaError, TimeoutError):
+                pass  # Kafka is away or rebalancing, and its client logs that.
+            if not behind or self._worker.waiting or positions != consumer.positions():
+                positions, moved_at = consumer.positions(), time.monotonic()
+            if time.monotonic() - min(moved_at, consumer.polled_at) > _STUCK_SECONDS:
+                raise ServiceError(f"nothing came from Kafka for {_STUCK_SECONDS:.0f} s; stopping, to be restarted")
+
+    async def _look_at_kafka(self) -> None:
+        consumer = self._consumer
+        await consumer.check_group()
+        cluster = await self._admin.describe()
+        try:
+            consumer.notice(cluster)
+            self._missing_since = None
+            self._lag = await self._topic_watch.measure_lag(cluster, consumer.positions())
+            await consumer.share_positions()
+            await self._topic_watch.inspect(cluster)
+        except MissingTopicError as error:
+            check_cluster(cluster.id, stored_offsets(self._worker.store))
+            await self._create_topics_in_time(error)
+
+    async def _create_topics_in_time(self, error: MissingTopicError) -> None:
+        if self._missing_since is None:
+            self._missing_since = time.monotonic()
+            log.warning("a topic has been deleted", cause=str(error), creating_it_in=CREATE_AFTER_SECONDS)
+        if time.monotonic() - self._missing_since >= CREATE_AFTER_SECONDS:
+            await ensure_topics(self._access, self._worker.store.keys.namespace)
+
+    def _has_first_partition(self) -> bool:
+        return any(p.identity.topic == RATINGS and p.number == 0 for p in self._consumer.positions())
+
+    async def _forward_dead_letters(self) -> None:
+        """Copy dead letters from Redis to their topic. The owner of the first partition does it for all workers."""
+        store = self._worker.store
+        while True:
+            await asyncio.sleep(RETRY_SECONDS)
+            try:
+                with self._worker.retry_transient():
+                    while self._has_first_partition() and (letters := unforwarded(store, _FORWARD_BATCH)):
+                        await self._log.append(DEAD_LETTERS, [("", value) for _, value in letters])
+                        mark_forwarded(store, letters[-1][0])
+            except ServiceError as error:
+                log.warning("dead letters wait in Redis", cause=str(error))

@@ -1,0 +1,295 @@
+"""Faust's consumer, changed in two ways. Everything that touches Faust's internals is in this module.
+
+Faust spends about 85 µs on a message, so the agent gets one message for each fetch, holding all its records. And
+the offsets that count are those in Redis, written with the state. Kafka's own are there for lag tools, and to say
+which system reads the topics.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
+from faust.types import TP, ConsumerMessage
+from msgspec.structs import replace
+
+from recsys_stream.errors import MissingRecordsError, RecsysError
+from recsys_stream.serving.topics import follow_topics, owner_of
+from recsys_stream.settings import KafkaAccess
+from recsys_stream.storage.log.admin import Admin
+from recsys_stream.storage.log.batch import Batch
+from recsys_stream.storage.log.cluster import Cluster, MissingTopicError, gap_at
+from recsys_stream.storage.log.kafka import DENIED, client_options, records_of
+from recsys_stream.storage.log.log import MAX_CHUNK, Chunk, Record
+from recsys_stream.storage.log.partitions import CUT, Partition, TopicIdentity, check_cluster
+from recsys_stream.storage.log.topics import topic_name
+from recsys_stream.storage.redis.commit import OutOfStepError
+from recsys_stream.storage.redis.config import read_config
+from recsys_stream.storage.redis.offsets import claim_offsets, stored_offsets
+from recsys_stream.worker.worker import RETRY_SECONDS, Worker
+
+Result = TypeVar("Result")
+_ASK_SECONDS = 5.0
+_BATCHES_AT_ONCE = 4
+_SETTINGS = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",  # Never jump over records in silence.
+    "isolation_level": "read_committed",
+    "session_timeout_ms": 6000,  # The shortest that brokers allow by default.
+    "heartbeat_interval_ms": 1000,
+    "rebalance_timeout_ms": 9000,
+    "metadata_max_age_ms": 5000,  # How soon added partitions are noticed.
+    "fetch_max_wait_ms": 100,
+    "max_partition_fetch_bytes": 512 * 1024,
+}
+
+
+class _TopicReplacedError(Exception):
+    """A topic is no longer the one that the consumer's positions are in."""
+
+
+_RESUME_AFTER = (NoOffsetForPartitionError, OffsetOutOfRangeError, MissingTopicError, _TopicReplacedError, TimeoutError)
+"""What a fetch may raise that `_resume` either mends or explains."""
+
+
+class BatchConsumer(Consumer):  # type: ignore[misc]
+    """Short of a backlog, fetches only once the agent has set `handled`, so that a batch is all that came meanwhile."""
+
+    def __init__(self, *args: Any, worker: Worker, access: KafkaAccess, admin: Admin, **kwargs: Any) -> None:
+        self.worker = worker
+        self.access = access
+        self._admin = admin
+        self._identities: dict[str, TopicIdentity] = {}
+        self._continued: set[TopicIdentity] = set()
+        self.handled = asyncio.Event()
+        self.handled.set()
+        self.polled_at = time.monotonic()
+        self.failure: Exception | None = None
+        """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
+        self._positions: dict[TopicPartition, int] = {}
+        self._in_backlog = False
+        self._ahead: Future[list[Batch]] | None = None
+        super().__init__(*args, **kwargs)
+
+    @classmethod
+    def install(cls, app: Any, **ours: Any) -> Any:
+        app.transport.Consumer = lambda *args, **kwargs: cls(*args, **ours, **kwargs)
+        return app.consumer
+
+    def positions(self) -> dict[Partition, int]:
+        """Where each of our partitions stands, once the batch under way is applied."""
+        return {self._partition(place): offset for place, offset in self._positions.items()}
+
+    def notice(self, cluster: Cluster) -> None:
+        """Start again from the stored offsets if a topic has been replaced, though no record has come from it."""
+        if self._identities != cluster.identities():
+            self._positions = {}
+            self.worker.in_step = False
+
+    async def check_group(self) -> None:
+        """Raise what keeps this consumer out of its group. The client would tell only a fetch, and none is made."""
+        if self._thread._consumer is not None:
+            await self._ask(_check_group(self._kafka))
+
+    async def share_positions(self) -> None:
+        """Commit our positions to Kafka, each with the name of this system and this worker."""
+        if not (self._positions and self.worker.in_step):
+            return
+        ours = replace(owner_of(read_config(self.worker.store)), worker=self.worker.name)
+        commits = {}
+        for place, offset in self._positions.items():
+            owner = replace(ours, continues_format_1=self._partition(place).identity in self._continued)
+            commits[place] = offset, owner.encode()
+        await self._ask(self._kafka.commit(commits))
+
+    def fetch_ahead(self) -> None:
+        """In a backlog, have the next batches fetched and decoded while Redis writes."""
+        if self._in_backlog and self._ahead is None:
+            self._ahead = self._start(self._fetch(dict(self._positions), 0))
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
+        await self.handled.wait()
+        if self.failure:
+            await self.sleep(timeout)
+            return
+        if not self.flow_active:
+            await self.wait(self.can_resume_flow)
+        try:
+            batches = await (self._next_batches(timeout) if self.worker.in_step else self._resume())
+        except (RecsysError, *DENIED) as error:
+            self.failure = error
+            return
+        self.polled_at = time.monotonic()
+        if batches:
+            self.handled.clear()
+            place = self._place(batches[0].chunks[0])
+            generation = self.app.consumer_generation_id
+            yield (
+                place,
+                ConsumerMessage(*place, 0, 0.0, 0, None, None, batches, None, 0, 0, place, generation_id=generation),
+            )
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._lose_place()
+        await super().on_partitions_revoked(revoked)
+
+    async def seek_to_committed(self) -> dict[TP, int]:
+        """Faust calls this after a rebalance. `getmany` does the seeking, so that no fetch can overlap it."""
+        self._lose_place()
+        return {}
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's check takes our unacknowledged messages for a stall. The app has its own watchdog."""
+
+    def _lose_place(self) -> None:
+        # A rebalance may drop the message that is on its way to the agent.
+        self.worker.in_step, self._positions = False, {}
+        self.handled.set()
+
+    async def _resume(self) -> None:
+        if self._ahead:
+            self._ahead.cancel()
+        self._positions, self._ahead, worker = {}, None, self.worker
+        await asyncio.sleep(RETRY_SECONDS if worker.waiting else 0)
+        worker.in_step, places = True, list(self._kafka.assignment())
+        try:
+            with worker.retry_transient():
+                positions = await self._stored_positions(places)
+                await self._ask(_seek(self._kafka, positions))
+                self._positions = positions if worker.in_step else {}
+        except DENIED:
+            raise
+        except (KafkaError, TimeoutError, MissingTopicError, _TopicReplacedError):
+            worker.in_step = False
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _stored_positions(self, places: list[TopicPartition]) -> dict[TopicPartition, int]:
+        """Where to read on in the topics as they are now. Raises if records are missing there."""
+        store = self.worker.store
+        cluster = await self._admin.describe()
+        check_cluster(cluster.id, stored_offsets(store))
+        self._continued = await follow_topics(self._admin, store, cluster)
+        self._identities = cluster.identities()
+        # Until the next rebalance, the assignment may hold partitions that only a replaced topic had.
+        existing = set(cluster.partitions())
+        partitions = {place: self._partition(place) for place in sorted(places) if self._partition(place) in existing}
+        # The offsets are read before the ends, so that none can have passed its end honestly.
+        stored = stored_offsets(store)
+        if any(partition.name not in stored for partition in partitions.values()):
+            raise OutOfStepError
+        bounds = await self._admin.bounds(list(partitions.values()))
+        self._check_topics(await self._admin.describe())
+        gaps = []
+        for partition, held in bounds.items():
+            offset = stored[partition.name]
+            if offset > held.end:
+                # Once new records have filled the partition up again, nothing else would show the loss.
+                claim_offsets(store, {CUT + partition.name: held.end})
+            end = stored.get(CUT + partition.name, held.end)
+            gaps.append(gap_at(offset, held._replace(end=end), cluster.label(partition)))
+        if any(gaps):
+            lost = "; ".join(filter(None, gaps))
+            raise MissingRecordsError(f"{lost}. To go on without them, start once with --accept-loss")
+        return {place: stored[partition.name] for place, partition in partitions.items()}
+
+    def _check_topics(self, cluster: Cluster) -> None:
+        if cluster.identities() != self._identities:
+            raise _TopicReplacedError
+
+    async def _next_batches(self, timeout: float) -> list[Batch]:
+        fetching, self._ahead = self._ahead or self._start(self._fetch(dict(self._positions), timeout)), None
+        try:
+            batches = await asyncio.wrap_future(fetching)
+        except BaseException as error:
+            self.worker.in_step = False  # Kafka's client may have moved past records that never got here.
+            if not isinstance(error, _RESUME_AFTER):
+                raise
+        if not self.worker.in_step:
+            return []
+        self._positions |= {TopicPartition(*self._place(c)): c.end for batch in batches for c in batch.chunks}
+        self._in_backlog = any(batch.is_full() for batch in batches)
+        return batches
+
+    async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> list[Batch]:
+        """Runs in the consumer's thread. A backlog gives several batches, from different partitions and so users."""
+        kafka, batches = self._kafka, list[Batch]()
+        kafka.resume(*kafka.paused())
+        for _ in range(_BATCHES_AT_ONCE):
+            chunks = [
+                Chunk(_topic(place), place.partition, self._partition(place).name, start, end, records)
+                for place, (end, records) in (await _poll(kafka, list(positions), timeout)).items()
+                if end > (start := positions.pop(place, end))
+            ]
+            batches += [self.worker.decode(chunks)] if chunks else []
+            if not (chunks and positions and batches[-1].is_full()):
+                break
+            timeout = 0
+        if batches and not batches[0].is_full():
+            # The client would ask again at once, and the next batch would lack all that arrives during this one.
+            kafka.pause(*kafka.assignment())
+        if batches:
+            # The client fetches by name, so these records could be a new topic's, from the old one's offsets.
+            self._check_topics(await self._fetching_admin.describe_recent())
+        return batches
+
+    def _place(self, chunk: Chunk) -> TP:
+        return TP(topic_name(self.worker.store.keys.namespace, chunk.topic), chunk.partition)
+
+    def _partition(self, place: TopicPartition) -> Partition:
+        return Partition(self._identities[_topic(place)], place.partition)
+
+    @cached_property
+    def _fetching_admin(self) -> Admin:
+        """For use in the consumer's thread, which has its own event loop."""
+        return Admin(self._kafka._client, self.worker.store.keys.namespace)
+
+    @property
+    def _kafka(self) -> Any:
+        return self._thread._ensure_consumer()
+
+    def _new_consumer_thread(self) -> Any:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    def _start(self, call: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return asyncio.run_coroutine_threadsafe(call, self._thread.thread_loop)
+
+    async def _ask(self, call: Coroutine[Any, Any, Result]) -> Result:
+        return await asyncio.wait_for(asyncio.wrap_future(self._start(call)), _ASK_SECONDS)
+
+
+class _Thread(AIOKafkaConsumerThread):  # type: ignore[misc]
+    def _create_consumer(self, loop: Any) -> Any:
+        return AIOKafkaConsumer(**client_options(self.consumer.access), group_id=self.app.conf.id, **_SETTINGS)
+
+
+async def _poll(
+    kafka: Any, places: list[TopicPartition], timeout: float
+) -> dict[TopicPartition, tuple[int, list[Record]]]:
+    fetched = await kafka.getmany(*places, timeout_ms=timeout * 1000, max_records=MAX_CHUNK)
+    if fetched:
+        return {place: (records[-1].offset + 1, records_of(records)) for place, records in fetched.items()}
+    # Transaction markers move a partition's position without giving a record.
+    with suppress(KafkaError, TimeoutError):
+        async with asyncio.timeout(timeout):
+            return {place: (await kafka.position(place), []) for place in places}
+    return {}
+
+
+async def _seek(kafka: Any, positions: dict[TopicPartition, int]) -> None:
+    for place, offset in positions.items():
+        kafka.seek(place, offset)
+
+
+async def _check_group(kafka: Any) -> None:
+    if kafka._coordinator is not None:
+        kafka._coordinator.check_errors()
+
+
+def _topic(place: TopicPartition) -> str:
+    return str(place.topic.partition(".")[2])

@@ -1,0 +1,30 @@
+"""Running a worker on whichever log the system has."""
+
+import sys
+import threading
+
+import uvloop
+
+from recsys_stream.settings import System
+from recsys_stream.storage.log.partitions import check_cluster
+from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.worker.embedded import run_embedded
+from recsys_stream.worker.worker import Worker
+
+# Faust fetches in a thread. At Python's default of 5 ms, that thread would wait as long for a refresh to let it run.
+_SWITCH_SECONDS = 0.0005
+
+
+def run_worker(system: System, stop: threading.Event) -> None:
+    worker = Worker(system)
+    try:
+        if system.kafka is None:
+            check_cluster(None, stored_offsets(worker.store))
+            run_embedded(worker, stop)
+        else:
+            from recsys_stream.worker.faust_app import run_faust  # Faust takes a second to load.
+
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            uvloop.run(run_faust(worker, system.kafka, stop))
+    finally:
+        worker.leave()

@@ -1,0 +1,120 @@
+"""What a worker watches on Kafka besides its records: lag, open transactions and the state of the topics."""
+
+import time
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from recsys_stream.serving.topics import compaction_message
+from recsys_stream.storage.log.admin import Admin
+from recsys_stream.storage.log.cluster import Cluster
+from recsys_stream.storage.log.partitions import Partition
+from recsys_stream.storage.log.topics import group_name, topic_name
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.incidents import Incident, report_incident
+from recsys_stream.storage.redis.workers import ALIVE_SECONDS, live_workers
+
+OPEN_TRANSACTION_SECONDS = 10.0
+"""A transaction that holds records back for longer raises an alert. It is the delay at which lists count as slow."""
+INSPECT_SECONDS = 20.0
+"""How often the topics' settings and readers are checked. It outlasts a session timeout and the rebalance after it."""
+
+
+class Lag(NamedTuple):
+    """Records that a worker has not applied."""
+
+    total: int = 0
+    blocked: int = 0
+    """Those of them that cannot be read until a producer ends its transaction."""
+
+
+class _OpenTransaction(NamedTuple):
+    offset: int
+    first_seen: float
+
+
+class TopicWatch:
+    """Raises alerts that end by themselves once they are no longer renewed."""
+
+    def __init__(self, admin: Admin, store: Store) -> None:
+        self._admin = admin
+        self._store = store
+        self._transactions: dict[Partition, _OpenTransaction] = {}
+        self._inspect_at = 0.0
+        self._strangers: set[str] = set()
+
+    async def measure_lag(self, cluster: Cluster, positions: Mapping[Partition, int]) -> Lag:
+        """The lag against the high watermarks. The brokers are asked, so it grows even when fetching has died."""
+        # In this order, a stable end is below the end only if a transaction is open.
+        ends = await self._admin.ends(list(positions))
+        stable_ends = await self._admin.stable_ends(list(positions))
+        blocked = {partition: end - stable_ends[partition] for partition, end in ends.items()}
+        blocked = {partition: records for partition, records in blocked.items() if records > 0}
+        self._note_transactions({partition: stable_ends[partition] for partition in blocked})
+        for partition, transaction in self._transactions.items():
+            if time.monotonic() - transaction.first_seen >= OPEN_TRANSACTION_SECONDS:
+                label = cluster.label(partition)
+                message = (
+                    f"An open transaction at offset {transaction.offset} of {label} holds back "
+                    f"{blocked[partition]:,} records. Its producer must commit or abort it."
+                )
+                self._report("open_transaction", label, "critical", message, ALIVE_SECONDS)
+        total = sum(max(end - positions[partition], 0) for partition, end in ends.items())
+        return Lag(total, min(sum(blocked.values()), total))
+
+    async def inspect(self, cluster: Cluster) -> None:
+        """Check the topics' settings and readers, if that is due."""
+        if time.monotonic() < self._inspect_at:
+            return
+        await self._check_readers(cluster)
+        for name in await self._admin.compacted():
+            self._report("topic_unsafe", f"{name} compaction", "critical", f"{compaction_message(name)}.")
+        for name in await self._admin.dated_by_producers():
+            message = (
+                f"The topic {name} keeps its producers' timestamps, so a wrong clock can reorder a user's events "
+                "across partitions, erasures included. Set its message.timestamp.type to LogAppendTime."
+            )
+            self._report("topic_unsafe", f"{name} timestamps", "warning", message)
+        for topic in cluster.identities():
+            name = topic_name(cluster.namespace, topic)
+            replicas = cluster.topic(topic).replicas
+            if replicas < cluster.wanted_replicas:
+                message = (
+                    f"The topic {name} has a replication factor of {replicas} on a cluster of {cluster.brokers} "
+                    f"brokers, so a broker's failure can lose records. Raise it to {cluster.wanted_replicas}."
+                )
+                self._report("topic_unsafe", f"{name} replicas", "warning", message)
+        self._inspect_at = time.monotonic() + INSPECT_SECONDS
+
+    async def _check_readers(self, cluster: Cluster) -> None:
+        """Notice workers in our group that write to another Redis, such as those of a copy of this system.
+
+        Whoever holds a partition commits every second, so a stranger's name stays only while the stranger holds it.
+        """
+        owners = await self._admin.owners(cluster.partitions())
+        ours = {heartbeat.worker for heartbeat in live_workers(self._store)}
+        strangers = {owner.worker for owner in owners.values()} - ours
+        if lasting := strangers & self._strangers:
+            group = group_name(cluster.namespace)
+            message = (
+                f"{min(lasting) or 'A consumer'} holds partitions in the consumer group {group} but does not write to "
+                "this Redis, so their records do not arrive here. Stop it, or give its system another namespace."
+            )
+            self._report("topics_shared", group, "critical", message)
+        self._strangers = strangers
+
+    def _note_transactions(self, starts: Mapping[Partition, int]) -> None:
+        """Keep the time at which each transaction that is still open was first seen."""
+        earlier = self._transactions
+        self._transactions = {}
+        for partition, offset in starts.items():
+            is_same = partition in earlier and earlier[partition].offset == offset
+            self._transactions[partition] = (
+                earlier[partition] if is_same else _OpenTransaction(offset, time.monotonic())
+            )
+
+    def _report(
+        self, alert: str, subject: str, severity: Literal["critical", "warning"], message: str, seconds: float = 0.0
+    ) -> None:
+        """Raise an alert for `seconds`, or else until the next inspection has had time to renew it."""
+        until = self._store.clock() + (seconds or INSPECT_SECONDS + ALIVE_SECONDS)
+        report_incident(self._store, Incident(alert, subject, severity, message, until))

@@ -1,0 +1,158 @@
+"""A worker, apart from how its records arrive."""
+
+import gc
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import redis
+
+from recsys_stream.monitoring.scrub import Scrubber
+from recsys_stream.serving.active_models import ActiveModels
+from recsys_stream.settings import System
+from recsys_stream.storage.artifacts.archive import Archive
+from recsys_stream.storage.artifacts.background_load import BackgroundLoad
+from recsys_stream.storage.artifacts.erasures import ErasureNotes
+from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.artifacts.snapshots import SnapshotStore
+from recsys_stream.storage.log.batch import Batch
+from recsys_stream.storage.log.log import Chunk
+from recsys_stream.storage.redis.commit import OutOfStepError
+from recsys_stream.storage.redis.config import MissingStateError, read_config
+from recsys_stream.storage.redis.connection import Store, is_transient
+from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.storage.redis.refusals import server_message
+from recsys_stream.storage.redis.state_cache import StateCache
+from recsys_stream.storage.redis.workers import Heartbeat, beat, leave, live_workers
+from recsys_stream.telemetry import DELAY_BOUNDS, log
+from recsys_stream.worker.handler import Handler
+from recsys_stream.worker.list_refresher import ListRefresher
+from recsys_stream.worker.lists import Lister
+
+IDLE_SECONDS = 0.05
+"""How often a worker with nothing to do looks for a new model or a list that is due."""
+REPORT_SECONDS = 1.0
+RETRY_SECONDS = 0.2
+
+# Lists in one piece of the refresh. A live event waits for at most one piece, so they are short while events flow.
+_PIECE_BESIDE_EVENTS, _PIECE_WHEN_QUIET = 16, 256
+_QUIET_AFTER_SECONDS = 0.25
+# More than a fetch holds, so that its records are gone before a collection would look at them.
+_OBJECTS_PER_COLLECTION = 50_000
+
+
+class Worker:
+    def __init__(self, system: System) -> None:
+        self.store = Store.connect(system.redis, system.namespace)
+        self.name = f"{socket.gethostname()}-{os.getpid()}"
+        self._snapshots = SnapshotStore(system.snapshots_dir)
+        self._store_id = BackgroundLoad(system.snapshots_dir, Archive(system.snapshots_dir).store_id, "")
+        self._scrubber = Scrubber(system.snapshots_dir, self.store)
+        cache = StateCache(self.store)
+        self._active = ActiveModels(cache, ModelStore(system.models_dir))
+        lister = Lister(cache, self._active)
+        self._notes = None if system.kafka else ErasureNotes(system.erasures_dir)
+        self._handler = Handler(cache, self._active, lister, self._notes)
+        self._refresher = ListRefresher(cache, self._active, lister)
+        self._delay_counts, self._delay_sum = np.zeros(len(DELAY_BOUNDS) + 1, np.int64), 0.0
+        self._handled_at = self._reported_at = 0.0
+        self._reported: tuple[object, ...] = ()
+        self.waiting = False
+        """Redis is away, or takes no writes."""
+        self.in_step = False
+        """False when the driver must seek to the stored offsets before it reads on."""
+        # Without this, each full garbage collection walks all of Numba's objects, and delays events by 100 ms.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
+    @property
+    def settled(self) -> bool:
+        return self._active.settled
+
+    @contextmanager
+    def retry_transient(self) -> Iterator[None]:
+        """Outlast a Redis that is away or full. Whatever was under way is done again from the stored offsets."""
+        try:
+            yield
+        except OutOfStepError:
+            self.in_step = False
+        except MissingStateError:
+            # Restores hold the lock. With nobody at work on the state, a restart restores it.
+            if not self.store.redis.exists(self.store.keys.retrain_lock):
+                raise
+            self._wait("its state is being restored")
+        except redis.RedisError as error:
+            if not is_transient(error):
+                raise
+            self._wait(server_message(error))
+
+    def _wait(self, cause: str) -> None:
+        if not self.waiting:
+            log.warning("waiting for Redis", cause=cause)
+        self.in_step = False
+        self.waiting = True
+
+    def handle(self, chunks: Sequence[Chunk]) -> None:
+        self.apply([self.decode(chunks)])
+
+    def decode(self, chunks: Sequence[Chunk]) -> Batch:
+        return self._handler.decode(chunks)
+
+    def apply(self, batches: Sequence[Batch], meanwhile: Callable[[], object] = lambda: None) -> None:
+        self._handler.handle(batches, meanwhile)
+        self._handled_at = time.monotonic()
+        logged = np.array([r.milliseconds for batch in batches for chunk in batch.chunks for r in chunk.records])
+        delays = np.maximum(time.time() - logged / 1000, 0)
+        self._delay_counts += np.bincount(np.searchsorted(DELAY_BOUNDS, delays), minlength=len(self._delay_counts))
+        self._delay_sum += float(delays.sum())
+
+    def keep_up(self) -> bool:
+        """Do one piece of background work. True if more is waiting."""
+        quiet = time.monotonic() - self._handled_at > _QUIET_AFTER_SECONDS
+        return self._refresher.run(_PIECE_WHEN_QUIET if quiet else _PIECE_BESIDE_EVENTS)
+
+    def report_is_due(self, partitions: int) -> bool:
+        changed = self._reported != (self._active.following, partitions)
+        return changed or self.waiting or time.monotonic() - self._reported_at >= REPORT_SECONDS
+
+    def report(self, partitions: int, lag: int, blocked: int = 0) -> None:
+        active = self._active
+        heartbeat = Heartbeat(
+            worker=self.name,
+            at=self.store.clock(),
+            following=active.following,
+            models={variant: served.name for variant, served in active.served.items()},
+            problem=active.problem,
+            partitions=partitions,
+            lag=lag,
+            blocked=blocked,
+            delay_counts=self._delay_counts.tolist(),
+            delay_sum=self._delay_sum,
+            model_store=self._store_id.latest(),
+        )
+        beat(self.store, heartbeat)
+        # Only a write shows this: a Redis that is full, or is a replica, still answers reads.
+        if self.waiting:
+            log.info("Redis is back")
+            self.waiting = False
+        names = sorted({self.name, *(peer.worker for peer in live_workers(self.store))})
+        self._refresher.share = names.index(self.name), len(names)
+        if names[0] == self.name:
+            self._scrubber.start_if_due()
+        self._reported, self._reported_at = (active.following, partitions), time.monotonic()
+
+    def check(self, positions: Mapping[str, int]) -> None:
+        """Notice a Redis that came back with older data, also on partitions where nothing arrives."""
+        if self._notes:
+            self._notes.pass_on()
+        if self._snapshots.newest_seen() > read_config(self.store).snapshot:
+            raise MissingStateError("Redis holds older data than the newest snapshot; a restart restores it")
+        if not positions.items() <= stored_offsets(self.store).items():
+            raise OutOfStepError
+
+    def leave(self) -> None:
+        with suppress(redis.RedisError):
+            leave(self.store, self.name)

@@ -1,0 +1,59 @@
+"""With `repeat_purchases`, a bought item returns only through a ranked list. Every top-up leaves it out."""
+
+import random
+
+from recsys_stream.params.variants import Variant
+from recsys_stream.ranking.queries import Query, QueryService
+from recsys_stream.serving.reader import Reader
+from recsys_stream.state.statistics.live import Statistics
+from recsys_stream.storage.redis.reads import Page
+from tests.harness import Rig, ids
+
+ITEMS = [f"i{n}" for n in range(12)]
+REPEATING = (Variant(overrides={"ranking": {"repeat_purchases": True}}),)
+
+
+def shop(system):
+    """Every item is trending, and a stored list has one item."""
+    rig = Rig(system, variants=REPEATING, list_length=1)
+    rig.settle()
+    rig.feed([{"user": f"other{n}", "item": item} for n in range(3) for item in ITEMS])
+    return rig
+
+
+def test_the_redis_function_and_python_top_up_with_the_same_untouched_items(system):
+    rig = shop(system)
+    draw = random.Random(0)
+    users = [f"u{n}" for n in range(40)]
+    types = ["purchase", "purchase", "view", "like", "dislike", "retract"]
+    # Few distinct times, so that events tie with retractions and arrive out of order.
+    events = [
+        {"user": user, "item": draw.choice(ITEMS[:8]), "type": draw.choice(types), "timestamp": draw.randint(1, 4)}
+        for user in users
+        for _ in range(12)
+    ]
+    rig.feed(events)
+    rig.settle()
+    reader = Reader(system)
+    for user in users:
+        touched = {entry.item for entry in reader.history(user).events}
+        stored, *topped_up = ids(rig.read(user, 50))
+        assert set(topped_up) == set(ITEMS) - touched - {stored}
+        with reader.current([user]) as histories:
+            data = histories.interactions(len(ITEMS))
+            ranker = reader.active.serving(user).ranker
+            # A ranker that knows of no event places nothing, so the whole list is Python's top-up.
+            blind = reader.active.ranker_of(ranker.model, Statistics.empty())
+            blind.statistics.grow(len(ITEMS))
+            (padded,) = QueryService(ranker, reader.cache.catalogue).top(data, Query(50), blind)
+        assert {reader.cache.items.ids[item] for item in padded.items} == set(ITEMS) - touched
+
+
+def test_bought_items_return_through_ranked_lists_only(system):
+    rig = shop(system)
+    rig.feed([{"user": "u", "item": item, "type": "purchase"} for item in ITEMS[:5]])
+    rig.settle()
+    stored, *topped_up = ids(rig.read("u", 50))
+    assert stored in ITEMS[:5]
+    assert set(topped_up) == set(ITEMS[5:])
+    assert all(f'"{item}"'.encode() in Reader(system).recommend(Page("u", 50)) for item in ITEMS)
