@@ -38,7 +38,8 @@ def ndcg(recommender: Recommender, test: EventTable) -> tuple[Doubles, Doubles]:
     """Each rater's NDCG, and what a random order would be expected to score."""
     # Shuffled, as items that score the same keep the order given, and ids may follow age or fame.
     candidates = np.random.default_rng(0).permutation(test.item_ids).tolist()
-    ours, chance = [], []
+    ours = []
+    chance = []
     for user, name in enumerate(test.user_ids):
         rated = {test.item_ids[item] for item in test.items[test.users == user]}
         hits = [entry.item in rated for entry in recommender.rank(name, candidates)[:K]]

@@ -54,7 +54,8 @@ class Feed:
     @cached_property
     def training(self) -> sparse.csr_matrix:
         """Users × items, of the events before the cut."""
-        events, cut = self.run.events, self.run.cut
+        events = self.run.events
+        cut = self.run.cut
         shape = len(events.user_ids), len(events.item_ids)
         matrix = sparse.csr_matrix((self.weights[:cut], (events.users[:cut], events.items[:cut])), shape)
         matrix.eliminate_zeros()
@@ -62,7 +63,9 @@ class Feed:
 
     def requests(self, memory: float) -> sparse.csr_matrix:
         """Targets × items: the user's history, oldest first. A weight halves with every `memory` later events."""
-        run, histories, weights = self.run, [], []
+        run = self.run
+        histories = []
+        weights = []
         for user, end in zip(run.users, run.visible, strict=True):
             rows = run.rows_of(user, end=end)[-round(HALF_LIVES_KEPT * memory) :]
             histories.append(run.events.items[rows])
@@ -90,7 +93,8 @@ def with_trending(feed: Feed, scores: Floats, k: int, half_life: int, trend_powe
 
 def implicit_scores(feed: Feed, memory: float, factors: int, regularisation: float, alpha: float) -> Floats:
     """The `implicit` library's ALS (Hu, Koren and Volinsky, 2008). The user is recalculated for every request."""
-    model, requests = _fitted_als(feed, factors, regularisation, alpha), feed.requests(memory)
+    model = _fitted_als(feed, factors, regularisation, alpha)
+    requests = feed.requests(memory)
     # `implicit` reads a cell as the whole confidence, and a missing one as 1, so the paper's 1 + α w is spelled out.
     users = model.recalculate_user(np.arange(requests.shape[0]), _confidences(requests, alpha))
     return users @ model.item_factors.T

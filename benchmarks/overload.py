@@ -95,7 +95,8 @@ def main() -> None:
         http.get(large).raise_for_status()
         for name, path in cheap.items():
             for load in (abandoned, awaited):
-                quiet, loaded = [], []
+                quiet = []
+                loaded = []
                 for _ in range(ROUNDS):
                     quiet.append(median_ms(http, path))
                     with load(stack.url, large):

@@ -17,7 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from recsys_stream.storage.log.log import MAX_CHUNK
 
-TOPIC, HISTORY, TOP, DONE = "peer.ratings", "peer:history:", "peer:top:", "peer:done"
+TOPIC = "peer.ratings"
+HISTORY = "peer:history:"
+TOP = "peer:top:"
+DONE = "peer:done"
 ITEM_IDS = "peer:item-ids"
 
 
@@ -49,7 +52,8 @@ def recommender(store: redis.Redis, model_file: str):
 
 
 def main(mode: str, kafka: str, url: str, model_file: str) -> None:
-    store, decode = redis.Redis.from_url(url), msgspec.json.Decoder(Event).decode
+    store = redis.Redis.from_url(url)
+    decode = msgspec.json.Decoder(Event).decode
     handle = recommender(store, model_file) if mode == "implicit" else lambda es: {HISTORY + e.user: b"" for e in es}
     consumer = Consumer({"bootstrap.servers": kafka, "group.id": "peer", "auto.offset.reset": "earliest"})
     consumer.subscribe([TOPIC])

@@ -78,10 +78,12 @@ def server(which: str, system: System) -> Iterator[Read]:
 
 
 def serve(which: str, data_dir: str, redis: str, descriptor: str) -> None:
-    system, listener = System(Path(data_dir), redis), socket.socket(fileno=int(descriptor))
+    system = System(Path(data_dir), redis)
+    listener = socket.socket(fileno=int(descriptor))
     if which == "ours":
         return run_server(system, ApiKeys(), listener)
-    app, store = FastAPI(), Store.connect_async(redis)
+    app = FastAPI()
+    store = Store.connect_async(redis)
 
     @app.get("/v1/recommendations")
     async def relay(user: str) -> Response:

@@ -78,10 +78,12 @@ class Method:
     """
 
     def __init__(self, name: str = "self-tuning", seed: int = 0, **settings: Any) -> None:
-        self.name, self.seed = name, seed
+        self.name = name
+        self.seed = seed
         self.params = method_params(name, {key: plain(value) for key, value in settings.items()})
         self.scale: Scale | None = None
-        self._users, self._items = _Names("user", ItemIndex()), _Names("item", ItemIndex())
+        self._users = _Names("user", ItemIndex())
+        self._items = _Names("item", ItemIndex())
         self._result: Trained | None = None
 
     def fit(
@@ -93,7 +95,8 @@ class Method:
         """Learn from a file's path, a DataFrame or a list of events. Items left out of `initial_factors` start at 0."""
         table = table_from(events, options, None).by_user_id()
         data, index = interactions_of(table)
-        data, items = replace(data, starts=np.append(data.starts, len(data))), _Names("item", index)
+        data = replace(data, starts=np.append(data.starts, len(data)))
+        items = _Names("item", index)
         initial = None if initial_factors is None else self._initial(initial_factors, items)
         self._result = Trained.fit(self.name, self.params, data, len(index) + 1, self.seed, initial)
         self._users = _Names("user", ItemIndex(table.user_ids))
@@ -103,11 +106,13 @@ class Method:
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
         """The rating that each user would give to the item beside them, within `scale`."""
-        owners, numbers = self._users.numbers(users), self._items.numbers(items)
+        owners = self._users.numbers(users)
+        numbers = self._items.numbers(items)
         moments = None if timestamps is None else list(timestamps)
         if len(numbers) != len(owners) or (moments is not None and len(moments) != len(owners)):
             raise InputError("users, items and timestamps must be equally long")
-        predictor, times = self._trained.predictor, None
+        predictor = self._trained.predictor
+        times = None
         if predictor is None or self.scale is None:
             raise ModelError("the fitted events have no ratings, so none can be predicted")
         if moments is not None and isinstance(predictor, Factors) and predictor.in_time:
@@ -175,7 +180,8 @@ class Method:
 
 
 def _similar(names: _Names, vectors: Floats, name: str | int, k: int, metric: Metric) -> list[Match]:
-    number, vectors = names.known(name), vectors[:-1]
+    number = names.known(name)
+    vectors = vectors[:-1]
     others = vectors.any(axis=1) & (np.arange(len(vectors)) != number)
     return names.matches(*nearest(vectors, vectors[number], _checked(k), metric, names.index.order, others))
 

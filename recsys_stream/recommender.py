@@ -79,7 +79,8 @@ class Recommender:
         table = self._dated(table, _in_turn(events), arrived, Histories.empty(len(table.user_ids)), first_arrivals)
         histories, items = histories_of(table)
         data = histories.interactions(len(items))
-        model, statistics = train(data, items, self.params, progress), Statistics.of(data, items, self.params)
+        model = train(data, items, self.params, progress)
+        statistics = Statistics.of(data, items, self.params)
         self.scale = self._given_scale or table.inferred_scale()
         self._start(model, statistics, items)
         self._first_arrivals = first_arrivals
@@ -190,7 +191,9 @@ class Recommender:
         return self._ranker.predict(self._interactions_of(list(rows)), owners, numbers, times, self.scale)
 
     def _start(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
-        self._items, self._catalogue, self._users = items, Catalogue(items), UserSpace(model)
+        self._items = items
+        self._catalogue = Catalogue(items)
+        self._users = UserSpace(model)
         self._serve(model, statistics)
         self._mapped_items = self._mapped_users = 0
         self._profiled: set[str] = set()

@@ -17,7 +17,9 @@ from tests.harness import eventually
 
 # It has no --version, so one on PATH never counts, and all runs use the same build.
 WEED = Program("weed", (4, 9), r"version \S+ (\d+)\.(\d+)", "seaweedfs", ">=4.9,<5")
-BUCKET, KEY, SECRET = "models", "dummy-key-for-tests", "dummy-secret-for-tests"
+BUCKET = "models"
+KEY = "dummy-key-for-tests"
+SECRET = "dummy-secret-for-tests"
 _PARTS = ("master", "volume", "filer", "s3")
 
 

@@ -56,7 +56,8 @@ def ids(reply):
 def plain_state(events):
     """What `Observer.state` must give after these timed ratings, worked out with none of the product's code."""
     entries = sorted((round(e["timestamp"] * 10**6), str(e["item"]), e["rating"], str(e["user"])) for e in events)
-    histories, counts = defaultdict(list), defaultdict(lambda: (0, 0))
+    histories = defaultdict(list)
+    counts = defaultdict(lambda: (0, 0))
     for moment, item, rating, user in sorted({(entry[3], entry[1]): entry for entry in entries}.values()):
         histories[user].append((moment, item, rating, 0))
         counts[item] = counts[item][0] + 1, counts[item][1] + rating
@@ -67,7 +68,8 @@ class Observer:
     """Looks at a system's state in Redis."""
 
     def __init__(self, system):
-        self.system, self.store = system, Store.connect(system.redis, system.namespace)
+        self.system = system
+        self.store = Store.connect(system.redis, system.namespace)
 
     def read(self, user, k=10, **page):
         """The Redis function's reply."""
@@ -85,7 +87,9 @@ class Observer:
         """Every history and every item's counts, by id, so that two systems compare."""
         cache = StateCache(self.store)
         users = sorted(user.decode() for user in self.store.redis.zrange(self.store.keys.users, 0, -1))
-        histories, names, statistics = cache.read(users).histories, cache.items.ids, cache.statistics
+        histories = cache.read(users).histories
+        names = cache.items.ids
+        statistics = cache.statistics
         entries = [(time, names[item], rating, kind) for time, item, rating, kind in histories.entries.tolist()]
         totals = zip(statistics.counts.tolist(), statistics.rating_sums.round(3).tolist(), strict=True)
         return {
@@ -108,7 +112,8 @@ class Rig(Observer):
 
     def chunk(self, records, partition=0, topic=RATINGS):
         """These records, dicts or raw bytes, as the next of a partition."""
-        name, logged = f"{topic}/{partition}", time.time_ns() // 10**6
+        name = f"{topic}/{partition}"
+        logged = time.time_ns() // 10**6
         start = claim_offsets(self.store, {name: 0})[name]
         values = [json.dumps(record).encode() if isinstance(record, dict) else record for record in records]
         records = [Record(start + n, logged, value) for n, value in enumerate(values)]
@@ -153,7 +158,8 @@ class Up(Observer):
     """`recsys-stream up` in a process of its own, on free ports."""
 
     def __init__(self, data_dir, *options, env=None):
-        self.data_dir, self.log = data_dir, data_dir.with_suffix(".log")
+        self.data_dir = data_dir
+        self.log = data_dir.with_suffix(".log")
         ports = ["--port=0", "--kafka-port=0", *([] if "--redis" in options else ["--redis-port=0"])]
         self.process = Child([COMMAND, "up", "--data-dir", data_dir, *ports, *options], env or {}, self.log, grace=60)
         self._running = ExitStack()

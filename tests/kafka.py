@@ -17,14 +17,16 @@ def producer_for(address, **config):
 
 def produce(system, records, keyed=True, producer=None):
     """Send dicts or raw bytes, and return once Kafka has them all."""
-    producer, failures = producer or producer_for(system.kafka.servers), []
+    producer = producer or producer_for(system.kafka.servers)
+    failures = []
 
     def note(error, _):
         failures.extend([error] if error else [])
 
     for count, record in enumerate(records):
         is_event = isinstance(record, dict)
-        value, key = json.dumps(record) if is_event else record, str(record["user"]) if is_event and keyed else None
+        value = json.dumps(record) if is_event else record
+        key = str(record["user"]) if is_event and keyed else None
         producer.produce(f"{system.namespace}.ratings", value, key, on_delivery=note)
         if count % 50_000 == 0:
             producer.flush()

@@ -57,7 +57,8 @@ def small_rig(system):
 
 
 def trained_rig(system, **config):
-    rig, (events, items) = Rig(system, **config), films()
+    rig = Rig(system, **config)
+    (events, items) = films()
     load_events(rig.store, events)
     rig.retrain()
     describe(rig, msgspec.to_builtins(items))
@@ -72,7 +73,8 @@ def describe(rig, updates):
 @contextmanager
 def listening(rig, keys=None):
     """An HTTP client for the API on a real port. Meanwhile the worker runs by itself."""
-    listener, stop = listen("127.0.0.1", 0), threading.Event()
+    listener = listen("127.0.0.1", 0)
+    stop = threading.Event()
     server = uvicorn.Server(server_config(rig.system, keys or ApiKeys()))
     threads = [
         threading.Thread(target=run_embedded, args=(rig.worker, stop)),

@@ -99,7 +99,8 @@ def test_descriptions_in_a_script_without_spaces_place_items():
 
 
 def test_an_items_own_users_take_over_from_its_description():
-    recommender, western = fitted(), of_genre("Western")
+    recommender = fitted()
+    western = of_genre("Western")
     recommender.update_items([{"item": item, "categories": ["Horror"]} for item in ("new", "twin")])
     cosines = []
     for n in range(16):
@@ -113,7 +114,9 @@ def test_an_items_own_users_take_over_from_its_description():
 
 def test_a_catalogue_changes_no_score_of_a_known_item_whenever_it_comes():
     catalogue = to_builtins(FILMS) + [{"item": f"a{n}", "categories": ["Crime"]} for n in range(300)]
-    without, before, after = Recommender(), Recommender(), Recommender()
+    without = Recommender()
+    before = Recommender()
+    after = Recommender()
     before.update_items(catalogue)
     for recommender in (without, before, after):
         recommender.fit(EVENTS)

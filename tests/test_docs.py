@@ -40,7 +40,8 @@ def commands(*programs):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, (events, items) = tmp_path_factory.mktemp("docs"), films()
+    folder = tmp_path_factory.mktemp("docs")
+    (events, items) = films()
     ratings = pd.DataFrame(messages(events)).replace(
         {"user": {events.user_ids[0]: "1"}, "item": {items[0].item: "318"}}
     )
@@ -86,9 +87,11 @@ def test_shell_examples_run(up, folder, redis_cli):
 
 @pytest.mark.parametrize("words", commands("recsys-stream"), ids=" ".join)
 def test_commands_and_their_options_exist(words):
-    command, words = build(), words[1:]
+    command = build()
+    words = words[1:]
     while hasattr(command, "commands"):
-        command, words = command.commands[words[0]], words[1:]
+        command = command.commands[words[0]]
+        words = words[1:]
     known = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
     assert {word.partition("=")[0] for word in words if word.startswith("-")} <= known
 

@@ -102,7 +102,8 @@ def dense_similarity(rows, baseline, kind, a, b):
     if both.sum() < 2:
         return 0
     if kind == "pearson":
-        x, y = x - x.mean(), y - y.mean()
+        x = x - x.mean()
+        y = y - y.mean()
     value = x @ y / (np.linalg.norm(x) * np.linalg.norm(y) or 1)
     if kind == "jaccard":
         value = both.sum() / (~np.isnan(rows[[a, b]])).any(axis=0).sum()
@@ -152,7 +153,8 @@ def test_als_reports_the_objective_of_its_factors():
     als = Method("als", factors=2, regularisation=1, centred=False, iterations=300, tolerance=1e-7).fit(
         events(TEXTBOOK)
     )
-    p, q = np.array([als.user_factors(u + 1) for u in range(12)]), np.array([als.item_factors(i + 1) for i in range(6)])
+    p = np.array([als.user_factors(u + 1) for u in range(12)])
+    q = np.array([als.item_factors(i + 1) for i in range(6)])
     cost = np.nansum((TEXTBOOK - p @ q.T) ** 2) + np.sum(p**2) + np.sum(q**2)
     assert als.objective[-1] == pytest.approx(cost / 2, rel=1e-4)
 
@@ -169,7 +171,8 @@ def test_every_method_beats_the_global_mean_and_lists_unseen_items(synthetic, na
     train, test = synthetic
     method = Method(name).fit(train)
     assert np.std(method.predict(test.user, test.item, test.time / 1e6) - test.rating) < 0.95 * test.rating.std()
-    listed, seen = method.recommend(test.user[0], k=1000), {e.item for e in train if e.user == test.user[0]}
+    listed = method.recommend(test.user[0], k=1000)
+    seen = {e.item for e in train if e.user == test.user[0]}
     assert sorted(match.item for match in listed) == sorted(set(train.item_ids) - seen)
     assert np.all(np.diff([match.score for match in listed]) <= 0)
 

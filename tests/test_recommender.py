@@ -11,7 +11,8 @@ from recsys_stream.errors import InputError
 from tests.harness import messages
 
 FRAME = pd.DataFrame(messages(power_law_events(2000, 80, 120, seed=6)))
-USER, ITEM = FRAME.user[0], FRAME.item[0]
+USER = FRAME.user[0]
+ITEM = FRAME.item[0]
 
 
 @pytest.fixture
@@ -64,7 +65,8 @@ def test_events_may_hold_numpy_numbers_and_dates(fitted):
     "bad", [{"rating": float("nan")}, {"rating": 50}, {"rating": True}, {"timestamp": "2099-01-01"}]
 )
 def test_one_bad_event_is_named_and_none_is_applied(fitted, bad):
-    event, before = {"user": "new", "item": ITEM, "rating": 5}, fitted.recommend("new")
+    event = {"user": "new", "item": ITEM, "rating": 5}
+    before = fitted.recommend("new")
     with pytest.raises(InputError, match="event 1: "):
         fitted.update([event, event | bad])
     assert fitted.recommend("new") == before

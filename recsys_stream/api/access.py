@@ -19,7 +19,8 @@ class Access:
     """ASGI middleware."""
 
     def __init__(self, app: ASGIApp, keys: ApiKeys) -> None:
-        self._app, self._keys = app, keys
+        self._app = app
+        self._keys = keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = self._refusal(scope) if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS else None
@@ -48,7 +49,8 @@ class Access:
 
 def _is_from_another_site(headers: dict[bytes, bytes]) -> bool:
     """Browsers say where a request comes from. Following a link to one of our pages is fine."""
-    site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
+    site = headers.get(b"sec-fetch-site")
+    origin = headers.get(b"origin")
     if site is not None:
         return site not in (b"same-origin", b"none") and (
             origin is not None or headers.get(b"sec-fetch-dest") != b"document"

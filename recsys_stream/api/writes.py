@@ -77,7 +77,8 @@ async def post_items(request: Request) -> Response:
 @router.delete("/users", **described(Accepted(1), EraseQuery, statuses=_STATUSES))
 async def delete_user(request: Request) -> Response:
     """Erase the user's history and lists. Events dated before now can no longer bring them back."""
-    found, asked = services(request), read_query(request, EraseQuery)
+    found = services(request)
+    asked = read_query(request, EraseQuery)
     return await _acknowledge(request, Accepted(1), await found.publisher.events([erasure(asked.user)]), asked.wait)
 
 

@@ -41,7 +41,8 @@ def import_file(
     from recsys_stream.storage.redis.connection import Store
 
     join(system, Shared({}))
-    store, given = Store.connect(system.redis, system.namespace), Scale.parse(scale) if scale else None
+    store = Store.connect(system.redis, system.namespace)
+    given = Scale.parse(scale) if scale else None
     with progress_bar() as progress:
         progress(f"Reading {file.name}", 0, 0)
         if users:

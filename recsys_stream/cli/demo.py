@@ -47,7 +47,8 @@ def demo(
             from recsys_stream.storage.log.kafka import delete_topics
 
             # Somebody's own cluster gets topics of our own, which go again afterwards.
-            access, namespace = system.kafka, f"recsys_demo_{secrets.token_hex(4)}"
+            access = system.kafka
+            namespace = f"recsys_demo_{secrets.token_hex(4)}"
             system = System(folder, "", namespace, access)
             running.callback(lambda: asyncio.run(delete_topics(access, namespace)))
         say(f"Starting Redis, {'Kafka, the Faust' if kafka else 'the'} worker and the HTTP API.")

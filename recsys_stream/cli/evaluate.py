@@ -70,7 +70,8 @@ def evaluate(
     if report:
         require("matplotlib", extra="report")
         _check_target(report, file)
-    params, given = read_params(settings) if settings else Params(), Scale.parse(scale) if scale else None
+    params = read_params(settings) if settings else Params()
+    given = Scale.parse(scale) if scale else None
     ages = [parse_duration(age) for text in list_age or () for age in text.split(",")]
     methods = [named.Choice.parse(text) for text in method or ()]
     with progress_bar() as progress:
@@ -116,8 +117,10 @@ def tune(
     require("optuna", extra="tune")
     from recsys_stream.evaluation import named, plan, tuning
 
-    params, given = read_params(settings) if settings else Params(), Scale.parse(scale) if scale else None
-    asked, choice = plan.Plan(params, k, given, liked_from), named.Choice.parse(method) if method else None
+    params = read_params(settings) if settings else Params()
+    given = Scale.parse(scale) if scale else None
+    asked = plan.Plan(params, k, given, liked_from)
+    choice = named.Choice.parse(method) if method else None
     with progress_bar() as progress:
         events = _read(file, options, given, progress).events
         if choice:
@@ -154,7 +157,8 @@ def _check_target(target: Path, source: Path) -> None:
 def _tuning_table(result: "Tuning") -> "Table":
     from recsys_stream.evaluation.tables import Table, with_interval
 
-    trials, metric = (result.start, result.best), result.metric.upper()
+    trials = (result.start, result.best)
+    metric = result.metric.upper()
     rows = [[name, *(str(trial.settings[name]) for trial in trials)] for name in result.start.settings]
     rows.append([f"validation {metric}", *(f"{trial.validation:.4f}" for trial in trials)])
     rows.append([f"test {metric}", *(with_interval(trial.test, 4) for trial in trials)])

@@ -18,7 +18,8 @@ AcceptLoss = Annotated[bool, typer.Option("--accept-loss", help="Go on without r
 AdoptLog = Annotated[
     bool, typer.Option("--adopt-log", help="Move the system to this log: another cluster, or another system's topics.")
 ]
-_LOOPBACK, _PORT = "127.0.0.1", 8000
+_LOOPBACK = "127.0.0.1"
+_PORT = 8000
 
 
 @expand("system", described_system)
@@ -52,7 +53,8 @@ def up(
         suppress(KeyboardInterrupt),
         running_stack(plan, lambda system: join(system, shared, accept_loss, adopt_log), say) as stack,
     ):
-        stop, log = stop_signal(), f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
+        stop = stop_signal()
+        log = f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
         say(f"Ready. Ctrl-C stops everything.\n  HTTP   {stack.url}\n  Redis  {without_secrets(stack.system.redis)}")
         say(f"  Log    {log}\n  Data   {stack.system.data_dir}")
         stack.supervise(stop)

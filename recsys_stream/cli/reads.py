@@ -96,7 +96,8 @@ def export(
     from recsys_stream.serving.pages import lazy_reader
     from recsys_stream.storage.redis.connection import Store
 
-    store, reader = Store.connect(system.redis, system.namespace), lazy_reader(system)
+    store = Store.connect(system.redis, system.namespace)
+    reader = lazy_reader(system)
     with progress_bar() as progress:
         rows = export_lists(store, page, lambda short: reader().recommend(short), file, progress)
     say(f"Wrote {rows:,} rows to {file}.")
@@ -106,7 +107,8 @@ def _print_page(system: System, page: Page, explain: bool, as_json: bool) -> Non
     from recsys_stream.serving.pages import lazy_reader, read_pages
     from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 
-    store, reader = Store.connect(system.redis, system.namespace, READ_TIMEOUT), lazy_reader(system)
+    store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
+    reader = lazy_reader(system)
     (body,) = read_pages(store, [page], lambda short: reader().recommend(short))
     if explain:
         body = msgspec.json.encode(reader().explain(page, body))

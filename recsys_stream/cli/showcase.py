@@ -17,21 +17,27 @@ from recsys_stream.settings import System
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.reads import Page
 
-_SHOWN, _NEW_EVENTS, _SHORT_HISTORY, _COMPARED = 8, 5, 12, 200
+_SHOWN = 8
+_NEW_EVENTS = 5
+_SHORT_HISTORY = 12
+_COMPARED = 200
 _PATIENCE_SECONDS = 30.0
 
 
 async def show_a_list_change(system: System, events: EventTable, catalogue: Sequence[Item]) -> None:
-    store, labels = Store.connect(system.redis, system.namespace), {item.item: _label(item) for item in catalogue}
+    store = Store.connect(system.redis, system.namespace)
+    labels = {item.item: _label(item) for item in catalogue}
     lengths = np.bincount(events.users)
     user, *others = (events.user_ids[n] for n in np.argsort(abs(lengths - _SHORT_HISTORY), kind="stable")[:_COMPARED])
-    before, new = _list_of(store, user), _new_events(store, user, others, events)
+    before = _list_of(store, user)
+    new = _new_events(store, user, others, events)
     async with Publisher(system) as publisher:
         await publisher.log.ping()
         began = time.perf_counter()
         if not await publisher.applied(await publisher.events(new), _PATIENCE_SECONDS):
             raise ServiceError("the worker did not apply the new events")
-        after, delay = _list_of(store, user), time.perf_counter() - began
+        after = _list_of(store, user)
+        delay = time.perf_counter() - began
 
     verb = f"gives a {new[0].rating:g} to" if new[0].kind == Kind.RATING else "buys"
     say(f"\nUser {printable(user)} {verb}:")

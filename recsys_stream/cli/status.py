@@ -109,7 +109,9 @@ def _store(system: System) -> "Store":
 def _summary(found: "Status") -> Iterable[tuple[str, str]]:
     from recsys_stream.monitoring.alerts import span
 
-    delay, lists, retrains = found.delay, found.lists, found.retrains
+    delay = found.delay
+    lists = found.lists
+    retrains = found.retrains
     yield "Data", f"{found.events:,} events of {found.users:,} users on {found.items:,} items"
     yield "Lag", "unknown without a worker" if found.lag is None else f"{found.lag:,} records"
     if delay.median and delay.p99:

@@ -23,7 +23,8 @@ class Client(Calls[Body]):
 
     def close(self) -> None:
         if self._log is not None:
-            log, self._log = self._log, None
+            log = self._log
+            self._log = None
             self._background.run(log.close())
             self._background.stop()
         if self._has_redis:
@@ -74,7 +75,8 @@ class _Background:
     def __init__(self) -> None:
         import asyncio
 
-        self._loop, self._submit = asyncio.new_event_loop(), asyncio.run_coroutine_threadsafe
+        self._loop = asyncio.new_event_loop()
+        self._submit = asyncio.run_coroutine_threadsafe
         self._thread = threading.Thread(target=self._loop.run_forever, name="recsys-kafka", daemon=True)
         self._thread.start()
 

@@ -50,7 +50,9 @@ class Calls(ABC, Generic[Answer]):
             raise InputError("a client needs at least one of url, redis and kafka")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {api_key}"} if api_key else {})
         http = {"base_url": url, "headers": headers, "timeout": _HTTP_SECONDS} if url else None
-        self._url, self._has_redis, self._log = url, bool(redis), _kafka_log(kafka, namespace) if kafka else None
+        self._url = url
+        self._has_redis = bool(redis)
+        self._log = _kafka_log(kafka, namespace) if kafka else None
         self._open(http, redis, namespace, api_key)
 
     def publish(self, events: Entries, *, wait: bool = False) -> Answer:

@@ -28,7 +28,8 @@ class Catalogue:
 def is_catalogue(source: str | os.PathLike[str] | DataFrame, options: FileOptions = DEFAULT_OPTIONS) -> bool:
     """Whether a table describes items: it has a title, categories, a description or `hidden`, but no user."""
     with opened(source, options) as table:
-        of_events, of_items = table.columns(EVENT_ROLES), table.columns(ITEM_ROLES)
+        of_events = table.columns(EVENT_ROLES)
+        of_items = table.columns(ITEM_ROLES)
     is_order_lines = "quantity" in of_events and "time" in of_events
     return "user" not in of_events and not is_order_lines and bool(of_items.keys() - {"item"})
 

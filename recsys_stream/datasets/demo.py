@@ -10,7 +10,8 @@ from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.table import EventTable
 
-_USERS, _RATINGS = 800, 30_000
+_USERS = 800
+_RATINGS = 30_000
 
 # Each genre's titles pair one of its beginnings with one of its endings.
 _GENRES = {

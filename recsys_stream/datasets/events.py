@@ -71,13 +71,16 @@ def read_events(
 
 
 def _parse(table: Source, columns: dict[str, str]) -> _Rows:
-    database, options = table.database, table.options
+    database = table.database
+    options = table.options
     user_ids, users = values.coded(database, "user")
     row_numbers = np.arange(1.0, len(users) + 1)
-    ratings, rated = values.numbers(database, "rating"), values.present(database, "rating")
+    ratings = values.numbers(database, "rating")
+    rated = values.present(database, "rating")
     if options.event_type not in (None, "rating"):
         rated[:] = False
-    times, quantities = row_numbers, np.ones(len(users))
+    times = row_numbers
+    quantities = np.ones(len(users))
     if "time" in columns:
         times = microseconds(database, options.date_order, f"{table.name} column {columns['time']!r}")
         times = np.where(values.present(database, "time"), times, row_numbers)
@@ -102,7 +105,8 @@ def _kinds(table: Source, columns: dict[str, str], rated: Mask) -> Bytes:
 
 def _sift(table: Source, rows: _Rows, columns: dict[str, str], scale: Scale | None) -> tuple[Mask, dict[str, int]]:
     """The rows to keep, and the others' reasons. Order lines come with guests and returns, so there both are normal."""
-    arrived, counts = now(), {}
+    arrived = now()
+    counts = {}
     keep = ~values.column(table.database, "blank")
     anonymous = ~values.present(table.database, "user")
     unwanted = {"no user": anonymous} if table.options.skip_anonymous or "quantity" in columns else {}

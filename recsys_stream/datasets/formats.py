@@ -40,11 +40,15 @@ class Delimited:
     unit = "line"
 
     def __init__(self, database: DuckDBPyConnection, path: Path, layout: Layout, name: str) -> None:
-        self._database, self._path, self._layout, self._name = database, path, layout, name
+        self._database = database
+        self._path = path
+        self._layout = layout
+        self._name = name
         self.names = layout.names
 
     def load(self, columns: Mapping[str, int]) -> Damage | None:
-        layout, every = self._layout, [f"c{n}" for n in range(len(self.names))]
+        layout = self._layout
+        every = [f"c{n}" for n in range(len(self.names))]
         cells = {role: f"ltrim(c{n}, ' ')" if layout.padded else f"c{n}" for role, n in columns.items()}
         quote = '"' if len(layout.separator) == 1 else ""
         self._database.execute(
@@ -92,7 +96,9 @@ class Json:
     """One object a line, or one array of objects."""
 
     def __init__(self, database: DuckDBPyConnection, path: Path, is_array: bool) -> None:
-        self._database, self._path, self._is_array = database, path, is_array
+        self._database = database
+        self._path = path
+        self._is_array = is_array
         self.unit = "record" if is_array else "line"
         shape = "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
         self._objects = f"read_json_objects({_literal(str(path))}, {shape})"
@@ -134,7 +140,8 @@ class Typed:
     def __init__(self, database: DuckDBPyConnection) -> None:
         self._database = database
         view = database.table("typed")
-        self.names, self._types = view.columns, [column.id for column in view.types]
+        self.names = view.columns
+        self._types = [column.id for column in view.types]
 
     def load(self, columns: Mapping[str, int]) -> Damage | None:
         cells = {role: self._text(n, role) for role, n in columns.items()}

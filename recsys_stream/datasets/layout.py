@@ -53,7 +53,8 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     if len(separator) > 1:
         yield from (Record(n, line.rstrip("\n").split(separator)) for n, line in enumerate(lines, 1))
         return
-    reader, line = csv.reader(lines, delimiter=separator), 1
+    reader = csv.reader(lines, delimiter=separator)
+    line = 1
     with suppress(csv.Error):
         for cells in reader:
             yield Record(line, cells)

@@ -26,7 +26,8 @@ def download_movielens(name: str, folder: Path, progress: Progress = silent, bas
     """The path of the data set's ratings under `folder`, where it is downloaded unless it is there already."""
     if name not in MOVIELENS:
         raise InputError(f"{name!r} is not a MovieLens data set: choose from {', '.join(MOVIELENS)}")
-    ratings, url = folder / MOVIELENS[name], f"{base_url}/{name}.zip"
+    ratings = folder / MOVIELENS[name]
+    url = f"{base_url}/{name}.zip"
     if ratings.exists():
         return ratings
     if ratings.parent.exists():

@@ -22,7 +22,9 @@ from recsys_stream.datasets.layout import find_layout
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError
 
-_GZIP, _PARQUET, _ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+_GZIP = b"\x1f\x8b"
+_PARQUET = b"PAR1"
+_ZIP = b"PK\x03\x04"
 _HEAD_LINES = 100
 _CHUNK = 1 << 20
 
@@ -65,7 +67,8 @@ class Source:
         if count:
             faults.append(Damage(count, self.format.place(first), cause))
         if faults:
-            earliest, total = min(faults, key=lambda fault: fault.place), sum(fault.count for fault in faults)
+            earliest = min(faults, key=lambda fault: fault.place)
+            total = sum(fault.count for fault in faults)
             advice = "Correct this row, or leave it" if total == 1 else f"Correct the {total:,} bad rows, or leave them"
             where = f"{self.name} {self.format.unit} {earliest.place}"
             raise InputError(f"{where}: {earliest.cause}. {advice} out with --skip-bad-rows.")

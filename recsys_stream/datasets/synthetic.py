@@ -17,7 +17,8 @@ START = 1_704_067_200 * SECOND
 """The first of January 2024. Synthetic events fall in that year."""
 
 _YEAR = 365 * 86_400 * SECOND
-_DIMENSIONS, _TASTES = 8, 32
+_DIMENSIONS = 8
+_TASTES = 32
 _TASTE_SHARES = np.array([0, 0, 0, 1, 1, 2], np.uint8)
 _ROWS_AT_ONCE = 1 << 18
 
@@ -58,13 +59,16 @@ def power_law(n: int, exponent: float, rng: np.random.Generator) -> Doubles:
 
 
 def ratings_of(population: Population, n_events: int, rng: np.random.Generator) -> EventTable:
-    n_users, n_items = len(population.user_vectors), len(population.item_vectors)
+    n_users = len(population.user_vectors)
+    n_items = len(population.item_vectors)
     pairs = _distinct_pairs(population, n_events, rng)
-    users, items = (pairs // n_items).astype(np.int32), (pairs % n_items).astype(np.int32)
+    users = (pairs // n_items).astype(np.int32)
+    items = (pairs % n_items).astype(np.int32)
     ratings = _ratings(population, users, items, rng)
     order = np.argsort(_moments(users, n_users, rng))
     times = START + np.arange(n_events, dtype=np.int64) * _step(n_events)
-    user_ids, item_ids = [f"u{n}" for n in range(n_users)], [f"i{n}" for n in range(n_items)]
+    user_ids = [f"u{n}" for n in range(n_users)]
+    item_ids = [f"i{n}" for n in range(n_items)]
     kinds = np.full(n_events, Kind.RATING, np.uint8)
     return EventTable(user_ids, item_ids, users[order], items[order], kinds, ratings[order], times)
 
@@ -77,9 +81,11 @@ def _step(n_events: int) -> int:
 
 def _distinct_pairs(population: Population, n_events: int, rng: np.random.Generator) -> Longs:
     """Sorted keys `user * n_items + item`. Draws repeat pairs, so each round draws more than is missing."""
-    pairs, surplus = np.zeros(0, np.int64), 1.15
+    pairs = np.zeros(0, np.int64)
+    surplus = 1.15
     while (missing := n_events - len(pairs)) > 0:
-        count, before = int(missing * surplus) + 100, len(pairs)
+        count = int(missing * surplus) + 100
+        before = len(pairs)
         pairs = np.sort(np.concatenate([pairs, *_draw(population, count, rng)]))
         pairs = pairs[np.diff(pairs, prepend=-1) != 0]
         surplus = min(1.3 * count / max(len(pairs) - before, 1), 50)

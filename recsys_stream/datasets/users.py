@@ -20,7 +20,9 @@ _JSON_VALUE = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?|true|false")
 
 def read_users(source: str | os.PathLike[str] | DataFrame, options: FileOptions = DEFAULT_OPTIONS) -> ReadResult:
     """A profile event for each row, dated now. Every column but the user's is an attribute."""
-    events, faults, arrived = [], list[tuple[int, str]](), now()
+    events = []
+    faults = list[tuple[int, str]]()
+    arrived = now()
     with opened(source, options) as table:
         user_column, names = _load(table)
         query = "SELECT rowid, * EXCLUDE (blank) FROM cells WHERE NOT blank"
@@ -39,7 +41,8 @@ def read_users(source: str | os.PathLike[str] | DataFrame, options: FileOptions 
 
 def _load(table: Source) -> tuple[str, list[str]]:
     """The names of the user's column and of the others, which `cells` then holds in that order."""
-    names, found = table.format.names, table.columns(_ROLES)
+    names = table.format.names
+    found = table.columns(_ROLES)
     require_ids(found, names, _ROLES, table.name, "")
     others = [n for n in range(len(names)) if n != found["user"]]
     table.damage = table.format.load(found | {f"attribute{n}": n for n in others})

@@ -37,15 +37,18 @@ def scored_lists(
     `weights` are what each event adds to its item's count. Unset, each adds 1.
     """
     weights = np.ones(len(run.events), np.float32) if weights is None else weights
-    items, fed = run.events.items, 0
+    items = run.events.items
+    fed = 0
     counts = np.zeros(len(run.events.item_ids))
-    absent, order = np.full(len(counts), -np.inf, np.float32), by_arrival(items)
+    absent = np.full(len(counts), -np.inf, np.float32)
+    order = by_arrival(items)
     lists = np.full((len(run.targets), k), -1, np.int32)
     for row, (user, end) in enumerate(zip(run.users, run.visible, strict=True)):
         if end > fed:
             counts *= 0.5 ** ((end - fed) / half_life)
             np.add.at(counts, items[fed:end], weights[fed:end] * 0.5 ** (np.arange(end - fed)[::-1] / half_life))
-            absent[items[fed:end]], fed = 0, end
+            absent[items[fed:end]] = 0
+            fed = end
         scores = scorer(row, counts).astype(np.float32) + absent
         scores[run.history(user, end)] = -np.inf
         best = top_k(scores, min(k, len(scores)), order)

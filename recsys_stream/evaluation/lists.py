@@ -10,7 +10,8 @@ from recsys_stream.evaluation.splits import Replay
 from recsys_stream.schema.arrays import Ints
 from recsys_stream.schema.progress import Progress, silent
 
-MOST_POPULAR, TRENDING = "most popular", "trending"
+MOST_POPULAR = "most popular"
+TRENDING = "trending"
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def resampled_means(users: Ints, *measures: Doubles) -> Doubles:
     """Bootstrap samples × measures. One sample has the same users for every measure, so comparisons are paired."""
     owners = np.unique(users, return_inverse=True)[1]
     totals = np.array([np.bincount(owners), *(np.bincount(owners, measure) for measure in measures)])
-    rng, n = np.random.default_rng(0), totals.shape[1]
+    rng = np.random.default_rng(0)
+    n = totals.shape[1]
     sums = np.array([totals @ np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(_RESAMPLES)])
     return np.asarray(sums[:, 1:] / sums[:, :1])
 
@@ -73,15 +74,19 @@ def gains(run: Replay, lists: Ints) -> Doubles:
 
 def list_scores(run: Replay, lists: Ints) -> ListScores:
     """NDCG and hit rate ask about the target. Precision and recall ask about all that its user likes from then on."""
-    gained, found, wanted = gains(run, lists), np.zeros(len(lists)), np.zeros(len(lists))
+    gained = gains(run, lists)
+    found = np.zeros(len(lists))
+    wanted = np.zeros(len(lists))
     for row, (user, end) in enumerate(zip(run.users, run.visible, strict=True)):
         later = run.rows_of(user, first=end)
         liked = set(run.events.items[later[run.liked[later]]].tolist())
-        found[row], wanted[row] = len(liked.intersection(lists[row].tolist())), len(liked)
+        found[row] = len(liked.intersection(lists[row].tolist()))
+        wanted[row] = len(liked)
     ndcg, hit_rate, precision, recall = means(
         run.users, gained, np.sign(gained), found / lists.shape[1], found / wanted
     )
-    listed, counts = lists[lists >= 0], np.bincount(run.events.items)
+    listed = lists[lists >= 0]
+    counts = np.bincount(run.events.items)
     # Novelty is self-information: an item with one event for every 2ⁿ users is worth n bits.
     novelty = -np.log2(np.minimum(counts[listed] / len(run.events.user_ids), 1)).sum() / max(len(listed), 1)
     return ListScores(ndcg, hit_rate, precision, recall, len(np.unique(listed)) / len(counts), float(novelty) + 0.0)

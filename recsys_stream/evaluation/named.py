@@ -46,9 +46,11 @@ def every_method(rated: bool) -> list[Choice]:
 
 def batch_lists(run: Replay, choice: Choice, k: int) -> Ints:
     """The lists of a method that learns nothing after training. Only what its user has seen since is taken out."""
-    events, method = run.events, choice.make().fit(run.events.take(slice(run.cut)))
+    events = run.events
+    method = choice.make().fit(run.events.take(slice(run.cut)))
     codes = {item: code for code, item in enumerate(events.item_ids)}
-    lists, order = np.full((len(run.targets), k), -1, np.int32), np.argsort(run.users, kind="stable")
+    lists = np.full((len(run.targets), k), -1, np.int32)
+    order = np.argsort(run.users, kind="stable")
     users, starts = np.unique(run.users[order], return_index=True)
     for user, rows in zip(users, np.split(order, starts[1:]), strict=True):
         spare = len(run.rows_of(user, run.cut))

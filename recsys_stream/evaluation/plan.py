@@ -82,7 +82,8 @@ def has_ratings(events: EventTable) -> bool:
 
 
 def _add_ratings(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
-    split, model = hold_out(events), plan.setup.recommender
+    split = hold_out(events)
+    model = plan.setup.recommender
     methods: dict[str, Callable[[], Predictor]] = {str(choice): choice.make for choice in plan.methods}
     result.ratings = evaluate_ratings(split, {MODEL: model, **methods}, progress)
     if plan.with_curve:

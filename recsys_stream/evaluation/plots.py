@@ -54,7 +54,8 @@ def _by_length(groups: list[Group], measure: str) -> bytes:
 
 
 def _curve(points: list[CurvePoint]) -> bytes:
-    axes, sizes = _axes("ratings trained on", "RMSE"), [point.ratings for point in points]
+    axes = _axes("ratings trained on", "RMSE")
+    sizes = [point.ratings for point in points]
     axes.plot(sizes, [point.held_out_rmse for point in points], "o-", label="held-out", color=_BLUE)
     axes.plot(sizes, [point.training_rmse for point in points], "o--", label="training", color=_GREY)
     axes.set_xlim(left=0)
@@ -65,7 +66,8 @@ def _curve(points: list[CurvePoint]) -> bytes:
 
 
 def _activity(codes: Ints, whose: str) -> bytes:
-    axes, counts = _axes(f"{whose}s, busiest first", "events"), np.sort(np.bincount(codes))[::-1]
+    axes = _axes(f"{whose}s, busiest first", "events")
+    counts = np.sort(np.bincount(codes))[::-1]
     ranks = np.unique(np.geomspace(1, len(counts), 400).round().astype(int))
     axes.loglog(ranks, counts[ranks - 1], color=_BLUE)
     axes.set_ylim(0.8, max(counts[0] * 1.5, 10))
@@ -83,7 +85,8 @@ def _axes(across: str, up: str) -> Axes:
 
 
 def _svg(axes: Axes) -> bytes:
-    figure, image = axes.figure, io.BytesIO()
+    figure = axes.figure
+    image = io.BytesIO()
     assert isinstance(figure, Figure)
     figure.savefig(image, format="svg", metadata={"Date": None})
     return image.getvalue()

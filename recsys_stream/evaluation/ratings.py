@@ -64,7 +64,8 @@ def evaluate_ratings(
         errors[name], seconds[name] = _timed_errors(make, split)
     errors.setdefault(GLOBAL_MEAN, known.mean(dtype=np.float64) - split.test.ratings.astype(np.float64))
     scores = {name: rating_scores(split.test.users, error) for name, error in errors.items()}
-    lengths, squares = _history_lengths(split), {name: error**2 for name, error in errors.items()}
+    lengths = _history_lengths(split)
+    squares = {name: error**2 for name, error in errors.items()}
     groups, bands = (grouped(edges, lengths, squares, power=0.5) for edges in (USER_GROUPS, LENGTH_BANDS))
     return RatingResults(len(known), len(split.test), scores, seconds, groups, bands)
 
@@ -80,10 +81,12 @@ def held_out_rmse(predictor: Predictor, split: Holdout) -> float:
 
 def learning_curve(split: Holdout, make: Callable[[], Predictor], progress: Progress = silent) -> list[CurvePoint]:
     """Training and held-out error when only a random share of the training events is used."""
-    draws, points = np.random.default_rng(0).random(len(split.train)), []
+    draws = np.random.default_rng(0).random(len(split.train))
+    points = []
     for done, share in enumerate(_CURVE_SHARES):
         progress("Training on parts of the data", done, len(_CURVE_SHARES))
-        part, predictor = split.train.take(draws < share), make()
+        part = split.train.take(draws < share)
+        predictor = make()
         rated = np.flatnonzero(part.kinds == Kind.RATING)
         if len(rated):
             held_out = held_out_rmse(predictor, Holdout(part, split.test))
@@ -93,14 +96,17 @@ def learning_curve(split: Holdout, make: Callable[[], Predictor], progress: Prog
 
 
 def _queries(ratings: EventTable) -> tuple[list[str], list[str], list[float]]:
-    users, items = (ratings.user_ids[n] for n in ratings.users), (ratings.item_ids[n] for n in ratings.items)
+    users = (ratings.user_ids[n] for n in ratings.users)
+    items = (ratings.item_ids[n] for n in ratings.items)
     return list(users), list(items), (ratings.times / SECOND).tolist()
 
 
 def _timed_errors(make: Callable[[], Predictor], split: Holdout) -> tuple[Doubles, Seconds]:
     # A small run first loads or compiles the kernels, which is no part of a method's time.
     held_out_rmse(make(), Holdout(split.train.take(slice(200)), split.test.take(slice(10))))
-    predictor, questions, start = make(), _queries(split.test), time.perf_counter()
+    predictor = make()
+    questions = _queries(split.test)
+    start = time.perf_counter()
     predictor.fit(split.train)
     fitted = time.perf_counter()
     errors = predictor.predict(*questions) - split.test.ratings

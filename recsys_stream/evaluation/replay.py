@@ -48,9 +48,11 @@ def _written_at(run: Replay, age: float) -> Longs:
 
 def _lists_at(recommender: Recommender, run: Replay, users: Ints, ends: Longs, k: int, progress: Progress) -> Ints:
     """Each user's list when the events `[:end]` have been fed."""
-    events, fed = run.events, run.cut
+    events = run.events
+    fed = run.cut
     codes = {item: code for code, item in enumerate(events.item_ids)}
-    lists, order = np.full((len(users), k), -1, np.int32), np.argsort(ends, kind="stable")
+    lists = np.full((len(users), k), -1, np.int32)
+    order = np.argsort(ends, kind="stable")
     moments, starts = np.unique(ends[order], return_index=True)
     for done, (end, rows) in enumerate(zip(moments, np.split(order, starts[1:]), strict=True)):
         if end > fed:

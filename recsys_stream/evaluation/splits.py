@@ -120,7 +120,8 @@ def visits_of(events: EventTable) -> tuple[Longs, Longs]:
 
 def usual_liked_from(events: EventTable, scale: Scale | None) -> float | None:
     """The lowest rating that counts as liked: 4 of 5, 8 of 10, or the highest given if that is less."""
-    ratings, scale = events.ratings[events.kinds == Kind.RATING], scale or events.observed_scale()
+    ratings = events.ratings[events.kinds == Kind.RATING]
+    scale = scale or events.observed_scale()
     if scale is None or not len(ratings):
         return None
     bottom = min(scale.low, 0)

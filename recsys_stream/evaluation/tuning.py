@@ -63,7 +63,8 @@ def tune_model(events: EventTable, plan: Plan, metric: str, trials: int, progres
     def lists(settings: Settings, run: Replay) -> Ints:
         return replay_lists(run, with_settings(plan.params, settings), plan.k, scale=plan.scale)[0]
 
-    space, values = _SPACES[metric], msgspec.to_builtins(plan.params)
+    space = _SPACES[metric]
+    values = msgspec.to_builtins(plan.params)
     start = {path: values[path.split(".")[0]][path.split(".")[1]] for path in space}
     task = _rating_task(events, predictor) if metric == "rmse" else _list_task(events, plan, lists)
     return _tune(task, space, start, trials, progress)
@@ -115,7 +116,8 @@ def _list_task(events: EventTable, plan: Plan, make: Callable[[Settings, Replay]
 
 def _tune(task: _Task, space: Space, start: Settings, trials: int, progress: Progress) -> Tuning:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sign, sampler = -1 if task.metric == "ndcg" else 1, optuna.samplers.TPESampler(seed=0)
+    sign = -1 if task.metric == "ndcg" else 1
+    sampler = optuna.samplers.TPESampler(seed=0)
     study = optuna.create_study(sampler=sampler)
     progress("Scoring the starting point", 0, trials)
     tried = [(start, task.score(start, task.validation).value)]
@@ -126,7 +128,8 @@ def _tune(task: _Task, space: Space, start: Settings, trials: int, progress: Pro
         tried.append((settings, task.score(settings, task.validation).value))
         study.tell(trial, sign * tried[-1][1])
     progress("Scoring the test part", trials, trials)
-    best, first = min(tried, key=lambda pair: sign * pair[1]), Trial(*tried[0], task.score(start, task.test))
+    best = min(tried, key=lambda pair: sign * pair[1])
+    first = Trial(*tried[0], task.score(start, task.test))
     return Tuning(task.metric, first, first if best is tried[0] else Trial(*best, task.score(best[0], task.test)))
 
 

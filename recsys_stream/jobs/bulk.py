@@ -20,7 +20,8 @@ from recsys_stream.storage.redis.first_arrivals import write_first_arrivals
 from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.storage.redis.users import drop_lists, event_counts, register, write_histories
 
-_USERS_PER_COMMIT, _EVENTS_PER_COMMIT = 1000, 100_000
+_USERS_PER_COMMIT = 1000
+_EVENTS_PER_COMMIT = 100_000
 _LAST_COUNTED = "last_import_counted"
 """The field of the system's counts that holds the arrival of the last import that they include."""
 
@@ -47,14 +48,16 @@ def load_events(store: Store, events: EventTable, progress: Progress = silent, a
     cache.number(sorted(item_ids_of(events)))
     by_user = np.argsort(events.users, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(events.users, minlength=len(events.user_ids)))])
-    first, most = 0, _USERS_PER_COMMIT
+    first = 0
+    most = _USERS_PER_COMMIT
     while first < len(events.user_ids):
         end = int(np.searchsorted(starts, starts[first] + _EVENTS_PER_COMMIT))
         end = min(max(end, first + 1), first + most, len(events.user_ids))
         try:
             rows = by_user[starts[first] : starts[end]]
             _merge(cache, events.take(rows), arrivals[rows])
-            first, most = end, _USERS_PER_COMMIT
+            first = end
+            most = _USERS_PER_COMMIT
         except ConflictError:
             most = max(most // 2, 1)
         progress("Importing", int(starts[first]), len(events))

@@ -24,11 +24,15 @@ _PATIENCE_SECONDS = 10.0
 
 async def replay_dead_letters(system: System) -> tuple[int, int]:
     """Send again those that are now acceptable, as after a change of scale. Returns their count, and the others'."""
-    store, sent, total = Store.connect(system.redis, system.namespace), 0, 0
+    store = Store.connect(system.redis, system.namespace)
+    sent = 0
+    total = 0
     scale = read_config(store).scale
     async with Publisher(system) as publisher:
         for page in dead_letter_pages(store):
-            events, updates, ids = [], [], []
+            events = []
+            updates = []
+            ids = []
             for id_, letter in page:
                 with suppress(InputError):
                     if letter.topic == RATINGS:
@@ -41,7 +45,8 @@ async def replay_dead_letters(system: System) -> tuple[int, int]:
             ends = await publisher.events(events) | await publisher.items(updates)
             drop_dead_letters(store, ids)
             await publisher.applied(ends, _PATIENCE_SECONDS)
-            sent, total = sent + len(ids), total + len(page)
+            sent = sent + len(ids)
+            total = total + len(page)
     return sent, total - sent
 
 

@@ -17,9 +17,13 @@ from recsys_stream.state.items import ItemIndex
 from recsys_stream.storage.artifacts.models import ModelInfo, arrays_of
 from recsys_stream.training.holdout import DEPTH, Metrics, Trial
 
-_RECENT_SHARE, _FEWEST_RECENT, _MOST_RECENT = 0.1, 200, 20_000
+_RECENT_SHARE = 0.1
+_FEWEST_RECENT = 200
+_MOST_RECENT = 20_000
 # "Clearly worse" is both by this much and by this many standard errors.
-_NDCG_LOSS, _RMSE_GAIN, _STANDARD_ERRORS = 0.1, 0.03, 3.0
+_NDCG_LOSS = 0.1
+_RMSE_GAIN = 0.03
+_STANDARD_ERRORS = 3.0
 _MOST_MOVED = 0.02
 # A first model has nothing to beat, so its quality is measured only where a second training is cheap.
 _MEASURE_FIRST_UP_TO = 1_000_000
@@ -74,7 +78,8 @@ def judge(data: Interactions, items: ItemIndex, params: Params, live: Live | Non
         return Verdict(_metrics(Trial(data, items, data.times > until).marks(stand_in, stand_in)))
     rival = live.model if live_can_sit else train(live.model.params, until)
     trial = Trial(data, items, data.times > until)
-    ours, theirs = trial.marks(stand_in, rival), trial.marks(rival, rival)
+    ours = trial.marks(stand_in, rival)
+    theirs = trial.marks(rival, rival)
     return Verdict(_metrics(ours), _objection(ours, theirs, live.info.name))
 
 
@@ -84,11 +89,14 @@ def _metrics(marks: Metrics) -> dict[str, float]:
 
 
 def _objection(ours: Metrics, theirs: Metrics, live: str) -> str | None:
-    new, old = ours.gains.mean(), theirs.gains.mean()
+    new = ours.gains.mean()
+    old = theirs.gains.mean()
     if new < (1 - _NDCG_LOSS) * old and theirs.gains.lead_over(ours.gains) > _STANDARD_ERRORS:
         return f"its NDCG@{DEPTH} on {len(ours.gains.values):,} recent events is {new:.4f}, and {live} has {old:.4f}"
-    errors, rival_errors = ours.squared_errors, theirs.squared_errors
-    new, old = errors.mean() ** 0.5, rival_errors.mean() ** 0.5
+    errors = ours.squared_errors
+    rival_errors = theirs.squared_errors
+    new = errors.mean() ** 0.5
+    old = rival_errors.mean() ** 0.5
     if not new <= (1 + _RMSE_GAIN) * old and not errors.lead_over(rival_errors) <= _STANDARD_ERRORS:
         return f"its RMSE on {len(errors.values):,} recent ratings is {new:.3f}, and {live} has {old:.3f}"
     return None

@@ -34,7 +34,8 @@ from recsys_stream.storage.redis.workers import live_workers
 from recsys_stream.training.spark import Spark
 
 _RETRAIN_FROM_SHARE = 0.1
-_DRAIN_PATIENCE, _PATIENCE = 3.0, 30.0
+_DRAIN_PATIENCE = 3.0
+_PATIENCE = 30.0
 
 
 class Period(NamedTuple):
@@ -74,7 +75,8 @@ def import_events(
     store = Store.connect(system.redis, system.namespace)
     with retrain_lock(store, progress) as still_locked:
         write_import(system, store, file, events, untimed, progress)
-        total, has_model = store.counts().get("events", 0), bool(read_config(store).models)
+        total = store.counts().get("events", 0)
+        has_model = bool(read_config(store).models)
         is_large = len(events) >= _RETRAIN_FROM_SHARE * total or what_has_grown(store)
         if train and total >= FIRST_MODEL_EVENTS and (is_large or not has_model):
             outcomes = Retrain(system, store, still_locked, progress).run()

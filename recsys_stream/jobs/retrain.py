@@ -40,8 +40,11 @@ class Retrain:
 
     def run(self) -> list[Outcome]:
         """Train a model for each variant, and publish those that pass the gate."""
-        store, began, outcomes = self.store, time.monotonic(), []
-        events, sizes = store.counts().get("events", 0), described(store)
+        store = self.store
+        began = time.monotonic()
+        outcomes = []
+        events = store.counts().get("events", 0)
+        sizes = described(store)
         try:
             require_own_store(self.system, store)
             require_no_unfinished_import(store)
@@ -72,7 +75,8 @@ class Retrain:
 
     def _train_and_publish(self, saved: Saved, variant: Variant) -> tuple[str | None, str | None]:
         """The new model's name, or else the objection to it."""
-        live, n_items = None if self.force else self._live(saved, variant), len(saved.items)
+        live = None if self.force else self._live(saved, variant)
+        n_items = len(saved.items)
         verdict = judge(saved.engine.sample, saved.items, variant.params, live, saved.train)
         if verdict.objection:
             return None, verdict.objection
@@ -90,7 +94,8 @@ class Retrain:
         """A live model that does not load is no rival."""
         with suppress(KeyError, StorageError):
             name = read_config(self.store).models[variant.name]
-            model, info = self._models.load(name), self._models.info(name)
+            model = self._models.load(name)
+            info = self._models.info(name)
             older = saved.engine.run(partial(_rows_until, info.newest_event))
             return Live(model, info, older, saved.n_events - older)
         return None

@@ -33,7 +33,9 @@ _TIDY_SECONDS = 3600.0
 
 def why_due(store: Store, every: float) -> str | None:
     """The reason to retrain now, if there is one."""
-    config, events, recent = read_config(store), store.counts().get("events", 0), outcomes(store)
+    config = read_config(store)
+    events = store.counts().get("events", 0)
+    recent = outcomes(store)
     last = recent[0] if recent else None
     age, new_events = (store.clock() - last.at, events - last.events) if last else (every, events)
     if last and last.result != "published" and age < min(every, _RETRY_SECONDS) and new_events < _SMALLEST_DOUBLING:
@@ -61,7 +63,8 @@ def _log_is_newer_than(store: Store, moment: float) -> bool:
 
 def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
     """Whether the last retrain had much less to learn from on how to place new items or users."""
-    recent, names = outcomes(store), ("the catalogue has grown", "many profiles have arrived")
+    recent = outcomes(store)
+    names = ("the catalogue has grown", "many profiles have arrived")
     for name, then, now in zip(names, recent[0].described if recent else (0, 0), described(store), strict=True):
         if has_outgrown(then, now) and now - then >= least:
             return name

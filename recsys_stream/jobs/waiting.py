@@ -15,10 +15,12 @@ _PATIENCE_SECONDS = 2 * ALIVE_SECONDS
 
 def await_fresh_lists(store: Store, progress: Progress = silent) -> None:
     """Return when every worker serves the live models, and no list is from before the last change that asked for it."""
-    stale_before, total = read_config(store).stale_before, store.redis.zcard(store.keys.users)
+    stale_before = read_config(store).stale_before
+    total = store.redis.zcard(store.keys.users)
     worker_seen = time.monotonic()
     while True:
-        stale, workers = store.redis.zcount(store.keys.users, "-inf", f"({stale_before}"), live_workers(store)
+        stale = store.redis.zcount(store.keys.users, "-inf", f"({stale_before}")
+        workers = live_workers(store)
         models = read_config(store).models
         progress("Refreshing lists", max(total - stale, 0), total)
         if workers:

@@ -37,7 +37,8 @@ def kafka_jars(announce: Announce = quiet) -> Path:
 
 
 def _fetch(folder: Path, announce: Announce) -> None:
-    java, maven = locate(JAVA, announce), locate(MAVEN, announce)
+    java = locate(JAVA, announce)
+    maven = locate(MAVEN, announce)
     announce(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven into {folder} (first run only)")
     (folder / "pom.xml").write_text(_POM)
     log = folder / "maven.log"

@@ -71,7 +71,8 @@ class Child:
             code = self._started().wait(timeout)
         except subprocess.TimeoutExpired:
             return None
-        guard, self._guard = self._guard, None
+        guard = self._guard
+        self._guard = None
         if guard:
             guard.communicate()  # Closing its input makes the guard kill whatever the child left behind.
         return code

@@ -24,11 +24,13 @@ from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.logins import with_login
 from recsys_stream.telemetry import log
 
-USUAL_REDIS_PORT, USUAL_KAFKA_PORT = 6379, 9092
+USUAL_REDIS_PORT = 6379
+USUAL_KAFKA_PORT = 9092
 _LOOK_SECONDS = 0.05
 _SLOW_START_SECONDS = 8.0
 # A part that dies young waits longer each time before it is started again.
-_YOUNG_SECONDS, _LONGEST_PAUSE = 20.0, 30.0
+_YOUNG_SECONDS = 20.0
+_LONGEST_PAUSE = 30.0
 RETRAIN_NICENESS = 19
 # In the data folder. Keys would guard nothing if other users of the machine could read these.
 _FOLDERS_WITH_HISTORIES = ("snapshots", "kafka")
@@ -57,7 +59,9 @@ class Stack:
 
     def supervise(self, stop: threading.Event) -> None:
         """Start again whatever dies, until told to stop."""
-        started, pauses, due = dict.fromkeys(self.parts, 0.0), dict.fromkeys(self.parts, 0.0), dict[str, float]()
+        started = dict.fromkeys(self.parts, 0.0)
+        pauses = dict.fromkeys(self.parts, 0.0)
+        due = dict[str, float]()
         while not stop.wait(_LOOK_SECONDS):
             for name, part in self.parts.items():
                 now = time.monotonic()
@@ -110,7 +114,8 @@ def _start_servers(
         for name in _FOLDERS_WITH_HISTORIES:
             make_private(system.data_dir / name)
     if not system.redis:
-        port, folder = _choose(plan.redis_port, USUAL_REDIS_PORT), system.data_dir / "redis"
+        port = _choose(plan.redis_port, USUAL_REDIS_PORT)
+        folder = system.data_dir / "redis"
         password = secrets.token_hex()
         acl = access_list(plan.keys, password, system.namespace) if has_keys else None
         # Where Redis holds the log too, each acknowledgement waits for an fsync, so that must not wait for a timer.
@@ -169,7 +174,8 @@ def environment(system: System) -> dict[str, str]:
 
 
 def _await_ready(stack: Stack, log_file: Path | None, announce: Announce) -> None:
-    began, told = time.monotonic(), False
+    began = time.monotonic()
+    told = False
     with httpx.Client(trust_env=False) as client:
         while not _is_ready(client, stack.url):
             for name, part in stack.parts.items():

@@ -60,7 +60,8 @@ class Blend:
     def _of(cls, first: dict[str, float], second: dict[str, float]) -> "Blend":
         linear = np.zeros((len(SIGNALS), CONTEXT), np.float32)
         linear[:, 0] = _by_signal(second)
-        hidden, hidden_context = np.zeros((0, len(SIGNALS)), np.float32), np.zeros((0, CONTEXT), np.float32)
+        hidden = np.zeros((0, len(SIGNALS)), np.float32)
+        hidden_context = np.zeros((0, CONTEXT), np.float32)
         return cls(_by_signal(first), linear, hidden, hidden_context, np.zeros(0, np.float32))
 
     def scores(self, signals: Floats, contexts: Floats) -> Floats:

@@ -9,7 +9,8 @@ from recsys_stream.monitoring.health import WorkerStatus, read_workers
 from recsys_stream.monitoring.status import Delay, total_lag
 from recsys_stream.storage.redis.connection import Store
 
-SAMPLE_SECONDS, KEPT_SECONDS = 2.0, 300.0
+SAMPLE_SECONDS = 2.0
+KEPT_SECONDS = 300.0
 
 
 class Sample(msgspec.Struct, frozen=True):

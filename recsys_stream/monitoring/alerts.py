@@ -23,7 +23,8 @@ ALERT_NAMES = (
     "topics_shared",
     "open_transaction",
 )
-_SHORTEST_STALE_SECONDS, _UNSCHEDULED_STALE_SECONDS = 600.0, 7 * 86400.0
+_SHORTEST_STALE_SECONDS = 600.0
+_UNSCHEDULED_STALE_SECONDS = 7 * 86400.0
 _MOST_EVENTS_WITHOUT_MODEL = 1000
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
@@ -88,7 +89,8 @@ def _last_retrain(status: Status) -> Iterator[Alert]:
 
 
 def _stale_model(status: Status) -> Iterator[Alert]:
-    retrains, ages = status.retrains, [status.at - model.created for model in status.models if model.live]
+    retrains = status.retrains
+    ages = [status.at - model.created for model in status.models if model.live]
     limit = max(2 * retrains.every, _SHORTEST_STALE_SECONDS) if retrains.every else _UNSCHEDULED_STALE_SECONDS
     remedy = "Check the retrain job." if retrains.every else "Run `recsys-stream retrain`."
     waiting = (

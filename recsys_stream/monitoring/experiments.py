@@ -73,7 +73,8 @@ def read_report(store: Store) -> Report:
     config = read_config(store)
     if len(config.variants) == 1:
         return Report(CONFIDENCE, [])
-    split, total = Split.of(config.variants), sum(variant.share for variant in config.variants)
+    split = Split.of(config.variants)
+    total = sum(variant.share for variant in config.variants)
     counts: dict[str, list[int]] = {name: [] for name in split.names}
     for user, events, hits in read_take_up(store):
         counts[split.variant_of(user)] += events, hits
@@ -87,7 +88,9 @@ def read_report(store: Store) -> Report:
 
 def compare(counts: Mapping[str, Doubles]) -> list[Result]:
     """Each variant against the first. A variant's counts have a row for each user: events, then hits."""
-    estimates, risk, results = [_estimate(*own.T) for own in counts.values()], 1 - CONFIDENCE, list[Result]()
+    estimates = [_estimate(*own.T) for own in counts.values()]
+    risk = 1 - CONFIDENCE
+    results = list[Result]()
     for (name, own), estimate in zip(counts.items(), estimates, strict=True):
         difference = None
         if results and estimate and estimates[0]:
@@ -102,7 +105,8 @@ def _estimate(events: Doubles, hits: Doubles) -> _Estimate | None:
     if not len(events):
         return None
     total = float(events.sum())
-    rate, weights = float(hits.sum()) / total, events / total
+    rate = float(hits.sum()) / total
+    weights = events / total
     if len(events) < FEWEST_USERS:
         return _Estimate(rate)
     # Leaving a user out moves the rate by (h − p·n) / (N − n).

@@ -80,7 +80,8 @@ def _partition_count(names: Sequence[bytes]) -> int:
 
 def _stalled_for(store: Store, beat: Heartbeat) -> float:
     """One heartbeat cannot show this, so whoever first sees a worker behind leaves a note for the next to look."""
-    key, applied = store.keys.behind + beat.worker, sum(beat.delay_counts)
+    key = store.keys.behind + beat.worker
+    applied = sum(beat.delay_counts)
     noted = store.redis.get(key)
     applied_then, since = msgspec.json.decode(noted) if noted else (None, beat.at)
     is_behind = beat.lag > beat.blocked

@@ -96,7 +96,10 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def read_status(system: System, store: Store) -> Status:
-    config, counts, workers, now = read_config(store), store.counts(), read_workers(store), store.clock()
+    config = read_config(store)
+    counts = store.counts()
+    workers = read_workers(store)
+    now = store.clock()
     letters = [Letter(d.timestamp, d.topic, d.reason, d.preview) for _, d in newest_dead_letters(store, _LETTERS_SHOWN)]
     return Status(
         at=now,

@@ -116,7 +116,8 @@ class ByItem:
         ranges = blocks.ranges(counts + _ITEM_COST)
         wanted, *parts = zip(*(_within(by_user, items) for items in ranges), strict=True)
         lengths, columns, weights = (np.concatenate(blocks.exchange(part)) for part in parts)
-        own, rows = ranges[blocks.index], Rows(np.concatenate([[0], np.cumsum(lengths)]), columns, weights)
+        own = ranges[blocks.index]
+        rows = Rows(np.concatenate([[0], np.cumsum(lengths)]), columns, weights)
         return cls(transpose(rows, own.stop - own.start), own, counts, wanted, blocks)
 
     def users(self, values: Floats) -> Floats:

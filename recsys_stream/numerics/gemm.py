@@ -25,7 +25,8 @@ The n-th of those has row n + 1.
 
 def to_panels(factors: Floats) -> Floats:
     """[panel, factor, item]: each run of 64 items, transposed. The last is filled with zeros."""
-    (whole, rest), rank = divmod(len(factors), PANEL), factors.shape[1]
+    (whole, rest) = divmod(len(factors), PANEL)
+    rank = factors.shape[1]
     panels = aligned_zeros((whole + 1) * rank, PANEL).reshape(whole + 1, rank, PANEL)
     panels[:whole] = factors[: whole * PANEL].reshape(whole, PANEL, rank).transpose(0, 2, 1)
     panels[whole, :, :rest] = factors[whole * PANEL :].T
@@ -38,7 +39,8 @@ def products(vectors: Floats, table: Table, tile: Width) -> Floats:
     (panels, later_panels), (cut, width), (columns, factors) = table
     if vectors.shape[1] != panels.shape[1]:
         raise ValueError("the vectors and the items have different numbers of factors")
-    scores, edge = np.empty((len(vectors), width), np.float32), np.empty((len(vectors), PANEL), np.float32)
+    scores = np.empty((len(vectors), width), np.float32)
+    edge = np.empty((len(vectors), PANEL), np.float32)
     for run, start, end in ((panels, 0, cut), (later_panels, cut, width)):
         _multiply(vectors, run, scores, start, end, edge, tile)
     for n in range(len(columns)):
@@ -71,13 +73,17 @@ def multiply_panel(vectors: Floats, panel: Floats, scores: Floats, first: int, t
 @borrowing
 def _tiles(vectors: Floats, panel: Floats, offset: int, scores: Floats, first: int, tile: Width) -> None:
     """Score every user on the panel's items from `offset`. Four users at a time share each load."""
-    fours, stride, first = len(vectors) // 4 * 4, scores.shape[1], first + offset
+    fours = len(vectors) // 4 * 4
+    stride = scores.shape[1]
+    first = first + offset
     for user in range(0, fours, 4):
         a = b = c = d = zeros(tile)
         for factor in range(len(panel)):
             items = load(panel, factor * PANEL + offset, tile)
-            a, b = add_scaled(a, vectors[user, factor], items), add_scaled(b, vectors[user + 1, factor], items)
-            c, d = add_scaled(c, vectors[user + 2, factor], items), add_scaled(d, vectors[user + 3, factor], items)
+            a = add_scaled(a, vectors[user, factor], items)
+            b = add_scaled(b, vectors[user + 1, factor], items)
+            c = add_scaled(c, vectors[user + 2, factor], items)
+            d = add_scaled(d, vectors[user + 3, factor], items)
         store(scores, user * stride + first, a)
         store(scores, (user + 1) * stride + first, b)
         store(scores, (user + 2) * stride + first, c)

@@ -48,7 +48,8 @@ def across_cores(work: Callable[[int, int], Result], costs: Longs) -> list[Resul
 
     `costs` is cumulative and has one entry more than there are rows, like the row starts of a sparse matrix.
     """
-    rows, threads = len(costs) - 1, cores()
+    rows = len(costs) - 1
+    threads = cores()
     blocks = min(threads * _BLOCKS_PER_CORE, int(costs[-1] - costs[0]) // _SMALLEST_BLOCK)
     if threads == 1 or blocks < 2:
         return [work(0, rows)]

@@ -41,7 +41,8 @@ class Holder(Generic[Tables]):
 
     def of(self, tables: Tables) -> KernelTables[Tables]:
         if self._tables is None or not all(map(is_, tables, self._tables)):
-            self._held, self._tables = hold(tables), tables
+            self._held = hold(tables)
+            self._tables = tables
         return self._held
 
 

@@ -52,11 +52,13 @@ def solve(rows: Rows, fixed: Fixed, penalty: Floats, vectors: Floats, variances:
     The cost is Σ w (y - f·x)² + Σ doubts·x'² + (x - m)ᵀ penalty (x - m). In x', the last factor has `slope` added.
     Only the first `len(penalty)` numbers of a vector take part. `variances` gets one over the diagonal of the system.
     """
-    penalty, costs = np.ascontiguousarray(penalty, np.float32), np.empty(len(vectors), np.float32)
+    penalty = np.ascontiguousarray(penalty, np.float32)
+    costs = np.empty(len(vectors), np.float32)
 
     def work(first: int, end: int) -> None:
         spread = vectors[:0] if variances is None else variances[first:end]
-        starts, out = rows.starts[first : end + 1], (vectors[first:end], spread, costs[first:end])
+        starts = rows.starts[first : end + 1]
+        out = (vectors[first:end], spread, costs[first:end])
         solve_rows(starts, rows.columns, rows.weights, *fixed, penalty, *out, width_of(vectors))
 
     across_rows(work, rows.starts)
@@ -86,17 +88,21 @@ def solve_rows(
     costs: Floats,
     width: Width,
 ) -> None:
-    size, step = len(square_penalty), LANES * len(width)
+    size = len(square_penalty)
+    step = LANES * len(width)
     penalty = np.zeros((size, step), np.float32)
     for n in range(size):
         for k in range(size):
             penalty[n, k] = square_penalty[n, k]
     # Column `size` of the system is its right-hand side. The three rows past the last whole block of four are scratch.
     system = np.empty((size + 6, step), np.float32)
-    right, diagonal = system[size + 3], system[size + 4]
+    right = system[size + 3]
+    diagonal = system[size + 4]
     for row in range(len(vectors)):
         entries = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        total, doubt, cost = zeros(width), zeros(width), np.float32(0)
+        total = zeros(width)
+        doubt = zeros(width)
+        cost = np.float32(0)
         for n in range(size):
             total = add_scaled(total, vectors[row, n], load(penalty, n * step, width))
         cost = dot(total, load(vectors, row * step, width))
@@ -143,8 +149,10 @@ def _gram(
         for entry in range(entries[0], entries[1]):
             column = np.uint32(columns[entry])
             f = add_scaled(zeros(width), weights[column], load(design, column * step, width))
-            a, b = add_scaled(a, design[column, lane], f), add_scaled(b, design[column, lane + 1], f)
-            c, d = add_scaled(c, design[column, lane + 2], f), add_scaled(d, design[column, lane + 3], f)
+            a = add_scaled(a, design[column, lane], f)
+            b = add_scaled(b, design[column, lane + 1], f)
+            c = add_scaled(c, design[column, lane + 2], f)
+            d = add_scaled(d, design[column, lane + 3], f)
         store(system, first * step, a)
         store(system, (first + 1) * step, b)
         store(system, (first + 2) * step, c)
@@ -173,7 +181,8 @@ def residuals(rows: Rows, fixed: Fixed, vectors: Floats) -> Floats:
 def _residuals(
     starts: Longs, columns: Ints, targets: Floats, design: Floats, offsets: Floats, vectors: Floats, width: Width
 ) -> Floats:
-    errors, step = np.empty(len(columns), np.float32), LANES * len(width)
+    errors = np.empty(len(columns), np.float32)
+    step = LANES * len(width)
     for row in range(len(starts) - 1):
         x = load(vectors, row * step, width)
         for entry in range(starts[row], starts[row + 1]):

@@ -49,7 +49,8 @@ def solve(rows: Rows, alpha: float, whitened: Floats) -> Floats:
 
 def shares(columns: Ints, weights: Floats, alpha: float, whitened: Floats) -> Doubles:
     """One row's vector in float64, split by linearity into one term for each entry: [rank, entries]."""
-    factors, extra = gather(whitened, columns).T, alpha * np.abs(weights, dtype=np.float64)
+    factors = gather(whitened, columns).T
+    extra = alpha * np.abs(weights, dtype=np.float64)
     system = np.eye(len(factors)) + factors * extra @ factors.T
     return np.asarray(np.linalg.solve(system, factors * (1 + extra) * (weights > 0)), np.float64)
 
@@ -72,7 +73,8 @@ def improve(rows: Rows, alpha: float, whitened: Floats, vectors: Floats, steps: 
     if whitened.shape[1] % LANES or vectors.shape != (len(rows.starts) - 1, whitened.shape[1]):
         raise ValueError("expected aligned factors, and one vector of their width for each row")
     unsettled = np.empty(len(vectors), np.bool_)
-    columns, weights = np.ascontiguousarray(rows.columns, np.int32), np.ascontiguousarray(rows.weights, np.float32)
+    columns = np.ascontiguousarray(rows.columns, np.int32)
+    weights = np.ascontiguousarray(rows.weights, np.float32)
     width = width_of(whitened)
     descend(rows.starts, columns, weights, float(alpha), whitened, vectors, steps, stride, unsettled, width)
     return unsettled
@@ -96,18 +98,22 @@ def descend(
         room = max(room, starts[row + 1] - starts[row] + 3)
     terms = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
     for row in range(len(vectors)):
-        first, end = starts[row], starts[row + 1]
+        first = starts[row]
+        end = starts[row + 1]
         count = _read_row(columns[first:end], weights[first:end], alpha, factors, terms)
         x = load(vectors, row * vectors.shape[1], width)
         direction = residual = _residual(x, True, terms, count, factors, width)
-        error, stiff = dot(residual, residual), False
+        error = dot(residual, residual)
+        stiff = False
         for _ in range(steps):
             if not error > _TOLERANCE * _TOLERANCE * dot(x, x) + _UNDERFLOW:
                 break
             change = _residual(direction, False, terms, count, factors, width)
             step = -error / dot(direction, change)
-            x, residual = add_scaled(x, stride * step, direction), add_scaled(residual, step, change)
-            before, error = error, dot(residual, residual)
+            x = add_scaled(x, stride * step, direction)
+            residual = add_scaled(residual, step, change)
+            before = error
+            error = dot(residual, residual)
             direction = add_scaled(residual, error / before, direction)
             stiff |= step < _SHORTEST_STEP
         store(vectors, row * vectors.shape[1], x)
@@ -117,15 +123,20 @@ def descend(
 @inline
 def _read_row(columns: Ints, weights: Floats, alpha: float, factors: Floats, terms: _Terms) -> int:
     """Fill `terms` with the entries that count, and with blanks up to a multiple of four. Returns how many."""
-    (places, extras, targets), count = terms, np.uint64(0)
+    (places, extras, targets) = terms
+    count = np.uint64(0)
     for entry in range(len(columns)):
-        column, weight = np.uint32(columns[entry]), weights[entry]
+        column = np.uint32(columns[entry])
+        weight = weights[entry]
         extra = np.float32(alpha) * abs(weight)
-        places[count], extras[count] = column * factors.shape[1], -extra
+        places[count] = column * factors.shape[1]
+        extras[count] = -extra
         targets[count] = (np.float32(1) + extra) * np.float32(weight > 0)
         count += np.uint64((column < len(factors)) & (weight != 0))
     while count & np.uint64(3):
-        places[count], extras[count], targets[count] = 0, 0, 0
+        places[count] = 0
+        extras[count] = 0
+        targets[count] = 0
         count += np.uint64(1)
     return int(count)
 
@@ -133,7 +144,8 @@ def _read_row(columns: Ints, weights: Floats, alpha: float, factors: Floats, ter
 @inline
 def _residual(x: Any, with_targets: bool, terms: _Terms, count: int, factors: Floats, width: Width) -> Any:
     """b - Ax for one row's system Ax = b, or just -Ax."""
-    (places, extras, targets), total = terms, add_scaled(zeros(width), -1, x)
+    (places, extras, targets) = terms
+    total = add_scaled(zeros(width), -1, x)
     for group in range(count >> 2):
         n = 4 * group
         four = (

@@ -162,7 +162,8 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
     """Start fetching the cache line of `array.flat[place]`. A place outside the array does no harm."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address, number = _address(context, builder, array, values, Vector(1)), ir.IntType(32)
+        address = _address(context, builder, array, values, Vector(1))
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         # For reading, into every level of the cache, as data.

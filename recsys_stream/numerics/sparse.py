@@ -8,6 +8,8 @@ from recsys_stream.schema.arrays import Floats, Longs
 def add_products(values: Floats, rows: Longs, columns: Longs, dense: Floats, sums: Floats) -> None:
     """sums += M @ dense, where M has these values at these places."""
     for n in range(len(values)):
-        value, total, added = values[n], sums[rows[n]], dense[columns[n]]
+        value = values[n]
+        total = sums[rows[n]]
+        added = dense[columns[n]]
         for k in range(len(total)):
             total[k] += value * added[k]

@@ -38,9 +38,11 @@ def top_k_rows(scores: Floats, k: int, order: Ints) -> tuple[Ints, Floats, Ints]
         top = top_k(scores[row], k, order)
         lengths[row] = len(top)
         for place in range(len(top)):
-            items[row, place], best[row, place] = top[place], scores[row, top[place]]
+            items[row, place] = top[place]
+            best[row, place] = scores[row, top[place]]
         for place in range(len(top), k):
-            items[row, place], best[row, place] = -1, -np.inf
+            items[row, place] = -1
+            best[row, place] = -np.inf
     return items, best, lengths
 
 
@@ -83,9 +85,12 @@ def _threshold(scores: Floats, k: int) -> np.float32:
     for first in range(0, len(scores) - _BLOCK + 1, _BLOCK):
         store(maxima, group, maximum(load(scores, first, _WIDTH), load(maxima, group, _WIDTH)))
         group = group + _BLOCK if group + _BLOCK < len(maxima) else 0
-    low, high, count = _ordinal(_LOWEST), _ordinal(np.float32(np.inf)), len(maxima)
+    low = _ordinal(_LOWEST)
+    high = _ordinal(np.float32(np.inf))
+    count = len(maxima)
     while high - low > 1 and count > k + k // 16:
-        middle, reach = (low + high) >> 1, 0
+        middle = (low + high) >> 1
+        reach = 0
         for group in range(0, len(maxima), _BLOCK):
             reach += count_bits(at_least(load(maxima, group, _WIDTH), _from_ordinal(middle)))
         low, high, count = (middle, high, reach) if reach >= k else (low, middle, count)
@@ -95,16 +100,19 @@ def _threshold(scores: Floats, k: int) -> np.float32:
 @inline
 def _reaching(scores: Floats, threshold: np.float32) -> Ints:
     """The items whose score is at least `threshold`."""
-    masks, count = np.empty(len(scores) // _BLOCK, np.int64), 0
+    masks = np.empty(len(scores) // _BLOCK, np.int64)
+    count = 0
     for block in range(len(masks)):
         masks[block] = at_least(load(scores, block * _BLOCK, _WIDTH), threshold)
         count += count_bits(masks[block])
-    items, count = np.empty(count + _BLOCK, np.int32), 0
+    items = np.empty(count + _BLOCK, np.int32)
+    count = 0
     for block in range(len(masks)):
         mask = masks[block]
         while mask:
             items[np.uint64(count)] = block * _BLOCK + count_bits(~mask & (mask - 1))
-            mask, count = mask & (mask - 1), count + 1
+            mask = mask & (mask - 1)
+            count = count + 1
     for item in range(len(masks) * _BLOCK, len(scores)):
         items[count] = item
         count += scores[item] >= threshold
@@ -114,27 +122,37 @@ def _reaching(scores: Floats, threshold: np.float32) -> Ints:
 @inline
 def _arrange(keys: Longs, items: Ints, k: int, ranked: np.bool_) -> None:
     """Move the k items with the largest keys to the front: a quicksort that skips the parts nobody will read."""
-    first, end, waiting, depth = 0, len(keys), np.empty(len(keys) + 1, np.int32), 0
+    first = 0
+    end = len(keys)
+    waiting = np.empty(len(keys) + 1, np.int32)
+    depth = 0
     while first < k:
         if ranked or end > k:
             if end - first > _FEW:
-                waiting[depth], depth = end, depth + 1
+                waiting[depth] = end
+                depth = depth + 1
                 end = _partition(keys, items, first, end)
                 continue
             _sort_few(keys[first:end], items[first:end], waiting[depth:])
         if depth == 0:
             break
-        first, end, depth = end + 1, waiting[depth - 1], depth - 1
+        first = end + 1
+        end = waiting[depth - 1]
+        depth = depth - 1
 
 
 @inline
 def _partition(keys: Longs, items: Ints, first: int, end: int) -> int:
     """Put larger keys before a pivot and the rest after it, without branches. Returns the pivot's place."""
-    last, quarter = end - 1, (end - first) // 4
-    a, b, c = first + quarter, first + 2 * quarter, last - quarter
+    last = end - 1
+    quarter = (end - first) // 4
+    a = first + quarter
+    b = first + 2 * quarter
+    c = last - quarter
     pivot = b if (keys[a] < keys[b]) == (keys[b] < keys[c]) else a if (keys[b] < keys[a]) == (keys[a] < keys[c]) else c
     _swap(keys, items, pivot, last)
-    cut, bound = first, keys[last]
+    cut = first
+    bound = keys[last]
     for n in range(first, last):
         larger = keys[np.uint64(n)] > bound
         _swap(keys, items, n, cut)
@@ -146,7 +164,8 @@ def _partition(keys: Longs, items: Ints, first: int, end: int) -> int:
 @inline
 def _swap(keys: Longs, items: Ints, left: int, right: int) -> None:
     # Unsigned indexes spare Numba's handling of negative ones.
-    a, b = np.uint64(left), np.uint64(right)
+    a = np.uint64(left)
+    b = np.uint64(right)
     keys[a], keys[b], items[a], items[b] = keys[b], keys[a], items[b], items[a]
 
 

@@ -37,7 +37,8 @@ class Split(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, variants: Sequence[Variant]) -> "Split":
-        names, totals = [variant.name for variant in variants], list(accumulate(v.share for v in variants))
+        names = [variant.name for variant in variants]
+        totals = list(accumulate(v.share for v in variants))
         # Salting with the names deals users afresh for each experiment.
         return cls(",".join(names) + ":", names, [round(total / totals[-1] * _BUCKETS) for total in totals])
 

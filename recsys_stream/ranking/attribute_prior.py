@@ -29,7 +29,8 @@ class AttributePrior(NamedTuple):
     def of(cls, model: Model, data: Interactions) -> "AttributePrior | None":
         if not data.attributes or model.user_map is None:
             return None
-        attributes, rank = (data.attributes.get(n, "{}") for n in range(data.n_users)), len(model.usual_taste)
+        attributes = (data.attributes.get(n, "{}") for n in range(data.n_users))
+        rank = len(model.usual_taste)
         deviations, recognised = model.user_map.deviations([of_attributes(attributes)])
         counts = np.diff(data.starts), np.bincount(data.users(), data.has(Kind.RATING), data.n_users)
         by_rows, by_ratings = ((recognised * WORTH / (WORTH + n)).astype(np.float32)[:, None] for n in counts)

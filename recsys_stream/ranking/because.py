@@ -40,7 +40,8 @@ def explained(
     ranker: Ranker, data: Interactions, listed: Sequence[tuple[str, float]], causes: int
 ) -> Iterator[Explained]:
     """For one user. Each item names its `causes` weightiest history items; the others share one part."""
-    history, step = [ranker.items.ids[item] for item in data.items.tolist()], max(1, _CELLS // max(len(data), 1))
+    history = [ranker.items.ids[item] for item in data.items.tolist()]
+    step = max(1, _CELLS // max(len(data), 1))
     is_disliked = ranker.model.weighting.weigh(data) < 0
     for first in range(0, len(listed), step):
         block = listed[first : first + step]

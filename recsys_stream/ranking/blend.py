@@ -19,10 +19,13 @@ def blend_scores(
     signals: Floats, contexts: Floats, linear: Floats, hidden: Floats, hidden_context: Floats, output: Floats
 ) -> Floats:
     """score = (linear · context) · signals + output · max(hidden · signals + hidden_context · context, 0)"""
-    (n_users, n_signals, width), n_hidden = signals.shape, len(output)
+    (n_users, n_signals, width) = signals.shape
+    n_hidden = len(output)
     # A last signal of 1 carries what the context adds to each hidden unit, and a last unit is the linear part.
-    panel, weights = np.ones((n_signals + 1, PANEL), np.float32), np.zeros((n_hidden + 1, n_signals + 1), np.float32)
-    scores, sums = np.empty((n_users, width), np.float32), np.empty((n_hidden + 1, PANEL), np.float32)
+    panel = np.ones((n_signals + 1, PANEL), np.float32)
+    weights = np.zeros((n_hidden + 1, n_signals + 1), np.float32)
+    scores = np.empty((n_users, width), np.float32)
+    sums = np.empty((n_hidden + 1, PANEL), np.float32)
     for unit in range(n_hidden):
         for signal in range(n_signals):
             weights[unit, signal] = hidden[unit, signal]
@@ -62,9 +65,11 @@ def _add_units(sums: Floats, output: Floats) -> None:
 @kernel
 def merge_stages(scores: Floats, candidates: Ints, blended: Floats) -> None:
     """Put one user's candidates' scores into their first-stage `scores`, and shift all other items below them."""
-    threshold, worst = np.float32(np.inf), np.float32(np.inf)
+    threshold = np.float32(np.inf)
+    worst = np.float32(np.inf)
     for n in range(len(candidates)):
-        threshold, worst = min(threshold, scores[candidates[n]]), min(worst, blended[n])
+        threshold = min(threshold, scores[candidates[n]])
+        worst = min(worst, blended[n])
     if len(candidates):
         for item in range(len(scores)):
             scores[item] = min(scores[item] - threshold, np.float32(0)) + (worst - np.float32(_STEP_DOWN))
@@ -87,17 +92,26 @@ def write_lists(
     `picked` is (candidates, how many, their blended scores). Items past the end of `allowed` are allowed. These users'
     `lists` begin at row `first`.
     """
-    (candidates, counts, blended), (starts, items, seen), (listed, values, lengths) = picked, rows, lists
-    listed, values, lengths = listed[first:], values[first:], lengths[first:]
-    k, own, ties = listed.shape[1], np.empty(blended.shape[1], np.float32), np.empty(blended.shape[1], np.int32)
+    (candidates, counts, blended) = picked
+    (starts, items, seen) = rows
+    (listed, values, lengths) = lists
+    listed = listed[first:]
+    values = values[first:]
+    lengths = lengths[first:]
+    k = listed.shape[1]
+    own = np.empty(blended.shape[1], np.float32)
+    ties = np.empty(blended.shape[1], np.int32)
     for user in range(len(scores)):
-        count, row = counts[user], scores[user]
+        count = counts[user]
+        row = scores[user]
         for n in range(count):
             item = candidates[user, n]
-            own[n], ties[n] = blended[user, n] if item >= len(allowed) or allowed[item] else -np.inf, order[item]
+            own[n] = blended[user, n] if item >= len(allowed) or allowed[item] else -np.inf
+            ties[n] = order[item]
         best = top_k(own[:count], k, ties[:count])
         for place in range(len(best)):
-            listed[user, place], values[user, place] = candidates[user, best[place]], own[best[place]]
+            listed[user, place] = candidates[user, best[place]]
+            values[user, place] = own[best[place]]
         if len(best) < k and len(row):
             merge_stages(row, candidates[user, :count], blended[user])
             for n in range(starts[user], starts[user + 1]):
@@ -106,7 +120,9 @@ def write_lists(
                 row[item] = row[item] if allowed[item] else -np.inf
             best = top_k(row, k, order)
             for place in range(len(best)):
-                listed[user, place], values[user, place] = best[place], row[best[place]]
+                listed[user, place] = best[place]
+                values[user, place] = row[best[place]]
         lengths[user] = len(best)
         for place in range(len(best), k):
-            listed[user, place], values[user, place] = -1, -np.inf
+            listed[user, place] = -1
+            values[user, place] = -np.inf

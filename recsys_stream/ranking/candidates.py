@@ -38,21 +38,32 @@ def pick_candidates(
     Returns how many each user has, signals[user, signal, candidate], the `Profiles`, and the first stage's scores,
     which mean something only where every item has a column.
     """
-    (trends, factors), (ratings, follows, moments, weights, _) = live.tables, trained.tables
-    columns, (_, table, unproven, trending, order), (n_users, width) = Columns(*layout[0]), layout, candidates.shape
-    (starts, items, _, _, seen), (taste_vectors, rating_vectors, leanings) = rows, vectors
+    (trends, factors) = live.tables
+    (ratings, follows, moments, weights, _) = trained.tables
+    columns = Columns(*layout[0])
+    (_, table, unproven, trending, order) = layout
+    (n_users, width) = candidates.shape
+    (starts, items, _, _, seen) = rows
+    (taste_vectors, rating_vectors, leanings) = vectors
     profiles = queries, directions, scales, shares, _ = build_profiles(live, rows[:4], taste_vectors, leanings, moments)
     scores = products(queries, table, TILE)
-    counts, signals = np.empty(n_users, np.int32), np.empty((n_users, _N_SIGNALS, width), np.float32)
-    narrow, fixed = len(columns.column_of) > 0, scores.shape[1]
+    counts = np.empty(n_users, np.int32)
+    signals = np.empty((n_users, _N_SIGNALS, width), np.float32)
+    narrow = len(columns.column_of) > 0
+    fixed = scores.shape[1]
     own = with_spare(columns) if narrow else columns
-    near, wide = np.empty((3, len(own.order)), np.float32), np.empty(len(own.items), np.float32)
+    near = np.empty((3, len(own.order)), np.float32)
+    wide = np.empty(len(own.items), np.float32)
     for user in range(n_users):
-        first, end, chosen = starts[user], starts[user + 1], candidates[user]
+        first = starts[user]
+        end = starts[user + 1]
+        chosen = candidates[user]
         remembered = items[max(first, end - MEMORY) : end]
         fetch_follows(trends, follows, remembered, shares[user])
         used = gather_follows(trends, follows, remembered, shares[user], near, own, fixed)
-        row, held, hides = scores[user], items[first:end], seen[first:end]
+        row = scores[user]
+        held = items[first:end]
+        hides = seen[first:end]
         if len(unproven):
             promote(row, unproven, columns.order)
         if narrow:
@@ -74,7 +85,9 @@ def pick_candidates(
 
 @borrowing
 def _add_to_taste(trending: Floats, weights: Floats, near: Floats, scores: Floats) -> None:
-    taste, table, live = weights[s.TASTE], weights[s.FOLLOWS], weights[s.LIVE_FOLLOWS]
+    taste = weights[s.TASTE]
+    table = weights[s.FOLLOWS]
+    live = weights[s.LIVE_FOLLOWS]
     for item in range(len(scores)):
         follows = table * np.sqrt(near[0, item]) + live * np.sqrt(near[2, item])
         scores[item] = trending[item] + taste * scores[item] + follows
@@ -85,7 +98,8 @@ def _select(scores: Floats, items: Ints, seen: Mask, order: Ints, chosen: Ints) 
     """Fill `chosen` with the best unseen items, and then with item 0. Returns how many are real."""
     held = np.empty(len(items), np.float32)
     for n in range(len(items)):
-        held[n], scores[items[n]] = scores[items[n]], -np.inf if seen[n] else scores[items[n]]
+        held[n] = scores[items[n]]
+        scores[items[n]] = -np.inf if seen[n] else scores[items[n]]
     best = select_k(scores, len(chosen), order)
     for n in range(len(items)):
         scores[items[n]] = held[n]

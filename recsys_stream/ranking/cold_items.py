@@ -9,17 +9,20 @@ from recsys_stream.schema.arrays import Floats, Ints
 from recsys_stream.state.statistics.trends import COUNT, Trends
 
 # The candidates kept for such items, and the standard score that they need.
-_RESERVED, _LEAST_TASTE = 8, 1.0
+_RESERVED = 8
+_LEAST_TASTE = 1.0
 _HEAD_START = np.float32(1e4)
 
 
 @inline
 def promote(scores: Floats, columns: Ints, order: Ints) -> None:
     """Make candidates of those of these columns that suit the user best, for which they lack the popularity."""
-    own, ties = np.empty(len(columns), np.float32), np.empty(len(columns), np.int32)
+    own = np.empty(len(columns), np.float32)
+    ties = np.empty(len(columns), np.int32)
     for n in range(len(columns)):
         column = np.uint32(columns[n])
-        own[n], ties[n] = scores[column] if scores[column] > _LEAST_TASTE else -np.inf, order[column]
+        own[n] = scores[column] if scores[column] > _LEAST_TASTE else -np.inf
+        ties[n] = order[column]
     for best in select_k(own, min(_RESERVED, len(own)), ties):
         scores[columns[best]] += _HEAD_START
 
@@ -29,7 +32,9 @@ def mask_novelty(trends: Trends, items: Ints, signals: Floats) -> None:
     """The blend learns novelty from items that users have begun to choose. One that nobody has counts as old."""
     for n in range(len(items)):
         if not trends.tallies[COUNT, items[n]]:
-            signals[AGE, n], signals[YOUTH, n], signals[UNKNOWN, n] = 1, 0, 0
+            signals[AGE, n] = 1
+            signals[YOUTH, n] = 0
+            signals[UNKNOWN, n] = 0
 
 
 def crowding_penalty(n_described: int) -> np.float32:

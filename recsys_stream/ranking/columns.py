@@ -32,9 +32,11 @@ class Columns(NamedTuple):
 @kernel
 def columns_of(items: Ints, seen: Mask, column_of: Ints) -> tuple[Ints, Mask]:
     """Rows by column. One whose item has no column hides nothing."""
-    columns, hides = np.empty(len(items), np.int32), np.empty(len(items), np.bool_)
+    columns = np.empty(len(items), np.int32)
+    hides = np.empty(len(items), np.bool_)
     for n in range(len(items)):
-        columns[n], hides[n] = max(column_of[items[n]], 0), seen[n] and column_of[items[n]] >= 0
+        columns[n] = max(column_of[items[n]], 0)
+        hides[n] = seen[n] and column_of[items[n]] >= 0
     return columns, hides
 
 
@@ -42,9 +44,13 @@ def columns_of(items: Ints, seen: Mask, column_of: Ints) -> tuple[Ints, Mask]:
 def with_spare(columns: Columns) -> Columns:
     """A copy to which each user's neighbours can be added in turn."""
     size = len(columns.items) + _MOST_ADDED
-    items, trending, order = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size, np.int32)
+    items = np.empty(size, np.int32)
+    trending = np.empty(size, np.float32)
+    order = np.empty(size, np.int32)
     for n in range(len(columns.items)):
-        items[n], trending[n], order[n] = columns.items[n], columns.trending[n], columns.order[n]
+        items[n] = columns.items[n]
+        trending[n] = columns.trending[n]
+        order[n] = columns.order[n]
     return Columns(items, columns.column_of.copy(), trending, order)
 
 
@@ -56,12 +62,15 @@ def widen(
     for n in range(len(scores)):
         wide[n] = scores[n]
     for n in range(len(scores), len(wide)):
-        item, soon = np.uint32(columns.items[n]), np.int64(columns.items[min(n + _AHEAD, len(wide) - 1)])
+        item = np.uint32(columns.items[n])
+        soon = np.int64(columns.items[min(n + _AHEAD, len(wide) - 1)])
         fetch_row(factors.taste, soon)
         prefetch(trending, soon)
         prefetch(order, soon)
         own = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
-        wide[n], columns.trending[n], columns.order[n] = dot(query, own), trending[item], order[item]
+        wide[n] = dot(query, own)
+        columns.trending[n] = trending[item]
+        columns.order[n] = order[item]
 
 
 @borrowing
@@ -82,5 +91,6 @@ def column_for(columns: Columns, item: np.uint32, used: int, near: Floats) -> tu
     near[0, used] = near[1, used] = near[2, used] = 0
     if used == len(columns.items) - 1:
         return np.uint32(used), used
-    columns.column_of[item], columns.items[used] = used, item
+    columns.column_of[item] = used
+    columns.items[used] = item
     return np.uint32(used), used + 1

@@ -44,7 +44,9 @@ class Explanation(NamedTuple):
 
 def explain(scorer: Scorer, user: Folded, items: Ints, scores: Floats, candidates: Ints) -> Explanation:
     """Split one user's `scores` for `items`. `candidates` are those that the second stage scored."""
-    listed, rows, parts = np.isfinite(scores), np.zeros((len(items), len(user.data))), {}
+    listed = np.isfinite(scores)
+    rows = np.zeros((len(items), len(user.data)))
+    parts = {}
     if listed.any():
         rows[listed], found = _split(scorer, user, items[listed], candidates)
         for name, values in found.items():
@@ -60,7 +62,8 @@ def _split(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) -> _Spli
         return scorer.placement.contributions(user.data, user.weights, items), {}
     if scorer.model.neighbours is not None:
         return scorer.model.neighbours.contributions(user.data, user.weights, items), {}
-    rows, live = scorer.model.rating.contributions(user.data, items).rows, scorer.live_biases()
+    rows = scorer.model.rating.contributions(user.data, items).rows
+    live = scorer.live_biases()
     prior = gather(scorer.placement.rating.item_factors, items) @ user.rating[0, :-1] - rows.sum(axis=1)
     mean, user_bias = (np.full(len(items), value, np.float64) for value in (live.mean, user.rating[0, -1]))
     item_bias = live.items[items].astype(np.float64)
@@ -68,7 +71,8 @@ def _split(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) -> _Spli
 
 
 def _split_blend(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) -> _Split:
-    model, found = scorer.model, scorer.candidates(user, items[None])
+    model = scorer.model
+    found = scorer.candidates(user, items[None])
     signals = found.signals[0].astype(np.float64)
     second_stage = model.blend.weights_at(signals, found.contexts[0])
     is_candidate = np.isin(items, candidates)
@@ -86,15 +90,19 @@ def _by_taste(
     scorer: Scorer, user: Folded, items: Ints, profiles: Profiles, signals: Doubles, weights: Doubles
 ) -> Doubles:
     """Each row's share of the taste and audience signals. Given the vectors' lengths, they are linear in the rows."""
-    placement, taste, rows = scorer.placement, scorer.model.taste, user.data.items
+    placement = scorer.placement
+    taste = scorer.model.taste
+    rows = user.data.items
     towards, inverse_lengths = _units(placement.factors_of(items).astype(np.float64))
     standard = weights[s.TASTE] + weights[s.TASTE_ROOT] / np.sqrt(1 + np.abs(signals[s.TASTE]))
     slopes = (standard * profiles.scales[0, 0] + weights[s.TASTE_ANGLE] * inverse_lengths) * _units(user.taste)[1]
     shares = slopes[:, None] * placement.contributions(user.data, user.weights, items)
 
-    latest, remembered = np.zeros(len(rows)), min(len(rows), MEMORY)
+    latest = np.zeros(len(rows))
+    remembered = min(len(rows), MEMORY)
     latest[len(rows) - remembered :] = profiles.shares[0, LATEST, :remembered]
-    turn, units = weights[s.TURN] * (signals[s.TURN] > 0), _units(gather(taste.item_factors, rows))[0]
+    turn = weights[s.TURN] * (signals[s.TURN] > 0)
+    units = _units(gather(taste.item_factors, rows))[0]
     for row_weights, by_item, by_audience in (
         (latest, weights[s.LATEST_TASTE] + turn, weights[s.LATEST_AUDIENCE]),
         (np.maximum(user.weights, 0), weights[s.LASTING_TASTE] - turn, weights[s.LASTING_AUDIENCE]),

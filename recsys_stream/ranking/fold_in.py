@@ -29,13 +29,16 @@ class Folded(NamedTuple):
     """No row has an item with this number or a higher one."""
 
     def between(self, first: int, end: int) -> "Folded":
-        rows, users = slice(self.data.starts[first], self.data.starts[end]), slice(first, end)
-        data, leanings = self.data.between(first, end), self.leanings and self.leanings.between(first, end)
+        rows = slice(self.data.starts[first], self.data.starts[end])
+        users = slice(first, end)
+        data = self.data.between(first, end)
+        leanings = self.leanings and self.leanings.between(first, end)
         own = self.weights[rows], self.seen[rows], self.taste[users], self.rating[users]
         return Folded(data, *own, leanings, self.n_items)
 
     def arrays(self) -> tuple[Rows, Vectors]:
-        data, leanings = self.data, _NO_ROWS if self.leanings is None else self.leanings.taste
+        data = self.data
+        leanings = _NO_ROWS if self.leanings is None else self.leanings.taste
         return (data.starts, data.items, self.weights, data.times, self.seen), (self.taste, self.rating, leanings)
 
 
@@ -43,20 +46,23 @@ class FoldInSolver:
     """A head that takes no part in the score is not solved, and gives zeros."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._repeats = model, model.params.ranking.repeat_purchases
+        self._model = model
+        self._repeats = model.params.ranking.repeat_purchases
         self.rank_by = model.params.rank_by if model.n_items else "blend"
         self._both = None
         if self.rank_by == "blend" and model.rating_unit:
             self._both = hold((model.weighting.tables, self._repeats, model.taste.tables, model.rating.tables))
 
     def fold_in(self, data: Interactions) -> Folded:
-        model, n_users = self._model, data.n_users
+        model = self._model
+        n_users = data.n_users
         if self._both is not None:
             rows = data.starts, data.items, data.kinds, data.ratings
             weights, seen, taste, rating, n_items, settled = fold_in_both(*rows, self._both)
             taste = taste if settled else model.taste.fold_in(data, weights)
         else:
-            weights, seen = model.weighting.weigh(data), np.empty(len(data), np.bool_)
+            weights = model.weighting.weigh(data)
+            seen = np.empty(len(data), np.bool_)
             n_items = mark_seen(data.items, data.kinds, weights, self._repeats, seen)
             taste = np.zeros((n_users, model.taste.item_factors.shape[1]), np.float32)
             rating = np.zeros((n_users, model.rating.rank + 1), np.float32)
@@ -65,5 +71,6 @@ class FoldInSolver:
             elif self.rank_by != "item-knn":
                 taste = model.taste.fold_in(data, weights)
         if (leanings := AttributePrior.of(model, data)) is not None:
-            taste, rating = leanings.turned(taste) if self.rank_by == "taste" else taste, rating + leanings.rating
+            taste = leanings.turned(taste) if self.rank_by == "taste" else taste
+            rating = rating + leanings.rating
         return Folded(data, weights, seen, taste, rating, leanings, n_items)

@@ -36,8 +36,10 @@ def merge_and_compare(
 @kernel
 def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, tables: RatingTables) -> Floats:
     mean, places, prior, design, doubts, offsets, weights, slope, penalty, width = tables
-    rows, n_users = rated_rows(starts, items, kinds, ratings, mean, len(offsets) - 1), len(starts) - 1
-    vectors, costs = np.zeros((n_users, design.shape[1]), np.float32), np.empty(n_users, np.float32)
+    rows = rated_rows(starts, items, kinds, ratings, mean, len(offsets) - 1)
+    n_users = len(starts) - 1
+    vectors = np.zeros((n_users, design.shape[1]), np.float32)
+    costs = np.empty(n_users, np.float32)
     if len(prior):
         add_priors(rows[0], rows[1], places, prior, vectors)
     solve_rows(*rows, design, doubts, offsets, weights, slope, penalty, vectors, vectors[:0], costs, width)
@@ -50,9 +52,11 @@ def fold_in_both(
 ) -> tuple[Floats, Mask, Floats, Floats, int, bool]:
     """The rows' weights and marks, both fold-ins, what `mark_seen` returns, and whether `descend` settled every row."""
     weighting, repeat_purchases, (alpha, factors, rank, width), rating_tables = heads.tables
-    weights, seen = weigh_rows(kinds, ratings, *weighting), np.empty(len(items), np.bool_)
+    weights = weigh_rows(kinds, ratings, *weighting)
+    seen = np.empty(len(items), np.bool_)
     n_items = mark_seen(items, kinds, weights, repeat_purchases, seen)
-    taste, unsettled = np.zeros((len(starts) - 1, factors.shape[1]), np.float32), np.empty(len(starts) - 1, np.bool_)
+    taste = np.zeros((len(starts) - 1, factors.shape[1]), np.float32)
+    unsettled = np.empty(len(starts) - 1, np.bool_)
     # Given a bare constant, Numba would compile `descend` again for that one value.
     descend(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
     settled = True
@@ -87,10 +91,13 @@ def write_blended(
 
     With a shortlist, a list ends with its candidates. `penalty` is the `crowding_penalty`.
     """
-    (starts, items, weights, times, seen), (taste, rating, leanings), (step, width) = rows, vectors, block
+    (starts, items, weights, times, seen) = rows
+    (taste, rating, leanings) = vectors
+    (step, width) = block
     for first in range(0, len(taste), step):
         end = min(first + step, len(taste))
-        own, candidates = starts[first : end + 1], np.empty((end - first, width), np.int32)
+        own = starts[first : end + 1]
+        candidates = np.empty((end - first, width), np.int32)
         users = (own, items, weights, times, seen), (taste[first:end], rating[first:end], leanings[first:end])
         counts, signals, profiles, scores = pick_candidates(live, trained, layout, *users, candidates, np.True_)
         blended = blend_scores(signals, profiles[4], *trained.tables[4])

@@ -30,9 +30,12 @@ class LiveItemFactors:
     """
 
     def __init__(self, model: Model, descriptions: Descriptions | None = None) -> None:
-        self._model, self._taste, self.rating = model, model.taste, model.rating
+        self._model = model
+        self._taste = model.taste
+        self.rating = model.rating
         self.listable = model.known.copy()
-        self.descriptions, self._map = descriptions or Descriptions(), model.item_map
+        self.descriptions = descriptions or Descriptions()
+        self._map = model.item_map
         self.state = 0, 0
         """The statistics' version and the descriptions' revision, as of the last refresh."""
         self.items: Ints = np.zeros(0, np.int32)
@@ -90,13 +93,15 @@ class LiveItemFactors:
 
     def factors_of(self, items: Ints) -> Floats:
         """Trained or placed."""
-        factors, trained = self.factors.placed[self.factors.placed_rows[items]], items < len(self.factors.taste)
+        factors = self.factors.placed[self.factors.placed_rows[items]]
+        trained = items < len(self.factors.taste)
         factors[trained] += self.factors.taste[items[trained]]
         return factors
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """Each row's share of one user's product with each item's factors, trained or placed."""
-        shares, placed = self._taste.contributions(data, weights, items), self.factors.placed_rows[items]
+        shares = self._taste.contributions(data, weights, items)
+        placed = self.factors.placed_rows[items]
         if placed.any():
             by_row = ridge.shares(data.items, weights, self._taste.alpha, self._taste.item_factors)
             shares += self.factors.placed[placed] @ by_row
@@ -105,7 +110,8 @@ class LiveItemFactors:
     def _make_room(self, n_items: int) -> None:
         factors = self.factors
         if n_items > len(factors.audiences):
-            rows, audiences = with_room(factors.placed_rows, n_items), with_room(factors.audiences, n_items)
+            rows = with_room(factors.placed_rows, n_items)
+            audiences = with_room(factors.audiences, n_items)
             self.factors = factors._replace(placed_rows=rows, audiences=audiences)
             self._is_active = with_room(self._is_active, n_items)
 
@@ -135,7 +141,8 @@ class LiveItemFactors:
         """Set these items' rating factors and biases. Returns their taste factors, and which items have any."""
         assert self._map is not None
         deviations, placed = self._map.deviations(self.descriptions.features(items))
-        priors, rank = deviations + placed[:, None] * self._map.usual, len(self._model.usual_taste)
+        priors = deviations + placed[:, None] * self._map.usual
+        rank = len(self._model.usual_taste)
         if self.rating.trained:
             self._extend_rating(int(items.max()) + 1)
             self.rating.item_factors[items] = priors[:, rank:-1]
@@ -147,8 +154,10 @@ class LiveItemFactors:
         head = self.rating
         if head is self._model.rating or len(head.counts) < size:
             size = max(size, len(head.counts) + 1)
-            factors, biases = with_room(head.item_factors, size), with_room(head.item_biases, size)
-            counts, sums = with_room(head.counts, size), with_room(head.sums, size)
+            factors = with_room(head.item_factors, size)
+            biases = with_room(head.item_biases, size)
+            counts = with_room(head.counts, size)
+            sums = with_room(head.sums, size)
             biases[len(head.counts) :] = head.unrated_bias
             self.rating = replace(head, item_factors=factors, item_biases=biases, counts=counts, sums=sums)
 

@@ -16,14 +16,18 @@ _SIGNAL_TO_NOISE = 4.0
 def most_telling(vectors: Floats, counts: Longs, k: int) -> tuple[Ints, Floats]:
     """At most k rows in the order to ask, with the expected worth of each. Ties go to the earlier row."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    units, covariance = (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float64), np.eye(vectors.shape[1])
+    units = (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float64)
+    covariance = np.eye(vectors.shape[1])
     # An item with no vector is like no other, so it keeps the whole of its prior variance.
-    variances, known = np.ones(len(units)), counts / counts.max(initial=1)
-    rows, worths = np.empty(min(k, len(units)), np.int32), np.empty(min(k, len(units)), np.float32)
+    variances = np.ones(len(units))
+    known = counts / counts.max(initial=1)
+    rows = np.empty(min(k, len(units)), np.int32)
+    worths = np.empty(min(k, len(units)), np.float32)
     for step in range(len(rows)):
         worth = known * np.log1p(_SIGNAL_TO_NOISE * variances)
         worth[rows[:step]] = -np.inf
-        rows[step], worths[step] = worth.argmax(), worth.max()
+        rows[step] = worth.argmax()
+        worths[step] = worth.max()
         learned = covariance @ units[rows[step]] / np.sqrt(variances[rows[step]] + 1 / _SIGNAL_TO_NOISE)
         covariance -= np.outer(learned, learned)
         variances -= (units @ learned) ** 2

@@ -20,7 +20,8 @@ def predict(
     scorer: Scorer, data: Interactions, users: Ints, items: Ints, times: Longs | None, scale: Scale | None
 ) -> Doubles:
     """The rating of each of `items` by the matching one of `users`, who are positions in `data`. Item -1 is unknown."""
-    model, live = scorer.model, scorer.live_biases()
+    model = scorer.model
+    live = scorer.live_biases()
     if not model.rating.trained:
         return biases.predict(model.rating, live, data, users, items, times, scale)
     if model.neighbours is not None:
@@ -35,7 +36,9 @@ def predict(
 
 def _from_features(scorer: Scorer, data: Interactions, users: Ints, items: Ints) -> Doubles:
     """What the item's description and the user's attributes add to p·q and the user's bias."""
-    head, placed, added = scorer.model.rating, scorer.placement.rating, np.zeros(len(items))
+    head = scorer.model.rating
+    placed = scorer.placement.rating
+    added = np.zeros(len(items))
     if placed is not head and (new := _at(head.counts, items) == 0).any():
         added[new] = np.vecdot(head.fold_in(data)[users[new], :-1], gather(placed.item_factors, items[new]))
     if (leanings := AttributePrior.of(scorer.model, data)) is not None:
@@ -45,7 +48,9 @@ def _from_features(scorer: Scorer, data: Interactions, users: Ints, items: Ints)
 
 def _pull_of_own_mean(scorer: Scorer, data: Interactions, users: Ints, items: Ints, ratings: Doubles) -> Doubles:
     """For the items that the head has no rating of. It fades as theirs arrive."""
-    head, mean, counts = scorer.model.rating, scorer.live_biases().mean, _at(scorer.statistics.rating_counts, items)
+    head = scorer.model.rating
+    mean = scorer.live_biases().mean
+    counts = _at(scorer.statistics.rating_counts, items)
     if not (new := (_at(head.counts, items) == 0) & (np.diff(data.starts)[users] > 0)).any():
         return np.zeros(len(items))
     own = mean + _shrunk_means(data, data.ratings - np.float32(mean), USUAL_SHRINKAGE)[users]
@@ -54,7 +59,8 @@ def _pull_of_own_mean(scorer: Scorer, data: Interactions, users: Ints, items: In
 
 def _by_neighbours(scorer: Scorer, table: NeighbourTable, data: Interactions, users: Ints, items: Ints) -> Doubles:
     """b_ui + Σ s (r_uj - b_uj) / Σ s, where the baseline b has the live mean and item biases."""
-    live, params = scorer.live_biases(), scorer.model.params.neighbours
+    live = scorer.live_biases()
+    params = scorer.model.params.neighbours
     residuals = data.ratings - np.float32(live.mean) - live.items[data.items]
     user_biases = _shrunk_means(data, residuals, params.user_regularisation)
     near = table.weighted_means(data, residuals - user_biases[data.users()], users, items, params.neighbours)

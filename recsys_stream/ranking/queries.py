@@ -48,7 +48,9 @@ _recommendation = partial(tuple.__new__, Recommendation)
 
 class QueryService:
     def __init__(self, ranker: Ranker, catalogue: Catalogue) -> None:
-        self.ranker, self.catalogue, self._items = ranker, catalogue, ranker.items
+        self.ranker = ranker
+        self.catalogue = catalogue
+        self._items = ranker.items
 
     def lists(self, data: Interactions, wanted: Query) -> list[list[Recommendation]]:
         """Each user's best unseen items. A user with no rows gets the trending ones."""
@@ -70,7 +72,8 @@ class QueryService:
 
     def guest(self, items: Sequence[str]) -> Interactions:
         """The history of someone who has just chosen these items, in this order. Unknown ones are left out."""
-        known, moment = [item for item in items if item in self._items.numbers], now()
+        known = [item for item in items if item in self._items.numbers]
+        moment = now()
         events = [Event("guest", item, Kind.INTERACTION, 0.0, moment + n) for n, item in enumerate(known)]
         history = merge(Histories.empty(1), EventTable.of(events), self._items) if events else Histories.empty(1)
         return history.interactions(len(self._items))
@@ -78,10 +81,12 @@ class QueryService:
     def rank(self, data: Interactions, candidates: Sequence[str]) -> list[Recommendation]:
         """One user's order of these items, seen ones included. Those with no score come last, in the order given."""
         ids = [item for item in dict.fromkeys(candidates) if not self.catalogue.is_hidden(item)]
-        numbers, scores = self._items.number(ids), np.full(len(ids), -np.inf, np.float32)
+        numbers = self._items.number(ids)
+        scores = np.full(len(ids), -np.inf, np.float32)
         if (known := numbers >= 0).any():
             scores[known] = self.ranker.scores(data, numbers[known])
-        scored, best_first = np.isfinite(scores), np.argsort(-scores, kind="stable")
+        scored = np.isfinite(scores)
+        best_first = np.argsort(-scores, kind="stable")
         scores[~scored] = scores[scored].min() if scored.any() else 0
         return [Recommendation(ids[n], float(scores[n])) for n in best_first.tolist()]
 
@@ -94,7 +99,8 @@ class QueryService:
         """The nearest other items, with their cosines or squared distances. The item itself may be hidden."""
         if not self.has_place(item):
             return []
-        vectors, number = self._space.vectors(), self._items.numbers[item]
+        vectors = self._space.vectors()
+        number = self._items.numbers[item]
         allowed = self._allowed(wanted) & vectors.any(axis=1)
         allowed[number] = False
         found = nearest(vectors, vectors[number], wanted.offset + wanted.k, metric, self._items.order, allowed)

@@ -19,7 +19,8 @@ from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.statistics.live import Statistics
 
 # Users are scored in blocks, so that memory is never users × items.
-_BLOCK_USERS, _BLOCK_SCORES = 32, 1 << 20
+_BLOCK_USERS = 32
+_BLOCK_SCORES = 1 << 20
 _ALL_ALLOWED = np.zeros(0, bool)
 
 
@@ -44,7 +45,9 @@ class Ranker:
         items: ItemIndex,
         catalogue: Descriptions | LiveItemFactors | None = None,
     ) -> None:
-        self.model, self.statistics, self.items = model, statistics, items
+        self.model = model
+        self.statistics = statistics
+        self.items = items
         placement = catalogue if isinstance(catalogue, LiveItemFactors) else LiveItemFactors(model, catalogue)
         self._scorer = Scorer(model, statistics, items, placement)
 
@@ -53,10 +56,12 @@ class Ranker:
 
     def top(self, data: Interactions, k: int, allowed: Mask | None = None) -> Lists:
         """Each user's best k unseen items. `allowed` removes items without changing the order of the others."""
-        n_users, n_items = data.n_users, len(self.items)
+        n_users = data.n_users
+        n_items = len(self.items)
         lists = np.empty((n_users, k), np.int32), np.empty((n_users, k), np.float32), np.zeros(n_users, np.int32)
         if k and n_items and n_users:
-            users, allowed = self._scorer.fold_in(data), _ALL_ALLOWED if allowed is None else allowed
+            users = self._scorer.fold_in(data)
+            allowed = _ALL_ALLOWED if allowed is None else allowed
             self._scorer.placed()
             shortlist = self._scorer.shortlist
             width = n_items if shortlist is None else len(shortlist.fixed)
@@ -80,7 +85,8 @@ class Ranker:
 
     def explain(self, data: Interactions, items: Ints) -> Explanation:
         """One user's `scores`, split among the rows of their history and the other signals."""
-        user, items = self._scorer.fold_in(data), np.asarray(items, np.int32)
+        user = self._scorer.fold_in(data)
+        items = np.asarray(items, np.int32)
         return explain(self._scorer, user, items, *self._scores(user, items))
 
     def predict(
@@ -98,7 +104,8 @@ class Ranker:
         """The scores, and the user's candidates."""
         if user.data.n_users != 1:
             raise ValueError(f"expected one user, got {user.data.n_users}")
-        scores, real = np.full(len(items), -np.inf, np.float32), (items >= 0) & (items < len(self.items))
+        scores = np.full(len(items), -np.inf, np.float32)
+        real = (items >= 0) & (items < len(self.items))
         if not real.any():
             return scores, np.zeros(0, np.int32)
         (row,), ((candidates,), (count,), (blended,)) = self._scorer.stages(user)

@@ -50,7 +50,9 @@ class Scorer:
     def __init__(
         self, model: Model, statistics: Statistics, items: ItemIndex, placement: LiveItemFactors | None = None
     ) -> None:
-        self.model, self.statistics, self.items = model, statistics, items
+        self.model = model
+        self.statistics = statistics
+        self.items = items
         self._biases: LiveBiases | None = None
         self._folder = FoldInSolver(model)
         self.rank_by = self._folder.rank_by
@@ -119,7 +121,8 @@ class Scorer:
 
     def _best_by_taste(self, users: Folded, shortlist: Shortlist) -> tuple[Ints, Ints, Floats]:
         self._refresh()
-        scores, columns = products(users.taste, shortlist.table, TILE), shortlist.columns
+        scores = products(users.taste, shortlist.table, TILE)
+        columns = shortlist.columns
         held, hides = columns_of(users.data.items, users.seen, columns.column_of)
         scores[users.data.users()[hides], held[hides]] = scores[:, columns.trending == -np.inf] = -np.inf
         best, values, counts = top_k_rows(scores, self.model.params.ranking.candidates, columns.order)
@@ -141,7 +144,8 @@ class Scorer:
             scores = self.model.neighbours.scores(users.data, users.weights, len(self.items))
             scores += _TIE_BREAK * self._trending
         else:
-            live, factors = self.live_biases(), self.placement.rating.item_factors[: len(self.items)]
+            live = self.live_biases()
+            factors = self.placement.rating.item_factors[: len(self.items)]
             scores = live.items[: len(self.items)] + np.float32(live.mean) + users.rating[:, -1:]
             scores[:, : len(factors)] += users.rating[:, :-1] @ factors.T
         scores[:, self._unlisted] = -np.inf
@@ -149,7 +153,9 @@ class Scorer:
         return scores
 
     def _refresh(self) -> None:
-        model, statistics, n_items = self.model, self.statistics, len(self.items)
+        model = self.model
+        statistics = self.statistics
+        n_items = len(self.items)
         if self._state == (state := (statistics.version, n_items, self.placement.descriptions.revision)):
             return
         same_catalogue = self._state[1:] == state[1:]
@@ -163,7 +169,8 @@ class Scorer:
         self._refresh_trending(only_active=mostly_idle and same_catalogue)
         self._choose_shortlist(mostly_idle=mostly_idle)
         self._penalty = crowding_penalty(len(self.placement.promotable))
-        self._width, every = min(model.params.ranking.candidates, n_items), (self._trending, self.items.order)
+        self._width = min(model.params.ranking.candidates, n_items)
+        every = (self._trending, self.items.order)
         self._whole: Layout = (_NONE, _NONE, *every), self.placement.table(n_items), self.placement.promotable, *every
         self._narrow = self._whole  # The columns that candidates are picked from.
         if (shortlist := self.shortlist) is not None:
@@ -174,7 +181,8 @@ class Scorer:
 
     def _refresh_trending(self, *, only_active: bool) -> None:
         """The score of an item that never had an event changes only with the catalogue."""
-        placement, weights = self.placement, self.model.blend.first_stage
+        placement = self.placement
+        weights = self.model.blend.first_stage
         if only_active:
             update_trending(placement.live, placement.listable, weights, placement.active, self._trending)
         else:
@@ -190,7 +198,8 @@ class Scorer:
 
 
 def _trained_tables(model: Model, head: RatingHead) -> Trained:
-    constants, blend = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit)), model.blend
+    constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
+    blend = model.blend
     ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
     follows = model.follows.starts, model.follows.items, model.follows.strengths
     covariance = model.taste.item_covariance

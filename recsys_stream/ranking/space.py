@@ -24,7 +24,9 @@ class ItemSpace:
     """The one source of item vectors: the factors of the head that ranks, with new items placed beside them."""
 
     def __init__(self, ranker: Ranker) -> None:
-        self._ranker, model, self._state = ranker, ranker.model, (-1, -1)
+        self._ranker = ranker
+        model = ranker.model
+        self._state = (-1, -1)
         self._by_rating = _ranks_by_rating(model)
         self._vectors: Floats = np.array(model.taste.item_factors)
         self._lock = threading.Lock()
@@ -34,7 +36,8 @@ class ItemSpace:
 
         Threads may call it together while the ranker's statistics and items stand still.
         """
-        placement, n_items = self._ranker.placement(), len(self._ranker.items)
+        placement = self._ranker.placement()
+        n_items = len(self._ranker.items)
         if self._by_rating:
             return with_room(placement.rating.item_factors, n_items)[:n_items]
         with self._lock:
@@ -56,7 +59,8 @@ class UserSpace:
     """Users' vectors under one model, kept so that a question need not fold everybody in."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self._users = model, ItemIndex()
+        self.model = model
+        self._users = ItemIndex()
         self._vectors: Floats | None = None
         self._placed: Mask = np.zeros(0, np.bool_)
 
@@ -70,13 +74,17 @@ class UserSpace:
         held = vectors[:0] if self._vectors is None else self._vectors
         if len(held) < len(self._users):
             room = len(self._users) - len(held) + len(held) // 8
-            held, self._placed = np.pad(held, ((0, room), (0, 0))), np.pad(self._placed, (0, room))
-        rows, self._vectors = self._users.number(users), held
-        held[rows], self._placed[rows] = vectors, vectors.any(axis=1)
+            held = np.pad(held, ((0, room), (0, 0)))
+            self._placed = np.pad(self._placed, (0, room))
+        rows = self._users.number(users)
+        self._vectors = held
+        held[rows] = vectors
+        self._placed[rows] = vectors.any(axis=1)
 
     def near(self, user: str, k: int, metric: Metric) -> list[Neighbour]:
         """The other users who are nearest, with their cosines or squared distances."""
-        row, count = self._users.numbers.get(user), len(self._users)
+        row = self._users.numbers.get(user)
+        count = len(self._users)
         if self._vectors is None or row is None or not self._placed[row]:
             return []
         others = self._placed[:count].copy()

@@ -34,7 +34,8 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, record: bytes, reason: str, topic: str, partition: int, offset: int, timestamp: float) -> "DeadLetter":
         # A cut record stays too long, so that a replay cannot mistake it for a whole one.
-        kept, preview = record[: MAX_EVENT_BYTES + 1], record[:_PREVIEW_CHARACTERS].decode(errors="backslashreplace")
+        kept = record[: MAX_EVENT_BYTES + 1]
+        preview = record[:_PREVIEW_CHARACTERS].decode(errors="backslashreplace")
         return cls(
             reason=reason,
             topic=topic,

@@ -36,7 +36,8 @@ class EventTable:
     @classmethod
     def of(cls, events: Sequence[Event]) -> "EventTable":
         users, items, kinds, ratings, times, given = zip(*events, strict=True) if events else ((),) * 6
-        (user_ids, user_codes), (item_ids, item_codes) = _factorise(users), _factorise(items)
+        (user_ids, user_codes) = _factorise(users)
+        (item_ids, item_codes) = _factorise(items)
         columns = np.array(kinds, np.uint8), np.array(ratings, np.float32), np.array(times, np.int64)
         return cls(
             user_ids, item_ids, user_codes, item_codes, *columns, np.array(given, object) if any(given) else None
@@ -46,7 +47,8 @@ class EventTable:
         return len(self.users)
 
     def __iter__(self) -> Iterator[Event]:
-        users, items = (self.user_ids[n] for n in self.users), (self.item_ids[n] for n in self.items)
+        users = (self.user_ids[n] for n in self.users)
+        items = (self.item_ids[n] for n in self.items)
         attributes = repeat("") if self.attributes is None else self.attributes
         columns = self.kinds.tolist(), map(shortest, self.ratings), self.times.tolist(), attributes
         return map(Event, users, items, *columns)

@@ -52,7 +52,8 @@ class ActiveModels:
     """A new model loads in a thread, and takes over between two batches. One that does not load never does."""
 
     def __init__(self, cache: StateCache, models: ModelStore) -> None:
-        self._cache, self._models = cache, models
+        self._cache = cache
+        self._models = models
         self._loader = ThreadPoolExecutor(1, "models")
         self._loading: Future[_Loaded] | None = None
         self._load_afresh()
@@ -75,12 +76,14 @@ class ActiveModels:
         """Call after each read of the replica."""
         if self._numbering != self._cache.config.numbering:
             self._load_afresh()
-        cache, loaded = self._cache, self._loaded
+        cache = self._cache
+        loaded = self._loaded
         retry = loaded.problem is not None and time.monotonic() - loaded.at > _RETRY_SECONDS
         if self._loading is None and (retry or not self.settled):
             self._loading = self._loader.submit(self._loading_after(loaded))
         if self._loading is not None and ((wait and not self.settled) or self._loading.done()):
-            loading, self._loading = self._loading, None
+            loading = self._loading
+            self._loading = None
             self._adopt(loading.result())
         elif self._statistics is not cache.statistics:
             self._adopt(loaded)
@@ -102,7 +105,8 @@ class ActiveModels:
         self._adopt(self._loading_after(_Loaded())())
 
     def _adopt(self, loaded: _Loaded) -> None:
-        self._loaded, self._statistics = loaded, self._cache.statistics
+        self._loaded = loaded
+        self._statistics = self._cache.statistics
         self.split = Split.of(loaded.variants)
         self.params: Params = loaded.variants[0].params
         """The first variant's, which weigh events for the statistics that all variants share."""
@@ -130,7 +134,8 @@ class ActiveModels:
         pointers: dict[str, str],
         place: Callable[[Model], LiveItemFactors],
     ) -> _Loaded:
-        models, problem = {}, None
+        models = {}
+        problem = None
         at_hand = {name: model for name, model in before.models.values() if name}
         for variant in variants:
             # A variant that is new borrows another's model until its own is trained.
@@ -151,7 +156,8 @@ class ActiveModels:
 
     def _warmed(self, name: str) -> Model:
         """Folding in a user lays out the model's tables, and compiles the kernels if its rank is new to them."""
-        model, nobody = self._models.load(name), Histories.empty(1).interactions(0)
+        model = self._models.load(name)
+        nobody = Histories.empty(1).interactions(0)
         FoldInSolver(model).fold_in(nobody)
         model.taste.fold_in(nobody, nobody.ratings)
         model.rating.fold_in(nobody)

@@ -47,7 +47,8 @@ def export_lists(store: Store, page: Page, beyond: Beyond, path: Path, progress:
 
 
 def _rows(store: Store, page: Page, beyond: Beyond, progress: Progress) -> Iterator[list[Row]]:
-    done, total = 0, store.redis.zcard(store.keys.users)
+    done = 0
+    total = store.redis.zcard(store.keys.users)
     for users in user_pages(store.redis, store.keys, max(1, _ROWS_PER_PAGE // page.k)):
         bodies = read_pages(store, [page._replace(user=user) for user in users], beyond)
         # A user who was erased since the scan found them would get the trending list, under their id.
@@ -84,7 +85,8 @@ def _as_text(cell: str) -> str:
 def _write_parquet(pages: Iterable[list[Row]], path: Path) -> int:
     import duckdb
 
-    count, encoder = 0, msgspec.json.Encoder()
+    count = 0
+    encoder = msgspec.json.Encoder()
     with tempfile.NamedTemporaryFile(suffix=".jsonl.gz") as spool:
         with gzip.open(spool.name, "wb", compresslevel=1) as file:
             for rows in pages:

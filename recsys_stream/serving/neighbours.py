@@ -20,7 +20,8 @@ from recsys_stream.storage.redis.users import HEADER_BYTES
 
 _PAGE = 500
 _SPARE = 20
-_REBUILD_SECONDS, _IDLE_PER_WORK = 60.0, 30
+_REBUILD_SECONDS = 60.0
+_IDLE_PER_WORK = 30
 _SWAP_PATIENCE_SECONDS = 2.0
 _LATE_SECONDS = 1.0
 """A list is dated when its history was read, which is a little before it is stored."""
@@ -35,7 +36,8 @@ class Neighbours:
     """For one variant. Threads may share it."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+        self._store = store
+        self._lock = threading.Lock()
         self._builder = ThreadPoolExecutor(1, "neighbours")
         self._built: _Built | None = None
         self._building: Future[_Built] | None = None
@@ -43,8 +45,10 @@ class Neighbours:
 
     def near(self, model: Model, user: str, k: int, metric: Metric) -> list[Neighbour]:
         with self._lock:
-            space, now = self._space(model), self._store.clock()
-            since, self._seen_until = self._seen_until - _LATE_SECONDS, now
+            space = self._space(model)
+            now = self._store.clock()
+            since = self._seen_until - _LATE_SECONDS
+            self._seen_until = now
             latest = self._store.redis.zrevrangebyscore(self._store.keys.users, "+inf", since, 0, _PAGE)
             self._fold_in(space, list({user, *(other.decode() for other in latest)}))
             while True:
@@ -62,13 +66,16 @@ class Neighbours:
             self._building = self._builder.submit(self._build, model)
             wait([self._building], _SWAP_PATIENCE_SECONDS if swapped else 0)
         if self._building is not None and (self._built is None or self._building.done()):
-            building, self._building = self._building, None
-            self._built, self._seen_until = building.result(), 0.0
+            building = self._building
+            self._building = None
+            self._built = building.result()
+            self._seen_until = 0.0
         assert self._built is not None
         return self._built.space
 
     def _build(self, model: Model) -> _Built:
-        began, space = time.monotonic(), UserSpace(model)
+        began = time.monotonic()
+        space = UserSpace(model)
         users = [user for page in user_pages(self._store.redis, self._store.keys) for user in page]
         space.make_room(users)
         self._fold_in(space, users)
@@ -77,7 +84,8 @@ class Neighbours:
 
     def _fold_in(self, space: UserSpace, users: list[str]) -> int:
         """Put these users where their histories now place them. Returns how many have no place."""
-        prefix, unplaced = self._store.keys.history, 0
+        prefix = self._store.keys.history
+        unplaced = 0
         for first in range(0, len(users), _PAGE):
             page = users[first : first + _PAGE]
             stored = self._store.redis.mget([prefix + user for user in page])

@@ -19,7 +19,8 @@ from recsys_stream.storage.redis.config import decode_config
 from recsys_stream.storage.redis.connection import Store, seconds
 from recsys_stream.storage.redis.offsets import decode_offsets, reached
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
+_FIRST_PAUSE = 0.001
+_LONGEST_PAUSE = 0.02
 
 
 class Publisher:
@@ -54,7 +55,9 @@ class Publisher:
 
     async def refreshed(self, since: float, patience: float) -> bool:
         """Wait out a refresh of all lists that begins after `since`. False if it takes over `patience` seconds."""
-        redis, keys, deadline = self._store.redis, self._store.keys, time.monotonic() + patience
+        redis = self._store.redis
+        keys = self._store.keys
+        deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             stale_before = decode_config(await redis.get(keys.config)).stale_before
             if stale_before >= since and not await redis.zcount(keys.users, "-inf", f"({stale_before}"):
@@ -70,9 +73,11 @@ class Publisher:
             stored = decode_offsets(await self._store.redis.hgetall(self._store.keys.offsets))
             if reached(stored, ends):
                 return True
-            now, progress = time.monotonic(), [min(stored.get(name, 0), end) for name, end in ends.items()]
+            now = time.monotonic()
+            progress = [min(stored.get(name, 0), end) for name, end in ends.items()]
             if progress != before:
-                before, moved_at = list(progress), now
+                before = list(progress)
+                moved_at = now
             if now - moved_at > patience:
                 return False
             await asyncio.sleep(min(max((now - began) / 10, _FIRST_PAUSE), _LONGEST_PAUSE))
@@ -87,7 +92,8 @@ class Publisher:
 
     async def _check_log(self) -> None:
         """Refuse to write to a log that this system's workers do not read."""
-        redis, keys = self._store.redis, self._store.keys
+        redis = self._store.redis
+        keys = self._store.keys
         offsets = decode_offsets(await redis.hgetall(keys.offsets))
         if self._system.kafka is None:
             check_cluster(None, offsets)

@@ -20,11 +20,13 @@ from recsys_stream.training.train import train
 
 def warm_up() -> None:
     """Train on a few synthetic events, and serve them with one item more, before and after there is a model."""
-    events, params = power_law_events(600, 40, 60, seed=0), Params()
+    events = power_law_events(600, 40, 60, seed=0)
+    params = Params()
     histories, items = histories_of(events.take(events.items != events.items[-1]))
     model = train(histories.interactions(len(items)), items, params)
     items.extend(items.missing(events.item_ids))
-    titles, ones = [of_texts(["a title"] * 2, "title")], np.ones((2, 2), np.float32)
+    titles = [of_texts(["a title"] * 2, "title")]
+    ones = np.ones((2, 2), np.float32)
     if (by_title := FeatureMap.fit(titles, ones, ones)) is not None:
         by_title.deviations(titles)
     statistics = Statistics.empty()
@@ -32,7 +34,8 @@ def warm_up() -> None:
     statistics.revert(statistics.apply(changes, len(items)))
     statistics.apply(changes, len(items))
     observe_batch(events, [0] * len(events), Histories.empty(len(events.user_ids)), items, statistics.counts)
-    user, first = data.between(0, 1), np.zeros(1, np.int32)
+    user = data.between(0, 1)
+    first = np.zeros(1, np.int32)
     for ranker in (Ranker(served, statistics, items) for served in (Model.untrained(params), model)):
         ListWriter().render(ranker.top(data, 10), items, None, "", "")
         ranker.explain(user, first)

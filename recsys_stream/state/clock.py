@@ -17,7 +17,8 @@ def real_times(data: Interactions, blocks: Blocks = ONE_BLOCK) -> Longs:
 
 def rows_before(times: Longs, blocks: Blocks = ONE_BLOCK) -> Longs:
     """For each row, the number of rows with an earlier time."""
-    by_time, clocks = np.argsort(times), np.empty(len(times), np.int64)
+    by_time = np.argsort(times)
+    clocks = np.empty(len(times), np.int64)
     clocks[by_time] = blocks.smaller(times[by_time])
     return clocks
 

@@ -30,7 +30,8 @@ class Descriptions:
         for name, read in _READERS.items():
             given = zip(numbers, (getattr(update, name) for update in updates), strict=True)
             latest = {number: value for number, value in given if value is not None}
-            items, values = np.array(list(latest), np.int32), list(latest.values())
+            items = np.array(list(latest), np.int32)
+            values = list(latest.values())
             for first in range(0, len(items), _BLOCK):
                 self._put(name, items[first : first + _BLOCK], read(values[first : first + _BLOCK]))
 
@@ -59,7 +60,9 @@ class _Field:
 
     def __init__(self) -> None:
         # The last span stays empty, and stands for every item past it.
-        self._spans, self._pool, self._used = np.zeros((1, 2), np.int64), np.zeros(0, np.int32), 0
+        self._spans = np.zeros((1, 2), np.int64)
+        self._pool = np.zeros(0, np.int32)
+        self._used = 0
         self.size = 0
 
     def bags(self, items: Ints) -> Bags:
@@ -79,12 +82,15 @@ class _Field:
     def _make_room(self, count: int) -> None:
         lengths = self._spans[:, 1]
         blocks = np.array_split(np.arange(len(lengths), dtype=np.int32), 1 + len(lengths) // _BLOCK)
-        pool, used = np.zeros(2 * (int(lengths.sum()) + count), np.int32), 0
+        pool = np.zeros(2 * (int(lengths.sum()) + count), np.int32)
+        used = 0
         for items in blocks:
             starts, hashes = self.bags(items)
-            self._spans[items, 0], pool[used : used + len(hashes)] = used + starts[:-1], hashes
+            self._spans[items, 0] = used + starts[:-1]
+            pool[used : used + len(hashes)] = hashes
             used += len(hashes)
-        self._pool, self._used = pool, used
+        self._pool = pool
+        self._used = used
 
 
 def with_room(array: Records, length: int) -> Records:

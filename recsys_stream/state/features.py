@@ -68,7 +68,8 @@ def _hash(name: str) -> int:
 @cache
 def _classes() -> Bytes:
     """The class of every character. Those past the basic plane, such as emoji, count one by one."""
-    classes, by_category = np.full(0x110000, UNSPACED, np.uint8), {"L": LETTER, "M": LETTER, "N": DIGIT}
+    classes = np.full(0x110000, UNSPACED, np.uint8)
+    by_category = {"L": LETTER, "M": LETTER, "N": DIGIT}
     classes[:0x10000] = [by_category.get(unicodedata.category(chr(code))[0], GAP) for code in range(0x10000)]
     for first, end in _UNSPACED:
         classes[first:end][classes[first:end] == LETTER] = UNSPACED

@@ -51,7 +51,8 @@ class Histories:
 
     def pack(self) -> list[bytes]:
         """Each user's entries and profile as bytes."""
-        whole, size = self.entries.tobytes(), ENTRY.itemsize
+        whole = self.entries.tobytes()
+        size = ENTRY.itemsize
         packed = [whole[first * size : end * size] for first, end in pairwise(self.starts.tolist())]
         for user, profile in self.profiles.items():
             packed[user] += profile.pack(ENTRY.itemsize)
@@ -59,7 +60,8 @@ class Histories:
 
     def between(self, first: int, end: int) -> "Histories":
         """The users `first:end`, without copying their entries."""
-        starts, profiles = self.starts[first : end + 1], picked(self.profiles, range(first, end))
+        starts = self.starts[first : end + 1]
+        profiles = picked(self.profiles, range(first, end))
         return Histories(starts - starts[0], self.entries[starts[0] : starts[-1]], self.erased[first:end], profiles)
 
     def erased_until(self, erased: Longs) -> "Histories":
@@ -82,7 +84,8 @@ class Histories:
 
     def _with_profiles_apart(self) -> "Histories":
         kept = self.entries["kind"] != PROFILE
-        starts, blocks = self._starts_of(kept), self.entries[~kept].tobytes()
+        starts = self._starts_of(kept)
+        blocks = self.entries[~kept].tobytes()
         cuts = (self.starts - starts) * ENTRY.itemsize
         owners = np.flatnonzero(np.diff(cuts)).tolist()
         profiles = {user: Profile.unpack(blocks[cuts[user] : cuts[user + 1]], ENTRY.itemsize) for user in owners}

@@ -6,7 +6,9 @@ from recsys_stream.numerics.jit import borrowing, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
 from recsys_stream.schema.event import Kind
 
-_RATING, _RETRACT, _ERASE = int(Kind.RATING), int(Kind.RETRACT), int(Kind.ERASE)
+_RATING = int(Kind.RATING)
+_RETRACT = int(Kind.RETRACT)
+_ERASE = int(Kind.ERASE)
 _VERDICTS = 1 << Kind.LIKE | 1 << Kind.DISLIKE
 _BROWSING = 1 << Kind.VIEW | 1 << Kind.CLICK | 1 << Kind.INTERACTION
 # One place in this many goes by time alone, so that a history full of ratings still learns what the user saw lately.
@@ -37,11 +39,13 @@ def _sort(entries: Records, first: int, end: int, spare: Records, order: Ints) -
     width = 1
     while width < end - first:
         for low in range(first, end - width, 2 * width):
-            right, high = low + width, min(low + 2 * width, end)
+            right = low + width
+            high = min(low + 2 * width, end)
             if _in_order(entries[np.uint64(right - 1)], entries[np.uint64(right)], order):
                 continue
             _copy(entries, low, right, spare, 0)
-            left, out = 0, low
+            left = 0
+            out = low
             while left < width:
                 if right == high or _in_order(spare[left], entries[right], order):
                     entries[out] = spare[left]
@@ -63,7 +67,8 @@ def _keep_newest(entries: Records, first: int, end: int, floor: int, seen: Bytes
         entry = entries[np.uint64(end - 1 - back)]
         if entry["time"] <= floor:
             break
-        item, bit = np.uint32(entry["item"]), 1 << entry["kind"]
+        item = np.uint32(entry["item"])
+        bit = 1 << entry["kind"]
         if not seen[item] & bit:
             seen[item] |= bit
             kept -= 1
@@ -111,15 +116,20 @@ def merge_entries(
     starts: Longs, old: Records, erased: Longs, events: Events, numbers: Ints, order: Ints, limit: int
 ) -> tuple[Longs, Records, Longs]:
     """The starts, entries and times of erasure after the events, whose item n has the number `numbers[n]`."""
-    (users, items, kinds, ratings, times), n_users = events, len(starts) - 1
-    ends, floors, seen = np.zeros(n_users, np.int64), np.empty(n_users, np.int64), np.empty(len(order), np.uint8)
+    (users, items, kinds, ratings, times) = events
+    n_users = len(starts) - 1
+    ends = np.zeros(n_users, np.int64)
+    floors = np.empty(n_users, np.int64)
+    seen = np.empty(len(order), np.uint8)
     for user in range(n_users):
         floors[user] = erased[user]
     for n in range(len(users)):
         ends[users[n]] += kinds[n] < _ERASE
         if kinds[n] == _ERASE:
             floors[users[n]] = max(floors[users[n]], times[n])
-    entries, firsts, longest = np.empty(len(old) + len(users), old.dtype), np.zeros(n_users + 1, np.int64), 0
+    entries = np.empty(len(old) + len(users), old.dtype)
+    firsts = np.zeros(n_users + 1, np.int64)
+    longest = 0
     for user in range(n_users):
         held = starts[user + 1] - starts[user]
         _copy(old, starts[user], starts[user + 1], entries, firsts[user])
@@ -129,10 +139,14 @@ def merge_entries(
     for n in range(len(users)):
         if kinds[n] < _ERASE:
             new = entries[ends[users[n]]]
-            new["time"], new["item"], new["rating"], new["kind"] = times[n], numbers[items[n]], ratings[n], kinds[n]
+            new["time"] = times[n]
+            new["item"] = numbers[items[n]]
+            new["rating"] = ratings[n]
+            new["kind"] = kinds[n]
             ends[users[n]] += 1
 
-    spare, merged = np.empty(longest, old.dtype), np.zeros(n_users + 1, np.int64)
+    spare = np.empty(longest, old.dtype)
+    merged = np.zeros(n_users + 1, np.int64)
     for user in range(n_users):
         _sort(entries, firsts[user], ends[user], spare, order)
         kept = _keep_newest(entries, firsts[user], ends[user], floors[user], seen)
@@ -145,26 +159,38 @@ def merge_entries(
 def standing(starts: Longs, entries: Records, n_items: int) -> tuple[Longs, Ints, Bytes, Floats, Longs]:
     """The columns of `Interactions`."""
     # Only the entries' own items are ever cleared, so that the cost does not grow with the catalogue.
-    size, row_of = len(entries), np.empty(n_items, np.int32)
-    items, kinds = np.empty(size, np.int32), np.empty(size, np.uint8)
-    ratings, times = np.empty(size, np.float32), np.empty(size, np.int64)
-    firsts, free = np.empty(len(starts), np.int64), size
+    size = len(entries)
+    row_of = np.empty(n_items, np.int32)
+    items = np.empty(size, np.int32)
+    kinds = np.empty(size, np.uint8)
+    ratings = np.empty(size, np.float32)
+    times = np.empty(size, np.int64)
+    firsts = np.empty(len(starts), np.int64)
+    free = size
     firsts[-1] = size
     # Newest first, so that a tombstone is met before what it masks. row_of holds a row plus one, or -1 once masked.
     for user in range(len(starts) - 2, -1, -1):
-        first, end = np.uint64(starts[user]), np.uint64(starts[user + 1])
+        first = np.uint64(starts[user])
+        end = np.uint64(starts[user + 1])
         for n in range(first, end):
             row_of[np.uint32(entries[n]["item"])] = 0
         for back in range(end - first):
             entry = entries[end - _ONE - back]
-            item, kind = np.uint32(entry["item"]), entry["kind"]
+            item = np.uint32(entry["item"])
+            kind = entry["kind"]
             if kind == _RETRACT or row_of[item] < 0:
                 row_of[item] = -1
                 continue
-            row, bit = np.uint64(row_of[item] - 1), 1 << kind
+            row = np.uint64(row_of[item] - 1)
+            bit = 1 << kind
             if row_of[item] == 0:
-                row_of[item], row, free = free, np.uint64(free - 1), free - 1
-                items[row], times[row], kinds[row], ratings[row] = item, entry["time"], bit, 0
+                row_of[item] = free
+                row = np.uint64(free - 1)
+                free = free - 1
+                items[row] = item
+                times[row] = entry["time"]
+                kinds[row] = bit
+                ratings[row] = 0
             elif not (bit & _VERDICTS and kinds[row] & _VERDICTS):
                 kinds[row] |= bit
             if kind == _RATING:

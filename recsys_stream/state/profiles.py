@@ -24,7 +24,8 @@ class Profile(NamedTuple):
     attributes: str
 
     def pack(self, block: int) -> bytes:
-        text, room = self.time.to_bytes(_TIME_BYTES, "little") + self.attributes.encode(), block - 1
+        text = self.time.to_bytes(_TIME_BYTES, "little") + self.attributes.encode()
+        room = block - 1
         return b"".join(text[at : at + room].ljust(room) + bytes([PROFILE]) for at in range(0, len(text), room))
 
     @classmethod
@@ -43,7 +44,8 @@ def merge_profiles(profiles: Profiles, events: EventTable) -> Profiles:
         return profiles
     merged = dict(profiles)
     for row in np.flatnonzero(events.kinds == PROFILE).tolist():
-        user, profile = int(events.users[row]), Profile(int(events.times[row]), events.attributes[row])
+        user = int(events.users[row])
+        profile = Profile(int(events.times[row]), events.attributes[row])
         merged[user] = max(profile, merged.get(user, profile))
     return merged
 

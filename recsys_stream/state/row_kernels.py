@@ -6,10 +6,12 @@ from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
 from recsys_stream.schema.event import Kind
 
-RATED, _PURCHASED = 1 << Kind.RATING, 1 << Kind.PURCHASE
+RATED = 1 << Kind.RATING
+_PURCHASED = 1 << Kind.PURCHASE
 
 # Places on the rating scale, from 0 to 1. Two stars of five are below the first, and four stars reach the second.
-_INDIFFERENT, _LIKED = 0.35, 0.75
+_INDIFFERENT = 0.35
+_LIKED = 0.75
 
 
 @inline
@@ -51,8 +53,10 @@ def rated_rows(
     starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, mean: float, n_known: int
 ) -> tuple[Longs, Ints, Floats]:
     """The starts, items and ratings less `mean` of the rows that have a rating. Unknown items become `n_known`."""
-    firsts, count = np.empty(len(starts), np.int64), np.uint64(0)
-    columns, targets = np.empty(starts[-1] - starts[0], np.int32), np.empty(starts[-1] - starts[0], np.float32)
+    firsts = np.empty(len(starts), np.int64)
+    count = np.uint64(0)
+    columns = np.empty(starts[-1] - starts[0], np.int32)
+    targets = np.empty(starts[-1] - starts[0], np.float32)
     firsts[0] = 0
     for user in range(len(starts) - 1):
         for row in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):

@@ -50,7 +50,8 @@ class Weighting:
 @lru_cache(maxsize=16)
 def weights_by_kinds(params: RankingParams) -> Floats:
     """The weight of each combination of event types, ratings aside: the heaviest, unless there is a dislike."""
-    combinations, table = np.arange(256), np.zeros(256, np.float32)
+    combinations = np.arange(256)
+    table = np.zeros(256, np.float32)
     for kind in (Kind.INTERACTION, Kind.VIEW, Kind.CLICK, Kind.LIKE, Kind.PURCHASE):
         np.maximum(table, getattr(params, kind.name.lower()) * (combinations >> kind & 1), out=table)
     # Even a dislike of no strength must outrank the row's rating, so it stays below zero.
@@ -68,5 +69,6 @@ def rating_range(data: Interactions, blocks: Blocks = ONE_BLOCK) -> tuple[float,
         return 0.0, 0.0
     low, high = np.quantile(ratings, [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest").tolist()
     if low == high:
-        low, high = float(ratings.min()), float(ratings.max())
+        low = float(ratings.min())
+        high = float(ratings.max())
     return min(low, high / 5) if high > 0 else low, high

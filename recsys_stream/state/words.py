@@ -10,7 +10,8 @@ GAP, LETTER, DIGIT, UNSPACED = range(4)
 """The classes of characters. Scripts that put no spaces between words are UNSPACED."""
 
 _STEM = 5
-_FNV_PRIME, _BITS = 16777619, 0x7FFFFFFF
+_FNV_PRIME = 16777619
+_BITS = 0x7FFFFFFF
 
 
 @kernel
@@ -20,14 +21,19 @@ def hash_words(text: NDArray[np.uint32], starts: Longs, classes: Bytes, seed: in
     A long word also gives its first letters, which stand in for its stem, and a number all but its last digit, which
     makes a decade of a year. An unspaced script gives each pair of neighbouring characters.
     """
-    firsts, hashes, count = np.zeros(len(starts), np.int64), np.empty(len(text), np.int32), 0
+    firsts = np.zeros(len(starts), np.int64)
+    hashes = np.empty(len(text), np.int32)
+    count = 0
     for n in range(len(starts) - 1):
-        first, end = starts[n], starts[n + 1]
+        first = starts[n]
+        end = starts[n + 1]
         while first < end:
-            kind, last = classes[text[first]], first + 1
+            kind = classes[text[first]]
+            last = first + 1
             while last < end and classes[text[last]] == kind and (kind != UNSPACED or last < first + 2):
                 last += 1
-            stem, word = last - first - 1 if kind == DIGIT else _STEM, seed
+            stem = last - first - 1 if kind == DIGIT else _STEM
+            word = seed
             for at in range(first, first if kind == GAP else last):
                 if at - first == stem and stem > 1:
                     hashes[count] = word ^ 1

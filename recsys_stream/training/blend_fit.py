@@ -14,7 +14,9 @@ from recsys_stream.ranking.signals.items import AVERSION, PERSONAL, TASTE, TURN
 from recsys_stream.schema.arrays import Floats, Ints
 
 _HIDDEN = 14
-_STEPS, _BATCH, _RATE = 600, 32, 0.01
+_STEPS = 600
+_BATCH = 32
+_RATE = 0.01
 _SAMPLED = 64
 
 # These keep their fixed weights. No data can then teach the blend to follow dislikes, and the ridge solves enter a
@@ -22,7 +24,9 @@ _SAMPLED = 64
 _NOT_LEARNED = [TASTE, PERSONAL, TURN, AVERSION]
 
 # Penalties, each divided by the number of users in the examples: one user's choices are far from independent.
-_PLAIN_PENALTY, _CONTEXT_PENALTY, _HIDDEN_PENALTY = 1.0, 30.0, 1.0
+_PLAIN_PENALTY = 1.0
+_CONTEXT_PENALTY = 30.0
+_HIDDEN_PENALTY = 1.0
 
 
 class Examples(NamedTuple):
@@ -47,7 +51,9 @@ def sample_examples(
     """Keep the chosen candidates and a priority sample of the others, which favours those that score well."""
     offered = np.arange(chosen.shape[1]) < counts[:, None]
     useful = (chosen * offered).any(axis=1)
-    signals, contexts, chosen = signals[useful], contexts[useful], (chosen * offered)[useful]
+    signals = signals[useful]
+    contexts = contexts[useful]
+    chosen = (chosen * offered)[useful]
     scores = np.where(offered[useful], Blend.fixed().scores(signals, contexts), np.float32(-np.inf))
     importance = 1 / (8 + np.argsort(np.argsort(-scores))) + 1e3 * (chosen > 0)
     priorities = importance / (1 - rng.random(importance.shape))
@@ -63,12 +69,14 @@ def sample_examples(
 def fit_blend(examples: Examples, n_users: int, rng: np.random.Generator) -> Blend:
     """The blend that best predicts the choices of these `n_users` users."""
     units = _Units.of(examples)
-    n_signals, n_context = examples.signals.shape[1], examples.contexts.shape[1]
+    n_signals = examples.signals.shape[1]
+    n_context = examples.contexts.shape[1]
     shapes = [(n_signals, n_context), (_HIDDEN, n_signals), (_HIDDEN, n_context), (_HIDDEN,)]
     start = _Weights(*(np.zeros(shape, np.float32) for shape in shapes))
     start.hidden[:] = rng.normal(0, n_signals**-0.5, start.hidden.shape)
     penalties = _Weights(*(np.full(shape, _HIDDEN_PENALTY / n_users, np.float32) for shape in shapes))
-    penalties.linear[:], penalties.linear[:, 0] = _CONTEXT_PENALTY / n_users, _PLAIN_PENALTY / n_users
+    penalties.linear[:] = _CONTEXT_PENALTY / n_users
+    penalties.linear[:, 0] = _PLAIN_PENALTY / n_users
     return _levelled(units.blend(_descend(start, penalties, units.standardise(examples), rng)), examples)
 
 
@@ -99,12 +107,15 @@ class _Units:
 
     @classmethod
     def of(cls, examples: Examples) -> "_Units":
-        signals, contexts = examples.signals, examples.contexts
+        signals = examples.signals
+        contexts = examples.contexts
         units = cls(
             signals.mean((0, 2)), 1 / (signals.std((0, 2)) + 0.02), contexts.mean(0), 1 / (contexts.std(0) + 0.1)
         )
         # The first entry of a context is the constant 1.
-        units.signal_scales[_NOT_LEARNED], units.context_means[0], units.context_scales[0] = 0, 0, 1
+        units.signal_scales[_NOT_LEARNED] = 0
+        units.context_means[0] = 0
+        units.context_scales[0] = 1
         return units
 
     def standardise(self, examples: Examples) -> Examples:
@@ -113,7 +124,8 @@ class _Units:
         return Examples(signals, contexts, examples.chosen / examples.chosen.sum(1).mean(), examples.offsets)
 
     def blend(self, learned: _Weights) -> Blend:
-        fixed, hidden = Blend.fixed(), learned.hidden * self.signal_scales
+        fixed = Blend.fixed()
+        hidden = learned.hidden * self.signal_scales
         linear, hidden_context = (part * self.context_scales for part in (learned.linear, learned.hidden_context))
         linear[:, 0] -= linear @ self.context_means
         hidden_context[:, 0] -= hidden_context @ self.context_means + hidden @ self.signal_means
@@ -149,7 +161,8 @@ def _gradients(weights: _Weights, batch: Examples) -> _Weights:
     # The floor keeps the odds clear of denormal numbers, which are slow.
     odds = np.exp(np.maximum(scores - scores.max(1, keepdims=True), -30))
     errors = (odds * (chosen.sum(1) / odds.sum(1))[:, None] - chosen) / len(chosen)
-    active, output = (units > 0) * errors[:, None], weights.output[:, None]
+    active = (units > 0) * errors[:, None]
+    output = weights.output[:, None]
     return _Weights(
         (signals @ errors[:, :, None])[:, :, 0].T @ contexts,
         output * (active @ signals.transpose(0, 2, 1)).sum(0),

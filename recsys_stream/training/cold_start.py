@@ -30,7 +30,8 @@ def has_outgrown(learned_from: int, size: int) -> bool:
 
 
 def with_maps(model: Model, data: Interactions, items: ItemIndex, catalogue: Sequence[Item]) -> Model:
-    descriptions, entries = Descriptions(), [entry for entry in catalogue if model.known[items.numbers[entry.item]]]
+    descriptions = Descriptions()
+    entries = [entry for entry in catalogue if model.known[items.numbers[entry.item]]]
     descriptions.apply([items.numbers[entry.item] for entry in entries], entries)
     return with_user_map(with_item_map(model, descriptions), data)
 
@@ -43,7 +44,8 @@ def with_item_map(model: Model, descriptions: Descriptions) -> Model:
     if not len(items):
         return replace(model, item_map=None)
     items = items[np.argsort(-model.follows.counts[items], kind="stable")[:_MOST_ROWS]]
-    taste, head = model.taste.item_factors[items], model.rating
+    taste = model.taste.item_factors[items]
+    head = model.rating
     rating = np.column_stack([head.item_factors[items], head.item_biases[items]])
     trust = np.ones(len(items)), np.sqrt(head.counts[items])
     return replace(model, item_map=FeatureMap.fit(descriptions.features(items), *_side_by_side(taste, rating, *trust)))

@@ -46,7 +46,8 @@ def collect_examples(
     progress: Progress,
 ) -> Examples:
     """An example for each moment at which a candidate was chosen. `gains` say how much each row's choice counts."""
-    offers, blocks = replay(scorer, data, changes, moments), []
+    offers = replay(scorer, data, changes, moments)
+    blocks = []
     by_item = np.zeros(len(scorer.items), np.float32)
     for first in range(0, len(moments.cuts), _BLOCK):
         found = []
@@ -63,7 +64,8 @@ def collect_examples(
 
 def replay(scorer: Scorer, data: Interactions, changes: Records, moments: TrainingExamples) -> Iterator[Candidates]:
     """The candidates at each moment, after all `changes` with a strictly earlier time."""
-    visible, fed = np.searchsorted(changes["time"], data.times[moments.cuts]).tolist(), 0
+    visible = np.searchsorted(changes["time"], data.times[moments.cuts]).tolist()
+    fed = 0
     for until, user in zip(visible, _pasts(scorer, data, moments), strict=True):
         for first in range(fed, until, _MOST_CHANGES):
             scorer.statistics.apply(changes[first : min(first + _MOST_CHANGES, until)], len(scorer.items))

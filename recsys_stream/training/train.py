@@ -25,8 +25,11 @@ from recsys_stream.state.weights import Weighting
 from recsys_stream.training.blend_fit import fit_blend
 from recsys_stream.training.examples import TrainingExamples, collect_examples, moments_of
 
-_TAIL_SHARE, _LONGEST_TAIL = 0.25, 500_000
-_FEWEST_MOMENTS, _FEWEST_USERS, _MOST_MOMENTS = 500, 20, 5_000
+_TAIL_SHARE = 0.25
+_LONGEST_TAIL = 500_000
+_FEWEST_MOMENTS = 500
+_FEWEST_USERS = 20
+_MOST_MOMENTS = 5_000
 _NEWCOMERS_APART = 20
 
 # Each moment scores the items that have events, so a large catalogue gets fewer.
@@ -52,7 +55,8 @@ def train(
     weighting = Weighting.of(data, params.ranking, blocks)
 
     def fit_heads(rows: Interactions) -> Model:
-        weights, n_items = weighting.weigh(rows), len(items)
+        weights = weighting.weigh(rows)
+        n_items = len(items)
         taste = fit_taste(rows, weights, n_items, params.taste, params.seed, progress, blocks)
         rating = fit_rating_head(rows, n_items, params.rating, params.seed, progress, blocks=blocks)
         follows = fit_follows(rows, weights, items.order, blocks)
@@ -60,7 +64,8 @@ def train(
         sizes = blocks.sum(rows.n_users), blocks.sum(len(rows))
         return Model(params, known, weighting, taste, rating, follows, Blend.fixed(), *sizes)
 
-    blend, examples = Blend.fixed(), 0
+    blend = Blend.fixed()
+    examples = 0
     if params.rank_by == "blend" and params.ranking.learn:
         blend, examples = _learn_blend(data, items, weighting, fit_heads, progress, blocks)
     model = replace(fit_heads(data), blend=blend, blend_examples=examples)
@@ -80,11 +85,13 @@ def _learn_blend(
     blocks: Blocks,
 ) -> tuple[Blend, int]:
     """The blend and the number of examples behind it. Without enough of them the weights stay fixed."""
-    n_rows, times = blocks.sum(len(data)), real_times(data, blocks)
+    n_rows = blocks.sum(len(data))
+    times = real_times(data, blocks)
     past = times < np.quantile(blocks.sketch(times), 1 - min(_TAIL_SHARE, _LONGEST_TAIL / n_rows), method="lower")
     past |= times == 0
     moments = moments_of(data, np.flatnonzero(~past & (weighting.gains(data) > 0)))
-    n_moments, n_users = blocks.sum(len(moments.cuts)), blocks.sum(len(np.unique(moments.firsts)))
+    n_moments = blocks.sum(len(moments.cuts))
+    n_users = blocks.sum(len(np.unique(moments.firsts)))
     if n_moments < _FEWEST_MOMENTS or n_users < _FEWEST_USERS or blocks.mean(past) < _TAIL_SHARE:
         return Blend.fixed(), 0
     before = data.where(past)
@@ -97,7 +104,8 @@ def _learn_blend(
     data, moments = _sample(data, moments, int(n_scored), blocks)
     if blocks.index:
         return Blend.fixed(), 0
-    scorer, rng = Scorer(model, statistics, items), np.random.default_rng(model.params.seed)
+    scorer = Scorer(model, statistics, items)
+    rng = np.random.default_rng(model.params.seed)
     changes = changes[np.argsort(changes["time"], kind="stable")]
     examples = collect_examples(scorer, data, weighting.gains(data), changes, _with_newcomers(moments), rng, progress)
     if not len(examples.chosen):
@@ -125,7 +133,8 @@ def _sample(
     # Moments of one user share their history.
     users, places = np.unique(firsts, return_inverse=True)
     rows = data.spans(users, data.starts[np.searchsorted(data.starts, users, side="right")])
-    moves, order = rows.starts[places] + blocks.before(len(rows)) - firsts, np.argsort(np.argsort(kept))
+    moves = rows.starts[places] + blocks.before(len(rows)) - firsts
+    order = np.argsort(np.argsort(kept))
     starts = np.concatenate([[0], np.cumsum(blocks.join(np.diff(rows.starts)))])
     columns = blocks.join(rows.items), blocks.join(rows.kinds), blocks.join(rows.ratings), blocks.join(rows.times)
     return Interactions(starts, *columns), TrainingExamples(

@@ -14,7 +14,8 @@ from recsys_stream.worker.worker import IDLE_SECONDS, RETRY_SECONDS, Worker
 
 
 def run_embedded(worker: Worker, stop: threading.Event) -> None:
-    reader, upkeep_at = StreamReader(worker.store.redis, worker.store.keys.namespace), 0.0
+    reader = StreamReader(worker.store.redis, worker.store.keys.namespace)
+    upkeep_at = 0.0
     worker.in_step = False
     while not stop.wait(RETRY_SECONDS if worker.waiting else 0):
         with worker.retry_transient():

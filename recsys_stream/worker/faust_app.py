@@ -104,11 +104,13 @@ class _Run:
             self._consumer.handled.set()
 
     async def _keep_up(self) -> None:
-        worker, consumer = self._worker, self._consumer
+        worker = self._worker
+        consumer = self._consumer
         while True:
             more = False
             with worker.retry_transient():
-                more, positions = worker.keep_up(), consumer.positions()
+                more = worker.keep_up()
+                positions = consumer.positions()
                 if worker.report_is_due(len(positions)):
                     offsets = {partition.name: offset for partition, offset in positions.items()}
                     worker.check(offsets if consumer.handled.is_set() else {})
@@ -132,7 +134,8 @@ class _Run:
             except (KafkaError, TimeoutError):
                 pass  # Kafka is away or rebalancing, and its client logs that.
             if not behind or self._worker.waiting or positions != consumer.positions():
-                positions, moved_at = consumer.positions(), time.monotonic()
+                positions = consumer.positions()
+                moved_at = time.monotonic()
             if time.monotonic() - min(moved_at, consumer.polled_at) > _STUCK_SECONDS:
                 raise ServiceError(f"nothing came from Kafka for {_STUCK_SECONDS:.0f} s; stopping, to be restarted")
 

@@ -149,13 +149,16 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     def _lose_place(self) -> None:
         # A rebalance may drop the message that is on its way to the agent.
-        self.worker.in_step, self._positions = False, {}
+        self.worker.in_step = False
+        self._positions = {}
         self.handled.set()
 
     async def _resume(self) -> None:
         if self._ahead:
             self._ahead.cancel()
-        self._positions, self._ahead, worker = {}, None, self.worker
+        self._positions = {}
+        self._ahead = None
+        worker = self.worker
         await asyncio.sleep(RETRY_SECONDS if worker.waiting else 0)
         worker.in_step, places = True, list(self._kafka.assignment())
         try:
@@ -203,7 +206,8 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             raise _TopicReplacedError
 
     async def _next_batches(self, timeout: float) -> list[Batch]:
-        fetching, self._ahead = self._ahead or self._start(self._fetch(dict(self._positions), timeout)), None
+        fetching = self._ahead or self._start(self._fetch(dict(self._positions), timeout))
+        self._ahead = None
         try:
             batches = await asyncio.wrap_future(fetching)
         except BaseException as error:
@@ -218,7 +222,8 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> list[Batch]:
         """Runs in the consumer's thread. A backlog gives several batches, from different partitions and so users."""
-        kafka, batches = self._kafka, list[Batch]()
+        kafka = self._kafka
+        batches = list[Batch]()
         kafka.resume(*kafka.paused())
         for _ in range(_BATCHES_AT_ONCE):
             chunks = [

@@ -35,7 +35,10 @@ _LONGEST_BACKOFF = 0.005
 
 class Handler:
     def __init__(self, cache: StateCache, active: ActiveModels, lister: Lister, notes: ErasureNotes | None) -> None:
-        self._cache, self._active, self._lister, self._notes = cache, active, lister, notes
+        self._cache = cache
+        self._active = active
+        self._lister = lister
+        self._notes = notes
         self._writer = ThreadPoolExecutor(1, "commits")
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
@@ -55,8 +58,11 @@ class Handler:
 
     def _apply(self, pending: deque[Batch], meanwhile: Callable[[], object]) -> None:
         """Take the first batches, and drop each once it is written. Redis writes one while the next is ranked."""
-        cache, batches, undos = self._cache, independent(pending), deque[Undo]()
-        read, writing = self._read(batches), None
+        cache = self._cache
+        batches = independent(pending)
+        undos = deque[Undo]()
+        read = self._read(batches)
+        writing = None
         try:
             for batch, users in zip(batches, read, strict=True):
                 try:
@@ -86,7 +92,8 @@ class Handler:
 
     def _read(self, batches: Sequence[Batch]) -> list[Users]:
         """Each batch's users, all as of one instant."""
-        cache, ids = self._cache, [item for batch in batches for item in batch.item_ids()]
+        cache = self._cache
+        ids = [item for batch in batches for item in batch.item_ids()]
         cache.number(ids)
         counters = [arrival_counter(chunk.name) for batch in batches for chunk in batch.chunks]
         users = cache.read([user for batch in batches for user in batch.events.user_ids], counters)

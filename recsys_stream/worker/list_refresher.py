@@ -13,10 +13,12 @@ from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.storage.redis.users import write_lists
 from recsys_stream.worker.lists import Lister
 
-_TRENDING_SECONDS, _CATEGORY_SECONDS = 0.25, 5.0
+_TRENDING_SECONDS = 0.25
+_CATEGORY_SECONDS = 5.0
 _IDLE_PER_WORK = 30
 """Trending lists wait this many times as long as they take, so that a large catalogue cannot use up a worker."""
-_LONGEST_WAIT, _CHEAP_SECONDS = 30.0, 0.02
+_LONGEST_WAIT = 30.0
+_CHEAP_SECONDS = 0.02
 _REVIEW_SECONDS = 1.0
 """How often the mix of new events is judged: as often as a worker reports its state."""
 _DUE_AT = 0.8
@@ -33,9 +35,12 @@ class _Inputs(NamedTuple):
 
 class ListRefresher:
     def __init__(self, cache: StateCache, active: ActiveModels, lister: Lister) -> None:
-        self._cache, self._active, self._lister = cache, active, lister
+        self._cache = cache
+        self._active = active
+        self._lister = lister
         self._trending = {True: _Pace(_CATEGORY_SECONDS), False: _Pace(_TRENDING_SECONDS)}
-        self._position, self._changed_at = b"", 0.0
+        self._position = b""
+        self._changed_at = 0.0
         self._standing_in = False
         self._next_review = 0.0
         self.share = (0, 1)
@@ -53,7 +58,8 @@ class ListRefresher:
             update_config(self._cache.store, lambda _: {}, refresh=True)
         self._standing_in = bool(self._active.problem)
         if self._position != self._cache.position:
-            self._position, self._changed_at = self._cache.position, now
+            self._position = self._cache.position
+            self._changed_at = now
         if time.monotonic() >= self._next_review:
             self._next_review = time.monotonic() + _REVIEW_SECONDS
             review_observations(self._cache.store)
@@ -65,11 +71,13 @@ class ListRefresher:
         return True
 
     def _write_trending(self) -> None:
-        cache, models = self._cache, tuple((s.variant, s.name) for s in self._active.served.values())
+        cache = self._cache
+        models = tuple((s.variant, s.name) for s in self._active.served.values())
         inputs = _Inputs(models, cache.catalogue.revision, cache.position)
         for categories, pace in self._trending.items():
             if pace.is_due(inputs):
-                began, commit = time.thread_time(), Commit(cache.store)
+                began = time.thread_time()
+                commit = Commit(cache.store)
                 self._lister.add_trending(commit, categories=categories)
                 commit.send(cache.position)
                 pace.done(inputs, time.thread_time() - began)
@@ -77,7 +85,9 @@ class ListRefresher:
 
     def _due(self, now: float, count: int) -> list[str]:
         """This worker's share of the oldest lists. A list made since the last change is current at any age."""
-        config, (place, workers), store = self._cache.config, self.share, self._cache.store
+        config = self._cache.config
+        (place, workers) = self.share
+        store = self._cache.store
         before = max(config.stale_before, min(now - _DUE_AT * config.max_list_age, self._changed_at))
         oldest = store.redis.zrangebyscore(store.keys.users, "-inf", f"({before}", 0, count * workers * workers)
         return [user.decode() for user in oldest if zlib.crc32(user) % workers == place][:count]
@@ -85,7 +95,8 @@ class ListRefresher:
     def _refresh(self, ids: list[str]) -> bool:
         if not ids:
             return False
-        cache, commit = self._cache, Commit(self._cache.store)
+        cache = self._cache
+        commit = Commit(self._cache.store)
         users = cache.read(ids)
         self._active.follow()
         users.guard(commit)
@@ -99,7 +110,8 @@ class _Pace:
     """When to write trending lists again: at once for a new model, soon for a new catalogue, else at intervals."""
 
     def __init__(self, interval: float) -> None:
-        self._interval, self._written = interval, _Inputs((), 0, b"")
+        self._interval = interval
+        self._written = _Inputs((), 0, b"")
         self._soonest = self._next = 0.0
 
     def is_due(self, inputs: _Inputs) -> bool:
@@ -109,6 +121,7 @@ class _Pace:
         return inputs != self._written and time.monotonic() >= wait_until
 
     def done(self, inputs: _Inputs, cost: float) -> None:
-        now, rest = time.monotonic(), min(_IDLE_PER_WORK * cost, _LONGEST_WAIT)
+        now = time.monotonic()
+        rest = min(_IDLE_PER_WORK * cost, _LONGEST_WAIT)
         self._written, self._next = inputs, now + max(rest, self._interval)
         self._soonest = now if cost < _CHEAP_SECONDS else now + rest

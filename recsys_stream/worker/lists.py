@@ -21,7 +21,8 @@ _USER_COST = 20
 
 class Lister:
     def __init__(self, cache: StateCache, active: ActiveModels) -> None:
-        self._cache, self._active = cache, active
+        self._cache = cache
+        self._active = active
         self._writer = ListWriter()
 
     def lists_for(self, ids: Sequence[str], data: Interactions) -> list[bytes]:
@@ -29,7 +30,8 @@ class Lister:
         served = self._active.served
         if len(served) == 1:
             return self._lists_by(next(iter(served.values())), data)
-        variants, lists = np.array([self._active.split.variant_of(user) for user in ids], str), [b""] * len(ids)
+        variants = np.array([self._active.split.variant_of(user) for user in ids], str)
+        lists = [b""] * len(ids)
         for variant in served:
             members = np.flatnonzero(variants == variant)
             for member, rendered in zip(members, self._lists_by(served[variant], data.of(members)), strict=True):
@@ -38,7 +40,9 @@ class Lister:
 
     def add_trending(self, commit: Commit, *, categories: bool) -> None:
         """Hidden items stay in these lists, so that showing one again takes effect at once."""
-        items, nobody, lists = self._cache.items, Histories.empty(1).interactions(0), {}
+        items = self._cache.items
+        nobody = Histories.empty(1).interactions(0)
+        lists = {}
         members = self._cache.catalogue.members if categories else {}
         for variant, served in self._active.served.items():
             ranked = served.ranker.top(nobody, len(items) if members else min(TRENDING_LENGTH, len(items)))
@@ -54,8 +58,10 @@ class Lister:
         write_trending(commit, self._active.split, lists, replace=categories)
 
     def _lists_by(self, served: Served, data: Interactions) -> list[bytes]:
-        cache, ranker = self._cache, served.ranker
-        length, visible = cache.config.list_length, cache.catalogue.visible()
+        cache = self._cache
+        ranker = served.ranker
+        length = cache.config.list_length
+        visible = cache.catalogue.visible()
         ranker.placement()  # Brings it up to date, so that the threads only read.
 
         def work(first: int, end: int) -> list[bytes]:

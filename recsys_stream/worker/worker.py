@@ -38,7 +38,8 @@ REPORT_SECONDS = 1.0
 RETRY_SECONDS = 0.2
 
 # Lists in one piece of the refresh. A live event waits for at most one piece, so they are short while events flow.
-_PIECE_BESIDE_EVENTS, _PIECE_WHEN_QUIET = 16, 256
+_PIECE_BESIDE_EVENTS = 16
+_PIECE_WHEN_QUIET = 256
 _QUIET_AFTER_SECONDS = 0.25
 # More than a fetch holds, so that its records are gone before a collection would look at them.
 _OBJECTS_PER_COLLECTION = 50_000
@@ -57,7 +58,8 @@ class Worker:
         self._notes = None if system.kafka else ErasureNotes(system.erasures_dir)
         self._handler = Handler(cache, self._active, lister, self._notes)
         self._refresher = ListRefresher(cache, self._active, lister)
-        self._delay_counts, self._delay_sum = np.zeros(len(DELAY_BOUNDS) + 1, np.int64), 0.0
+        self._delay_counts = np.zeros(len(DELAY_BOUNDS) + 1, np.int64)
+        self._delay_sum = 0.0
         self._handled_at = self._reported_at = 0.0
         self._reported: tuple[object, ...] = ()
         self.waiting = False
@@ -142,7 +144,8 @@ class Worker:
         self._refresher.share = names.index(self.name), len(names)
         if names[0] == self.name:
             self._scrubber.start_if_due()
-        self._reported, self._reported_at = (active.following, partitions), time.monotonic()
+        self._reported = (active.following, partitions)
+        self._reported_at = time.monotonic()
 
     def check(self, positions: Mapping[str, int]) -> None:
         """Notice a Redis that came back with older data, also on partitions where nothing arrives."""

@@ -40,7 +40,8 @@ def browser():
 @contextmanager
 def serving(rig):
     """The API on a real port, with the rig's worker running."""
-    listener, stop = listen("127.0.0.1", 0), threading.Event()
+    listener = listen("127.0.0.1", 0)
+    stop = threading.Event()
     server = uvicorn.Server(uvicorn.Config(create_app(rig.system, KEYS), log_config=None, timeout_graceful_shutdown=1))
     threads = [
         threading.Thread(target=server.run, args=([listener],)),
@@ -76,7 +77,8 @@ def site(redis_url, tmp_path_factory):
 @pytest.fixture
 def visit(browser):
     """Opens pages, and fails the test on a script error, a breach of the policy or a request to another site."""
-    contexts, problems = [], []
+    contexts = []
+    problems = []
 
     def open_page(url, user=None, key=KEYS.write, **options):
         contexts.append(browser.new_context(http_credentials={"username": "", "password": key}, **options))

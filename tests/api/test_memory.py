@@ -72,7 +72,8 @@ def test_the_limits_hold_under_a_cap_of_1_gb(rig, tmp_path):
     fill(rig)
     with listen("127.0.0.1", 0) as free:
         port = free.getsockname()[1]
-    url, log = f"http://127.0.0.1:{port}", tmp_path / "api.log"
+    url = f"http://127.0.0.1:{port}"
+    log = tmp_path / "api.log"
     capped = ["sh", "-c", f'ulimit -d {CAP_KB} && exec "$@"', "sh", COMMAND, "serve", f"--port={port}"]
 
     def is_ready():

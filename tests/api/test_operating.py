@@ -44,7 +44,8 @@ def test_metrics_agree_with_the_status(rig):
     rig.retrain()
     with rig.http() as client:
         eventually(lambda: client.get("/healthz").is_success)
-        status, found = client.get("/v1/status").json(), samples(client)
+        status = client.get("/v1/status").json()
+        found = samples(client)
     assert (status["events"], status["dead_letters"]["total"], status["lag"], status["alerts"]) == (2, 1, 0, [])
     assert (found["recsys_events_total",], found["recsys_dead_letters_total",], found["recsys_lag_records",]) == (
         2,

@@ -71,7 +71,8 @@ def test_cheap_calls_are_answered_while_large_reads_queue_and_the_excess_gets_42
 
 
 def test_work_is_dropped_when_its_client_has_gone(http, gate, connect, monkeypatch):
-    lanes, slot = [], capacity.Lane.slot
+    lanes = []
+    slot = capacity.Lane.slot
     monkeypatch.setattr(capacity.Lane, "slot", lambda lane: lanes.append(lane) or slot(lane))
     connections = [connect(LARGE_READ) for _ in range(100)]
     eventually(lambda: gate.blocks and len(lanes) == 100)

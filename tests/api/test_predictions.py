@@ -17,8 +17,10 @@ YEAR = 365 * 86_400
 
 
 def test_a_sitting_of_low_ratings_lowers_the_prediction_for_now_alike_everywhere(system, capsys):
-    rig, (events, items) = trained_rig(system), films()
-    user, item = events.user_ids[0], items[0].item
+    rig = trained_rig(system)
+    (events, items) = films()
+    user = events.user_ids[0]
+    item = items[0].item
     # A minute ahead, so that the sitting is as near to "now" at the end of the test as at its start.
     moment = int(time.time()) + 60
     sitting = [{"user": user, "item": other.item, "rating": 1, "timestamp": moment} for other in items[1:9]]
@@ -38,7 +40,8 @@ def test_a_sitting_of_low_ratings_lowers_the_prediction_for_now_alike_everywhere
         ]
 
     with listening(rig) as http, Client(str(http.base_url)) as client:
-        default, then = everywhere(None), everywhere(moment)
+        default = everywhere(None)
+        then = everywhere(moment)
         later = everywhere(datetime.fromtimestamp(moment + YEAR, UTC).isoformat())
         refused = http.get("/v1/predictions", params={"user": user, "item": item, "timestamp": "soon"})
     assert then == pytest.approx([then[0]] * 4, abs=0.01)

@@ -9,7 +9,8 @@ from tests.harness import ids
 from tests.shop import films, get, listening, new_system, post, small_rig, trained_rig
 
 EVENTS, FILMS = films()
-USER, FILM = EVENTS.user_ids[0], EVENTS.item_ids[0]
+USER = EVENTS.user_ids[0]
+FILM = EVENTS.item_ids[0]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,8 @@ def total(entry):
 
 
 def test_http_and_the_recommender_give_the_same_answers(shop, twin):
-    page, some = {"k": 5, "offset": 2, "category": ["Horror", "Comedy"], "exclude": [FILM]}, EVENTS.item_ids[::40]
+    page = {"k": 5, "offset": 2, "category": ["Horror", "Comedy"], "exclude": [FILM]}
+    some = EVENTS.item_ids[::40]
     for reply, listed in [
         (get(shop, "/v1/recommendations", user=USER), twin.recommend(USER)),
         (get(shop, "/v1/trending", **page), twin.trending(**page)),
@@ -125,7 +127,8 @@ def test_empty_answers_say_why(rig):
 
 
 def test_the_catalogue_is_looked_up_in_order(shop):
-    film, blank = FILMS[3], {"title": None, "categories": [], "description": None, "hidden": False}
+    film = FILMS[3]
+    blank = {"title": None, "categories": [], "description": None, "hidden": False}
     assert get(shop, "/v1/items", item=["unknown", film.item])["items"] == [
         blank | {"item": "unknown"},
         blank | {"item": film.item, "title": film.title, "categories": list(film.categories)},
@@ -140,7 +143,8 @@ def test_similar_users_follow_events_and_erasures_at_a_bounded_cost(system, monk
         folded.append(data.n_users)
         return fold_in(model, data)
 
-    folded, fold_in = [], neighbours.user_vectors
+    folded = []
+    fold_in = neighbours.user_vectors
     monkeypatch.setattr(neighbours, "user_vectors", counted)
     monkeypatch.setattr(neighbours, "_PAGE", 5)
     with listening(trained_rig(system)) as http:

@@ -16,7 +16,8 @@ USER = films()[0].user_ids[0]
 
 def everywhere(rig, http, capsys, user, k=10, offset=0, category=(), exclude=()):
     """The reply, after checking that all interfaces give the same."""
-    page, system = {"k": k, "offset": offset, "category": category, "exclude": exclude}, rig.system
+    page = {"k": k, "offset": offset, "category": category, "exclude": exclude}
+    system = rig.system
     expected = get(http, "/v1/recommendations", user=user, **page)
     assert rig.read(user, k, offset=offset, categories=category, exclude=exclude) == expected
     assert post(http, "/v1/recommendations", {"users": [user], **page})["lists"] == [expected]
@@ -73,7 +74,8 @@ def test_waiting_for_an_item_to_be_back_gives_up(system, monkeypatch):
 
 @pytest.mark.parametrize("query", [{"user": USER}, {"user": USER, "category": ["Horror", "Crime"]}])
 def test_pages_go_on_through_the_catalogue_while_others_send_events(system, query):
-    rig, (events, items) = trained_rig(system, list_length=15), films()
+    rig = trained_rig(system, list_length=15)
+    (events, items) = films()
     seen = {event.item for event in events if event.user == USER}
     eligible = [i.item for i in items if i.item not in seen and i.categories[0] in query.get("category", i.categories)]
     with listening(rig) as http:

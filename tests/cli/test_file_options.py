@@ -9,7 +9,8 @@ from recsys_stream.datasets import DateOrder, FileOptions
 
 
 def test_flags_and_environment_variables_fill_the_options():
-    app, received = typer.Typer(), []
+    app = typer.Typer()
+    received = []
 
     @app.command()
     @with_file_options

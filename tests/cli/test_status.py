@@ -31,7 +31,8 @@ def test_status_leads_with_the_alerts(rig, command):
 
 
 def test_a_worker_on_another_host_does_not_make_this_one_healthy(rig, command):
-    own, rig.worker.name = rig.worker.name, f"other-{rig.worker.name}"
+    own = rig.worker.name
+    rig.worker.name = f"other-{rig.worker.name}"
     rig.worker.report(partitions=1, lag=0)
     assert command("health") == command("health", "retrain") == "Healthy.\n"
     with pytest.raises(ServiceError, match="No worker is alive"):

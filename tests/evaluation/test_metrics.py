@@ -27,7 +27,8 @@ def test_rating_measures_match_a_calculation_by_hand():
 
 
 def test_an_interval_is_as_wide_as_the_number_of_users_says_however_many_rows_they_have():
-    values, users = np.random.default_rng(0).normal(size=400), np.arange(400)
+    values = np.random.default_rng(0).normal(size=400)
+    users = np.arange(400)
     [estimate] = means(users.repeat(25), values.repeat(25))
     assert estimate.low < estimate.value < estimate.high
     assert estimate.high - estimate.low == pytest.approx(2 * 1.96 / 400**0.5, rel=0.15)

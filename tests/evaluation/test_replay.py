@@ -37,7 +37,8 @@ def named(run, lists):
 @pytest.mark.parametrize("lister", LISTERS)
 def test_changing_later_events_leaves_earlier_lists_unchanged(events, lister):
     # The changed events include those at the very time of the last lists compared.
-    first, rows = 810, list(events)
+    first = 810
+    rows = list(events)
     changed = rows[:first] + [e._replace(item="future" if n % 2 else "i1") for n, e in enumerate(rows[first:])]
     changed[first + 3 :] = [event._replace(rating=6 - event.rating) for event in changed[first + 3 :]]
     runs = replay_of(events, 3), replay_of(EventTable.of(changed), 3)

@@ -36,7 +36,8 @@ def test_the_java_producer_sends_an_event_that_the_worker_applies(kafka_address,
     asyncio.run(ensure_topics(KafkaAccess(kafka_address), system.namespace))
     java = locate(JAVA), "-XX:TieredStopAtLevel=1", "-cp", kafka_jars() / "*"
     output(*java, EXAMPLES / "java/Publish.java", kafka_address, USER, "A", "5", system.namespace)
-    record, rig = asyncio.run(consume()), small_rig(system)
+    record = asyncio.run(consume())
+    rig = small_rig(system)
     rig.feed([record.value])
     assert record.key.decode() == USER
     assert ids(rig.read(USER)) == ["C", "E", "B", "D"]
@@ -48,7 +49,8 @@ def test_the_node_reader_prints_the_list(system):
         env = os.environ | {"PATH": os.pathsep.join([str(node.parent), *os.get_exec_path()])}
         output("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder, env=env)
 
-    node, manifest = locate(NODE), EXAMPLES / "node/package.json"
+    node = locate(NODE)
+    manifest = EXAMPLES / "node/package.json"
     folder = cached(f"node-example-{hashlib.sha256(manifest.read_bytes()).hexdigest()[:8]}", install)
     script = shutil.copy(EXAMPLES / "node/recommend.mjs", folder)
     small_rig(system).feed([{"user": USER, "item": "A", "rating": 5}])

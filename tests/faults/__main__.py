@@ -21,6 +21,7 @@ with tempfile.TemporaryDirectory() as scratch:
 print(f"\n{report.faults.total()} faults over {report.events:,} synthetic events: {dict(report.faults)}")
 print(f"lost {report.lost}, counted twice {report.counted_twice}, wrong item counts {report.wrong_counts}")
 if report.recoveries:
-    usual, worst = median(report.recoveries), max(report.recoveries)
+    usual = median(report.recoveries)
+    worst = max(report.recoveries)
     print(f"lists fresh after a worker's death: median {usual:.1f} s, worst {worst:.1f} s")
 sys.exit(bool(report.lost or report.counted_twice or report.wrong_counts))

@@ -33,7 +33,8 @@ from tests.bucket import BUCKET, WEED, running_bucket
 from tests.harness import COMMAND, Observer, eventually, messages, plain_state, run
 from tests.kafka import applied, produce
 
-SUBNET, WORKERS = "10.213.0", 3
+SUBNET = "10.213.0"
+WORKERS = 3
 BRIDGE = f"{SUBNET}.1"
 
 
@@ -96,7 +97,8 @@ def retrain(observer, workers):
 
 
 def stream(system, hosts, events):
-    observer, third = Observer(system), len(events) // 3
+    observer = Observer(system)
+    third = len(events) // 3
     with ExitStack() as running:
         victim, *others = workers = [running.enter_context(worker_on(host, system)) for host in hosts]
         eventually(lambda: consuming(observer, workers), 600)

@@ -36,7 +36,8 @@ PAST_THE_SESSION_TIMEOUT = 8
 BRIEF_TRAINING = "ranking.learn = false\ntaste.sweeps = 2\nrating.sweeps = 2"
 # An import writes 1,000 users at a time, so there is time to kill it between two writes.
 IMPORTED_USERS = 5000
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
+DAY = 86_400
 # The command line on a host whose clock is wrong by the first argument, in seconds.
 WITH_WRONG_CLOCK = """
 import runpy, sys, time
@@ -83,14 +84,16 @@ class Scenario(Observer):
         self.workers = [self._part("worker") for _ in range(2)]
         (folder / "settings.toml").write_text(BRIEF_TRAINING)
         self.retrain = self._part("retrain", "--every", "20s", "--settings", folder / "settings.toml")
-        self.wanted, self.turn = {*self.workers, self.retrain}, threading.RLock()
+        self.wanted = {*self.workers, self.retrain}
+        self.turn = threading.RLock()
         for part in self.wanted:
             running.enter_context(part)
         running.enter_context(self._supervising())
 
     def send(self, count):
         """A fifth go with no key, so that a user's events meet on several partitions."""
-        events, self.waiting = self.waiting[:count], self.waiting[count:]
+        events = self.waiting[:count]
+        self.waiting = self.waiting[count:]
         produce(self.system, events[len(events) // 5 :], producer=self.producer)
         produce(self.system, events[: len(events) // 5], keyed=False, producer=self.producer)
         self.sent += events
@@ -149,7 +152,8 @@ class Scenario(Observer):
         os.kill(pid, signal.SIGCONT)
 
     def redis_comes_back_older(self, count):
-        files, copy = self.redis_folder / "appendonlydir", self.folder / "older"
+        files = self.redis_folder / "appendonlydir"
+        copy = self.folder / "older"
         self.redis.kill()
         shutil.copytree(files, copy)
         self.redis.start()
@@ -186,7 +190,8 @@ class Scenario(Observer):
 
     def add_partitions(self, count):
         self.partitions += 1
-        admin, topic = AdminClient({"bootstrap.servers": self.kafka.address, "log_level": 0}), "recsys.ratings"
+        admin = AdminClient({"bootstrap.servers": self.kafka.address, "log_level": 0})
+        topic = "recsys.ratings"
         admin.create_partitions([NewPartitions(topic, self.partitions)])[topic].result()
         eventually(lambda: len(self.producer.list_topics(topic).topics[topic].partitions) == self.partitions)
         self.send(count)
@@ -342,7 +347,8 @@ def run_faults(folder, n_events, n_faults, seed=0, say=lambda line: None):
         scenario.rng.shuffle(scenario.waiting)
         eventually(scenario.caught_up, 300)
         scenario.send(share + len(again))
-        kinds, struck = Scenario.FAULTS, Counter()
+        kinds = Scenario.FAULTS
+        struck = Counter()
         order = [fault for _ in range(0, n_faults, len(kinds)) for fault in scenario.rng.sample(kinds, len(kinds))]
         for fault in order[:n_faults]:
             eventually(scenario.caught_up, 300)
@@ -355,7 +361,8 @@ def run_faults(folder, n_events, n_faults, seed=0, say=lambda line: None):
 
 
 def _compare(scenario, struck):
-    found, expected = scenario.state(), plain_state(scenario.sent)
+    found = scenario.state()
+    expected = plain_state(scenario.sent)
     entries, wanted = (
         Counter((u, e) for u, history in s["histories"].items() for e in history) for s in (found, expected)
     )

@@ -11,7 +11,8 @@ from statistics import median
 from recsys_stream.datasets import power_law_events
 from tests.harness import Up, messages
 
-EVENTS_A_SECOND, LEVEL_WITHIN = 200, 1.1
+EVENTS_A_SECOND = 200
+LEVEL_WITHIN = 1.1
 
 
 def resident_megabytes(pid):
@@ -40,11 +41,14 @@ def measure(up):
 
 def soak(folder, minutes):
     """Each minute's peak of every measure."""
-    events, rng, peaks = messages(power_law_events(50_000, 2000, 1000)), random.Random(0), []
+    events = messages(power_law_events(50_000, 2000, 1000))
+    rng = random.Random(0)
+    peaks = []
     with Up(folder / "data", "--retrain-every", "50s") as up:
         for first in range(0, len(events), 10_000):
             up.http.post("/v1/events?wait=true", json=events[first : first + 10_000]).raise_for_status()
-        pids, began = up.pids, time.monotonic()
+        pids = up.pids
+        began = time.monotonic()
         for minute in range(minutes):
             samples = []
             for second in range(60):
@@ -66,7 +70,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         peaks = soak(Path(scratch), parser.parse_args().minutes)
     # Medians, because only some samples catch the moment at which two snapshots exist.
-    third, grown = len(peaks) // 3, []
+    third = len(peaks) // 3
+    grown = []
     for name in peaks[0]:
         middle, last = (median(peak[name] for peak in part) for part in (peaks[third:-third], peaks[-third:]))
         print(f"{name}: usual peak {middle:,.1f} in the middle third, {last:,.1f} in the last")

@@ -55,7 +55,8 @@ def test_redis_state_its_log_and_its_model_open(sample):
 
 
 def test_the_snapshot_and_its_erasure_notes_open(sample):
-    rig, histories = Rig(sample.system), expected(sample, "at_snapshot")["histories"]
+    rig = Rig(sample.system)
+    histories = expected(sample, "at_snapshot")["histories"]
     rig.settle()
     del histories["u3"]
     assert state(rig)["histories"] == histories
@@ -64,7 +65,8 @@ def test_the_snapshot_and_its_erasure_notes_open(sample):
 
 
 def test_newer_versions_are_refused(sample):
-    system, [manifest] = sample.system, sample.system.models_dir.glob("*/manifest.json")
+    system = sample.system
+    [manifest] = sample.system.models_dir.glob("*/manifest.json")
     fill_redis(sample)
     sample.store.redis.set(sample.store.keys.config, '{"format": 99}')
     for path in system.data_dir.glob("*/*/**/*.json"):
@@ -97,7 +99,8 @@ def test_the_sample_is_adopted_and_goes_on_through_a_backup_an_undo_and_a_rebuil
 @pytest.mark.parametrize("difference", ["fewer snapshots", "other users"])
 def test_a_redis_of_format_1_is_not_replaced_by_a_snapshot_that_may_be_another_systems(sample, difference):
     fill_redis(sample)
-    redis, keys = sample.store.redis, sample.store.keys
+    redis = sample.store.redis
+    keys = sample.store.keys
     if difference == "fewer snapshots":
         redis.set(keys.config, json.dumps(json.loads(redis.get(keys.config)) | {"snapshot": 0}))
     else:

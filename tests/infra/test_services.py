@@ -23,7 +23,9 @@ class Service:
     """Only addresses and the data folder are rewritten. A namespace is added, as all tests share the servers."""
 
     def __init__(self, name, rewrites, namespace, folder):
-        spec, self._rewrites, self.log = COMPOSE["services"][name], rewrites, folder / f"{name}.log"
+        spec = COMPOSE["services"][name]
+        self._rewrites = rewrites
+        self.log = folder / f"{name}.log"
         self._env = {key: self._local(value) for key, value in spec["environment"].items()}
         self._env |= {"RECSYS_NAMESPACE": namespace, "PATH": f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"}
         self._check = [self._local(word) for word in spec["healthcheck"]["test"][1:]]

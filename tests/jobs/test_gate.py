@@ -44,7 +44,8 @@ def test_a_model_of_the_same_quality_goes_live_with_its_figures(live):
 
 @pytest.mark.parametrize("new_events", [0, 1500])
 def test_a_model_that_only_memorises_is_rejected_though_it_has_seen_the_recent_events(live, new_events):
-    before, memorising = live_model(live), {"rating": {"regularisation": 1e-3, "factors": 31}}
+    before = live_model(live)
+    memorising = {"rating": {"regularisation": 1e-3, "factors": 31}}
     live.feed(messages(EVENTS.take(slice(len(EVENTS) - new_events, None))))
     live.configure(variants=(Variant(overrides=QUICK | memorising),))
     [outcome] = live.retrain()
@@ -62,7 +63,8 @@ def test_repeated_events_do_not_favour_the_live_model_that_knows_their_pairs(liv
 
 
 def test_a_model_from_a_garbled_import_is_rejected(live):
-    rng, old = np.random.default_rng(0), EVENTS.take(slice(-3000))
+    rng = np.random.default_rng(0)
+    old = EVENTS.take(slice(-3000))
     load_events(live.store, replace(old, ratings=rng.permutation(old.ratings), times=old.times + 1))
     live.feed(messages(EVENTS.take(slice(-1500, None))))
     assert live.retrain()[0].result == "rejected"
@@ -103,7 +105,8 @@ def test_a_retrain_is_due_for_a_first_model_on_growth_on_time_and_for_new_settin
 
 
 def test_retrains_take_turns_and_one_that_lost_its_turn_publishes_nothing(live):
-    order, before = [], live_model(live)
+    order = []
+    before = live_model(live)
 
     def second():
         with retrain_lock(live.store):

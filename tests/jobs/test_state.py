@@ -53,7 +53,8 @@ def test_an_empty_redis_is_restored_from_the_snapshot_and_the_log_after_it(rig):
     rig.feed(EVENTS[:2000])
     hidden = ids(rig.read("stranger"))[0]
     rig.feed([{"item": hidden, "hidden": True, "title": "Gone"}], topic=ITEMS)
-    [outcome], tail = rig.retrain(), rig.chunk(EVENTS[2000:])
+    [outcome] = rig.retrain()
+    tail = rig.chunk(EVENTS[2000:])
     rig.worker.handle([tail])
     rig.wipe()
     with pytest.raises(MissingStateError):

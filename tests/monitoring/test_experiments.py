@@ -94,7 +94,8 @@ def counted(rig):
 
 
 def test_every_reply_names_the_users_variant_and_its_own_model(rig, split):
-    models, known = read_config(rig.store).models, list(rig.state()["histories"])
+    models = read_config(rig.store).models
+    known = list(rig.state()["histories"])
     assert len({models["control"], models["by-rating"]}) == 2
     with rig.http() as client:
         for users in (known, [f"stranger {{{n}}}/🙂" for n in range(30)]):

@@ -19,7 +19,8 @@ def multiply(vectors, factors, width, tile):
 @pytest.mark.parametrize(("users", "rank"), [(0, 3), (1, 64), (4, 1), (11, 50)])
 def test_scores_equal_the_matrix_product(known, wanted, users, rank, tile):
     rng = np.random.default_rng(0)
-    vectors, factors = rng.random((users, rank), np.float32), rng.random((known, rank), np.float32)
+    vectors = rng.random((users, rank), np.float32)
+    factors = rng.random((known, rank), np.float32)
     expected = np.pad(vectors @ factors.T, [(0, 0), (0, wanted)])[:, :wanted]
     np.testing.assert_allclose(multiply(vectors, factors, wanted, tile), expected, rtol=1e-5)
 
@@ -36,6 +37,7 @@ def test_columns_may_lie_in_two_runs_and_apart(cut, tile):
 
 def test_scores_do_not_depend_on_the_batch(tile):
     rng = np.random.default_rng(0)
-    vectors, factors = rng.random((9, 64), np.float32), rng.random((100, 64), np.float32)
+    vectors = rng.random((9, 64), np.float32)
+    factors = rng.random((100, 64), np.float32)
     alone, together = (multiply(some, factors, 100, tile) for some in (vectors[2:3], vectors))
     np.testing.assert_array_equal(alone, together[2:3])

@@ -10,7 +10,8 @@ def first_number(held):
 
 
 def test_held_tables_follow_writes_and_replacement():
-    holder, table = Holder(), np.array([1.0])
+    holder = Holder()
+    table = np.array([1.0])
     held = holder.of((table,))
     table[0] = 2
     assert holder.of((table,)) is held

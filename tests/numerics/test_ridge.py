@@ -18,7 +18,8 @@ WEIGHTS = {
 
 
 def plain_solve(columns, weights, alpha, factors):
-    f, w = factors[columns].astype(np.float64), weights.astype(np.float64)
+    f = factors[columns].astype(np.float64)
+    w = weights.astype(np.float64)
     system = np.eye(f.shape[1]) + f.T @ (alpha * np.abs(w)[:, None] * f)
     return np.linalg.solve(system, f.T @ np.where(w > 0, 1 + alpha * w, 0))
 
@@ -53,7 +54,8 @@ def test_solve_equals_a_float64_ridge_solve(rank, length, unseen, kind, alpha, r
 
 def test_usual_rows_settle_without_the_float64_path():
     rng = np.random.default_rng(0)
-    factors, lengths = uneven_factors(rng, 3000, 64), [0, 1, 5, 64, 500, 3000]
+    factors = uneven_factors(rng, 3000, 64)
+    lengths = [0, 1, 5, 64, 500, 3000]
     columns = np.concatenate([rng.permutation(3000)[:n] for n in lengths]).astype(np.int32)
     rows = Rows(np.cumsum([0, *lengths]), columns, WEIGHTS["mixed"](rng, len(columns)).astype(np.float32))
     assert not ridge.improve(rows, 3.0, factors, np.zeros((len(lengths), 64), np.float32), steps=20).any()

@@ -32,7 +32,8 @@ def plain_top_k(scores, k, order):
 )
 def test_top_k_equals_a_full_sort(n, k, shape, hidden, seed):
     rng = np.random.default_rng(seed)
-    scores, order = SHAPES[shape](rng, n).astype(np.float32), rng.permutation(n).astype(np.int32)
+    scores = SHAPES[shape](rng, n).astype(np.float32)
+    order = rng.permutation(n).astype(np.int32)
     scores[rng.random(n) < hidden] = -np.inf
     expected = plain_top_k(scores, k, order).tolist()
     assert top_k(scores, k, order).tolist() == expected

@@ -11,13 +11,15 @@ from recsys_stream.state.statistics.live import Statistics
 from recsys_stream.state.step import step
 from recsys_stream.training.train import train
 
-START, LATER = 1_700_000_000 * SECOND, 1_750_000_000 * SECOND
+START = 1_700_000_000 * SECOND
+LATER = 1_750_000_000 * SECOND
 CLUSTERS = "abcd"
 
 
 def clustered(users=80, size=20, each=8, times="random", ratings=(4, 5), kind=Kind.RATING, seed=0):
     """Items are named for their cluster, as in `a07`. Ratings are drawn from `ratings`."""
-    rng, events = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    events = []
     for user in range(users):
         for item in rng.choice(size, each, replace=False):
             time = {"random": START + int(rng.integers(10**7)) * SECOND, "equal": START, "missing": len(events)}[times]
@@ -30,9 +32,11 @@ class System:
     """A model trained on `events`, with the histories and statistics that later events move."""
 
     def __init__(self, events, params=None, model=None):
-        self.params, table = params or Params(), EventTable.of(events)
+        self.params = params or Params()
+        table = EventTable.of(events)
         histories, self.items = histories_of(table)
-        self.data, self.sent = histories.interactions(len(self.items)), 0
+        self.data = histories.interactions(len(self.items))
+        self.sent = 0
         self.packed = dict(zip(table.user_ids, histories.pack(), strict=True))
         self.model = model or train(self.data, self.items, self.params)
         self.statistics = Statistics.of(self.data, self.items, self.params)

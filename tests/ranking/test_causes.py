@@ -7,7 +7,8 @@ from recsys_stream.params.ranking import RankingParams
 
 def test_the_first_cause_is_nearly_always_of_the_items_own_genre():
     events, catalogue = synthetic_catalogue()
-    rec, genre = Recommender().fit(events), {item.item: item.categories[0] for item in catalogue}
+    rec = Recommender().fit(events)
+    genre = {item.item: item.categories[0] for item in catalogue}
     assert rec.model.blend_examples > 0
     explained = [entry for user in events.user_ids[:100] for entry in rec.explain(user, rec.recommend(user, 3))]
     assert np.mean([genre[entry.because[0].item] == genre[entry.item] for entry in explained]) > 0.9

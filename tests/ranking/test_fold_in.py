@@ -10,7 +10,8 @@ from tests.ranking.clusters import System, clustered
 @pytest.mark.parametrize("taste", [TasteParams(), TasteParams(factors=5), TasteParams(alpha=1e5)], ids=str)
 def test_one_call_folds_in_as_the_two_heads_do(taste):
     system = System(clustered(60, 30), Params(taste=taste))
-    model, data = system.model, system.data
+    model = system.model
+    data = system.data
     assert model.rating_unit
     users = FoldInSolver(model).fold_in(data)
     np.testing.assert_array_equal(users.weights, model.weighting.weigh(data))

@@ -4,7 +4,9 @@ import pytest
 from recsys_stream.errors import InputError
 from recsys_stream.ranking.nearest import nearest
 
-VECTORS, QUERY, ORDER = np.float32([[10, 0], [1, 1], [0, 0], [-1, 0], [2, 0]]), np.float32([1, 0]), np.int32(range(5))
+VECTORS = np.float32([[10, 0], [1, 1], [0, 0], [-1, 0], [2, 0]])
+QUERY = np.float32([1, 0])
+ORDER = np.int32(range(5))
 
 
 def test_cosine_ignores_length_and_leaves_out_zero_vectors():

@@ -21,7 +21,9 @@ EVENTS = st.builds(
 
 def stored(batches):
     """Each user's packed history, with every batch going through that form."""
-    packed, erased, items = dict.fromkeys("abc", b""), dict.fromkeys("abc", -1), ItemIndex("xy")
+    packed = dict.fromkeys("abc", b"")
+    erased = dict.fromkeys("abc", -1)
+    items = ItemIndex("xy")
     for batch in filter(None, batches):
         table = EventTable.of(batch)
         assert not items.missing(item_ids_of(table))

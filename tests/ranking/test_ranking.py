@@ -58,7 +58,8 @@ def test_a_long_list_has_every_unseen_item_once_with_falling_scores(system, rank
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.sampled_from(USERS), st.integers(1, 130), st.sampled_from([0, 0.1, 0.7, 1]), st.integers(0, 9))
 def test_neither_k_nor_a_filter_changes_the_order(system, ranker, user, k, share, seed):
-    data, allowed = system.history(user), np.random.default_rng(seed).random(len(system.items)) < share
+    data = system.history(user)
+    allowed = np.random.default_rng(seed).random(len(system.items)) < share
     items, scores = listed(ranker, data)
     found, found_scores = listed(ranker, data, k, allowed)
     np.testing.assert_array_equal(found, items[allowed[items]][:k])
@@ -94,7 +95,8 @@ def test_an_explanation_adds_up_to_the_listed_score(system, ranker, user):
 def test_a_linear_score_leaves_no_remainder(system, rank_by):
     linear = replace(system.model.blend, output=0 * system.model.blend.output)
     model = replace(system.model, blend=linear, params=changed(system.params, rank_by=rank_by))
-    ranker, data = Ranker(model, system.statistics, system.items), system.history("mixed")
+    ranker = Ranker(model, system.statistics, system.items)
+    data = system.history("mixed")
     items = listed(ranker, data, 40 if rank_by == "blend" else 1000)[0]
     np.testing.assert_allclose(ranker.explain(data, items).parts["remainder"], 0, atol=2e-3)
 
@@ -118,7 +120,8 @@ def test_a_ranker_that_followed_the_statistics_equals_a_fresh_one(system):
 
 
 def test_the_bias_signal_is_the_live_item_bias(system):
-    scorer, items = Scorer(system.model, system.statistics, system.items), np.arange(len(system.items), dtype=np.int32)
+    scorer = Scorer(system.model, system.statistics, system.items)
+    items = np.arange(len(system.items), dtype=np.int32)
     signals = scorer.candidates(scorer.fold_in(system.history("stranger")), items[None]).signals
     live = scorer.live_biases()
     drift = abs(live.mean - system.model.rating.mean)

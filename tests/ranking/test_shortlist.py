@@ -29,10 +29,8 @@ def trained():
 def rankers(request, trained):
     """Some users, a ranker with the shortlist, and one that scores every item."""
     data, items, model = trained
-    model, statistics = (
-        replace(model, params=msgspec.structs.replace(model.params, rank_by=request.param)),
-        Statistics.of(data, items),
-    )
+    model = replace(model, params=msgspec.structs.replace(model.params, rank_by=request.param))
+    statistics = Statistics.of(data, items)
     exact = replace(model, taste=replace(model.taste, shortlist=model.taste.shortlist[:0]))
     return data.between(0, 100), Ranker(model, statistics, items), Ranker(exact, statistics, items)
 
@@ -47,7 +45,8 @@ def test_lists_hold_nearly_all_that_exact_ones_do(rankers):
 def test_seen_and_hidden_items_stay_out_and_long_lists_keep_the_order(rankers):
     users, quick, _ = rankers
     users = users.between(0, 5)
-    short, long = quick.top(users, 100), quick.top(users, 1000)
+    short = quick.top(users, 100)
+    long = quick.top(users, 1000)
     assert np.array_equal(short.items, long.items[:, :100])
     allowed = np.arange(len(quick.items)) % 4 == 0
     for user, (listed, visible) in enumerate(zip(long.items, quick.top(users, 100, allowed).items, strict=True)):

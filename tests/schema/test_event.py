@@ -28,7 +28,8 @@ def test_every_spelling_of_a_time_is_the_same_time(spelling):
 
 @given(st.text(min_size=1), st.text(min_size=1), st.sampled_from(Kind), st.integers(0, 2 * NEW_YEAR * SECOND))
 def test_an_event_survives_the_log_to_the_microsecond(user, item, kind, time):
-    rating, attributes = 4.1 if kind == Kind.RATING else 0.0, '{"age":31}' if kind == Kind.PROFILE else ""
+    rating = 4.1 if kind == Kind.RATING else 0.0
+    attributes = '{"age":31}' if kind == Kind.PROFILE else ""
     event = Event(user, "" if kind >= Kind.ERASE else item, kind, rating, time, attributes)
     assert decode_event(msgspec.json.encode(event.message()), time, None) == event
 

@@ -41,7 +41,8 @@ def assert_same(found, expected):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_batch_equals_single_reads(rig, seed):
-    rng, reader = random.Random(seed), Reader(rig.system)
+    rng = random.Random(seed)
+    reader = Reader(rig.system)
     categories = rng.sample(["Horror", "Crime", "Comedy", "none"], rng.choice([0, 1, 1, 2]))
     exclude = [item.item for item in rng.sample(ITEMS, rng.choice([0, 40]))]
     page = Page(None, rng.choice([1, 5, 30, 1000]), rng.choice([0, 0, 12]), categories, exclude)
@@ -61,7 +62,8 @@ def test_a_filtered_batch_does_not_call_the_read_function_for_each_user(rig):
     def calls():
         return rig.store.redis.info("commandstats").get("cmdstat_fcall_ro", {"calls": 0})["calls"]
 
-    users, before = [*EVENTS.user_ids, *map("stranger {}".format, range(100))], calls()
+    users = [*EVENTS.user_ids, *map("stranger {}".format, range(100))]
+    before = calls()
     for k in (10, 1000):
         assert len(together(Reader(rig.system), Page(None, k, categories=["Horror"]), users)) == len(users)
     assert calls() - before <= 8
@@ -74,7 +76,8 @@ def test_reads_from_many_threads_during_new_events_leave_the_answers_of_a_fresh_
         similar = reader.similar_items("new 0", Query(5), "cosine")
         return [entry.item for entry in (*explained.items, *similar.items)], explained.items[0].because[0].item
 
-    shared, users = Reader(rig.system), EVENTS.user_ids[:8]
+    shared = Reader(rig.system)
+    users = EVENTS.user_ids[:8]
     with ThreadPoolExecutor(8) as pool:
         for n in range(15):
             asking = [pool.submit(ask, shared, user) for user in users]

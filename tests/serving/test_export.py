@@ -18,7 +18,8 @@ def csv_rows(path):
 
 
 def test_every_list_is_exported_with_the_rules_applied(system, tmp_path):
-    rig, (events, items) = trained_rig(system), films()
+    rig = trained_rig(system)
+    (events, items) = films()
     describe(rig, [{"item": item.item, "hidden": True} for item in items[::5]])
     command(system, "export", tmp_path / "lists.parquet", "-k", 5, "--exclude", items[1].item)
     rows = parquet_rows(tmp_path / "lists.parquet")
@@ -30,7 +31,8 @@ def test_every_list_is_exported_with_the_rules_applied(system, tmp_path):
 
 
 def test_text_stays_text(system, tmp_path):
-    rig, texts = small_rig(system), [*HOSTILE, "-1", "+A1", "@SUM(A1)", "\t=1", " =1", "'quoted", "a;=1"]
+    rig = small_rig(system)
+    texts = [*HOSTILE, "-1", "+A1", "@SUM(A1)", "\t=1", " =1", "'quoted", "a;=1"]
     rig.feed([{"user": text, "item": "A", "rating": 5} for text in texts])
     describe(rig, [{"item": "C", "title": "=1+1"}])
     for name in ("lists.csv", "lists.parquet"):

@@ -23,11 +23,14 @@ def swap_without_refresh(rig, monkeypatch):
 
 
 def test_a_long_or_explained_list_comes_wholly_from_the_new_model(system, monkeypatch):
-    rig, page = small_rig(system), Page("u", 2)
+    rig = small_rig(system)
+    page = Page("u", 2)
     swap_without_refresh(rig, monkeypatch)
-    reader, stored = Reader(system), rig.read("u", 2)
+    reader = Reader(system)
+    stored = rig.read("u", 2)
     assert ids(stored) == ["C", "E"]
-    long, explained = json.loads(reader.recommend(Page("u", 50))), reader.explain(page, json.dumps(stored).encode())
+    long = json.loads(reader.recommend(Page("u", 50)))
+    explained = reader.explain(page, json.dumps(stored).encode())
     assert ids(long) == ["B", "E", "C", "D"]
     assert [entry.item for entry in explained.items] == ["B", "E"]
     assert explained.items[0].parts["remainder"] == pytest.approx(0, abs=1e-4)

@@ -26,7 +26,8 @@ EVENTS = st.lists(
 
 
 def merged(batches, limit=MAX_HISTORY):
-    histories, items = Histories.empty(1), ItemIndex()
+    histories = Histories.empty(1)
+    items = ItemIndex()
     for batch in filter(None, batches):
         table = EventTable.of(batch)
         items.extend(items.missing(item_ids_of(table)))

@@ -75,7 +75,9 @@ def ring_entries(system):
 def test_no_sequence_moves_a_statistic_further_than_the_final_history(events):
     # The user u0000 has rows in the baseline, and eve has none.
     user = events[0].user
-    stepwise, final, untouched = one_by_one(events), after([]), after([])
+    stepwise = one_by_one(events)
+    final = after([])
+    untouched = after([])
     changes = changes_between(untouched.history(user), stepwise.history(user), final.params)
     final.statistics.apply(changes, len(final.items))
     for name in ("counts", "rating_counts", "rating_sums"):
@@ -107,7 +109,8 @@ def test_an_erased_user_leaves_no_trace_among_other_users_events(events):
     others = [crowd(n) for n in range(12)]
     mixed = [batch for n, event in enumerate(events) for batch in ([event], *others[n : n + 1])]
     erasure = [Event("eve", "", Kind.ERASE, 0, LATER + 100 * SECOND)]
-    with_eve, without = after([*mixed, *others[len(events) :], erasure]), after(others)
+    with_eve = after([*mixed, *others[len(events) :], erasure])
+    without = after(others)
     np.testing.assert_allclose(popularities(with_eve), popularities(without), rtol=1e-6, atol=1e-6)
     np.testing.assert_array_equal(ring_entries(with_eve), ring_entries(without))
     born = [system.statistics.trends.totals[layout.BORN] for system in (with_eve, without)]
@@ -128,7 +131,8 @@ def test_repeating_amid_many_live_rows_counts_once_and_displaces_one_user(cycle)
     first = [Event("eve", "b02", Kind.LIKE, 0, LATER)]
     steps = (cycle * 200) + cycle[:1]
     events = [Event("eve", "a01", *step, LATER + (1000 + n) * SECOND) for n, step in enumerate(steps)]
-    repeated, once = after([*others, first, *([event] for event in events)]), after([*others, first, events])
+    repeated = after([*others, first, *([event] for event in events)])
+    once = after([*others, first, events])
     np.testing.assert_allclose(popularities(repeated)[ALL_TIME], popularities(once)[ALL_TIME])
     ageing = repeated.statistics.trends.clock[layout.NOW] - once.statistics.trends.clock[layout.NOW]
     assert 0 <= ageing <= 1 + 600 / 64
@@ -150,7 +154,8 @@ def test_a_full_ledger_becomes_the_baseline_and_can_be_taken_back(monkeypatch):
     expected = after([crowd(0), crowd(1), retraction, crowd(2)])
     monkeypatch.setattr(compaction, "MOST_LEDGER_ROWS", 4)
     system = after([crowd(0), crowd(1)])
-    before, changes = system.statistics.arrays(), system.changes(retraction)
+    before = system.statistics.arrays()
+    changes = system.changes(retraction)
     system.statistics.revert(system.statistics.apply(changes, len(system.items)))
     np.testing.assert_equal(system.statistics.arrays(), before)
 

@@ -45,7 +45,8 @@ def test_counts_and_sums_equal_those_of_the_histories(stream):
 @given(st.lists(events(), min_size=1, max_size=30), st.integers(0, 30))
 def test_batching_and_storage_change_nothing(stream, cut):
     system = untrained()
-    changes, n_items = np.concatenate([system.changes([event]) for event in stream]), len(system.items)
+    changes = np.concatenate([system.changes([event]) for event in stream])
+    n_items = len(system.items)
     parted = Statistics.from_arrays(system.statistics.arrays())
     system.statistics.apply(changes, n_items)
     parted.apply(changes[:cut], n_items)
@@ -58,7 +59,8 @@ def test_batching_and_storage_change_nothing(stream, cut):
 @given(st.lists(events(), min_size=1, max_size=15), st.lists(events(), min_size=1, max_size=15))
 def test_revert_restores_everything(kept, undone):
     system = untrained()
-    first, second = system.changes(kept), system.changes(undone)
+    first = system.changes(kept)
+    second = system.changes(undone)
     system.statistics.apply(first, len(system.items))
     before = system.statistics.arrays()
     system.statistics.revert(system.statistics.apply(second, len(system.items)))
@@ -66,7 +68,8 @@ def test_revert_restores_everything(kept, undone):
 
 
 def test_duplicate_outdated_and_repeated_events_change_nothing():
-    system, rating = untrained(), Event("ann", "a00", Kind.RATING, 5, LATER)
+    system = untrained()
+    rating = Event("ann", "a00", Kind.RATING, 5, LATER)
     assert len(system.changes([rating])) == 1
     assert not len(system.changes([rating, rating._replace(rating=1, time=START)]))
     assert not len(system.changes([rating._replace(time=LATER + SECOND)]))
@@ -77,7 +80,8 @@ def test_popularity_is_a_decayed_count_in_the_baseline_and_live():
     stream = [Event(f"u{n}", str(item), Kind.LIKE, 0, START + n * SECOND) for n, item in enumerate(chosen)]
     system = untrained(stream[:300])
     system.statistics.apply(system.changes(stream[300:]), len(system.items))
-    trends, ages = system.statistics.trends, np.arange(400)[::-1]
+    trends = system.statistics.trends
+    ages = np.arange(400)[::-1]
     for level in range(NEWCOMERS):
         expected = np.bincount(chosen, 0.5 ** (ages / (HALF_LIVES[level] * system.statistics.size)))
         np.testing.assert_allclose(np.exp(trends.totals[level, :5] - trends.rates[level] * 399), expected, rtol=1e-9)
@@ -92,7 +96,8 @@ def test_row_numbers_of_a_file_without_times_do_not_make_its_last_rows_trend():
 def test_popularity_without_usable_times_survives_the_first_live_event(time):
     system = untrained([Event(f"u{n}", f"b{n % 40}", Kind.LIKE, 0, time) for n in range(20_000)])
     system.send("ann", "new", kind=Kind.LIKE)
-    trends, b1 = system.statistics.trends, system.items.numbers["b1"]
+    trends = system.statistics.trends
+    b1 = system.items.numbers["b1"]
     decayed = np.exp(trends.totals[:NEWCOMERS, b1] - trends.rates[:NEWCOMERS] * 20_000)
     expected = [np.sum(0.5 ** (np.arange(1, 20_001) / (20_000 * share))) / 40 for share in HALF_LIVES[:NEWCOMERS]]
     np.testing.assert_allclose(decayed, expected, rtol=1e-6)

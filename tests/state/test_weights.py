@@ -41,7 +41,8 @@ def test_liked_and_disliked_follow_from_the_ratings(ratings, liked_from, dislike
 
 
 def test_the_heaviest_event_counts_unless_the_user_said_otherwise():
-    view, purchase = Kind.VIEW, Kind.PURCHASE
+    view = Kind.VIEW
+    purchase = Kind.PURCHASE
     data = rows([view], [view, purchase], [purchase, 5.0], [view, 5.0], [purchase, 1.0], [5.0, Kind.DISLIKE])
     weighting = Weighting.of(data, RankingParams(view=0.25, purchase=2, dislike=3))
     np.testing.assert_allclose(weighting.weigh(data) * weighting.unit, [0.25, 2, 2, 1, -1, -3], rtol=1e-6)

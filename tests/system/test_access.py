@@ -7,7 +7,8 @@ from recsys_stream.schema.limits import MAX_BATCH, MAX_K, MAX_REQUEST_BYTES
 from recsys_stream.settings import ApiKeys, System
 from tests.harness import Rig, eventually
 
-EVENT, READ = {"user": "u", "item": "a"}, "/v1/recommendations?user=u"
+EVENT = {"user": "u", "item": "a"}
+READ = "/v1/recommendations?user=u"
 
 
 def test_read_and_write_keys_are_apart_and_cover_the_dashboard(rig):

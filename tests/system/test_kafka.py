@@ -83,7 +83,8 @@ def test_a_backlog_is_applied_whole_though_redis_refuses_writes_in_the_middle(on
 
 
 def test_aborted_records_are_ignored_and_dropped_ones_stop_the_worker(on_kafka):
-    system, topic = on_kafka.system, f"{on_kafka.system.namespace}.ratings"
+    system = on_kafka.system
+    topic = f"{on_kafka.system.namespace}.ratings"
     with worker_of(on_kafka) as worker:
         await_worker(on_kafka, worker)
         producer = producer_for(system.kafka.servers, **{"transactional.id": system.namespace})
@@ -96,7 +97,8 @@ def test_aborted_records_are_ignored_and_dropped_ones_stop_the_worker(on_kafka):
         eventually(lambda: applied(on_kafka) == 4)  # Two records and two markers.
         assert list(on_kafka.state()["histories"]) == ["committed"]
 
-    producer, admin = producer_for(system.kafka.servers), AdminClient({"bootstrap.servers": system.kafka.servers})
+    producer = producer_for(system.kafka.servers)
+    admin = AdminClient({"bootstrap.servers": system.kafka.servers})
     for user in ("lost", "also lost", "kept"):
         producer.produce(topic, json.dumps({"user": user, "item": "a"}), partition=0)
     producer.flush()
@@ -110,7 +112,8 @@ def test_aborted_records_are_ignored_and_dropped_ones_stop_the_worker(on_kafka):
 
 def test_kafka_faust_and_redis_serve_the_recommenders_lists(tmp_path, kafka_address, namespace):
     with Up(tmp_path / "data", "--kafka", kafka_address, "--namespace", namespace, "--retrain-every", "never") as up:
-        first, later = EVENTS[:-30], EVENTS[-30:]
+        first = EVENTS[:-30]
+        later = EVENTS[-30:]
         (tmp_path / "first.jsonl").write_text("\n".join(map(json.dumps, first)))
         up.run("import", tmp_path / "first.jsonl")
         recommender = Recommender().fit(tmp_path / "first.jsonl")
@@ -133,7 +136,8 @@ def test_movielens_goes_through_kafka_and_the_embedded_log_alike(real_data, tmp_
             return json.loads(subprocess.check_output(command))
 
         produce(up.system, events)
-        said, before = up.run("retrain"), read_by_redis_cli()
+        said = up.run("retrain")
+        before = read_by_redis_cli()
         assert before["model"] in said
         assert up.state() == plain_state(events)
         produce(up.system, [{"user": "53", "item": ids(before)[0], "rating": 5}])

@@ -28,7 +28,8 @@ def test_no_clock_outranks_later_events_or_defeats_an_erasure(system, kafka_addr
 
     def send(user, events, partition=0, skew=0):
         """One producer batch, whose records all have one time. Returns once it is applied."""
-        before, milliseconds = applied(observer), int((time.time() + skew) * 1000)
+        before = applied(observer)
+        milliseconds = int((time.time() + skew) * 1000)
         for event in events:
             producer.produce(topic, json.dumps(event | {"user": user}), partition=partition, timestamp=milliseconds)
         assert producer.flush(60) == 0

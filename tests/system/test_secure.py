@@ -16,14 +16,19 @@ from recsys_stream.local.server import claim_port
 from tests.harness import Up, eventually, messages, plain_state, run
 from tests.kafka import applied, produce
 
-REDIS_PASSWORD, KAFKA_PASSWORD, API_KEY = "r3dis-s3cret", "k4fka-s3cret", "4pi-s3cret"
+REDIS_PASSWORD = "r3dis-s3cret"
+KAFKA_PASSWORD = "k4fka-s3cret"
+API_KEY = "4pi-s3cret"
 
 
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
     """The variables that reach a Redis and a Kafka which both demand TLS and a password."""
-    folder, authority = tmp_path_factory.mktemp("secured"), trustme.CA()
-    ca, pem, certificate = folder / "ca.pem", folder / "server.pem", authority.issue_cert("127.0.0.1")
+    folder = tmp_path_factory.mktemp("secured")
+    authority = trustme.CA()
+    ca = folder / "ca.pem"
+    pem = folder / "server.pem"
+    certificate = authority.issue_cert("127.0.0.1")
     authority.cert_pem.write_to_path(ca)
     pem.write_bytes(_pkcs8(certificate.private_key_pem.bytes()) + certificate.cert_chain_pems[0].bytes())
     redis_port, kafka_port = (claim_port(0, "", "") for _ in range(2))
@@ -31,7 +36,8 @@ def secured(tmp_path_factory):
         tls = {"tls-cert-file": pem, "tls-key-file": pem, "tls-auth-clients": "no", "tls-port": redis_port}
         settings = [str(word) for pair in (tls | {"requirepass": REDIS_PASSWORD}).items() for word in pair]
         redis.Redis.from_url(redis_server.url).config_set(*settings)
-        config, listener = folder / "kafka" / "server.properties", f"SASL_SSL://127.0.0.1:{kafka_port}"
+        config = folder / "kafka" / "server.properties"
+        listener = f"SASL_SSL://127.0.0.1:{kafka_port}"
         config.write_text(
             config.read_text().replace("listeners=", f"listeners={listener},")
             + f"ssl.keystore.type=PEM\nssl.keystore.location={pem}\nsasl.enabled.mechanisms=PLAIN\n"
@@ -59,7 +65,8 @@ def _pkcs8(key):
 
 def test_everything_runs_over_tls_with_passwords_and_logs_none_of_them(secured, tmp_path):
     with Up(tmp_path / "data", "--redis", secured["RECSYS_REDIS"], "--retrain-every", "never", env=secured) as up:
-        event, key = {"user": "u", "item": "a"}, {"Authorization": f"Bearer {API_KEY}"}
+        event = {"user": "u", "item": "a"}
+        key = {"Authorization": f"Bearer {API_KEY}"}
         assert up.http.post("/v1/events?wait=true", json=event, headers=key).status_code == 200
         assert up.read("stranger")["items"][0]["item"] == "a"
         assert (up.data_dir / "running.json").stat().st_mode & 0o077 == 0
@@ -84,10 +91,12 @@ def test_a_refused_login_names_the_server_and_no_secret(secured, tmp_path, varia
 
 
 def test_a_failover_to_a_replica_that_is_behind_loses_no_event(tmp_path, kafka_address, namespace):
-    events, port = messages(power_law_events(3000, 200, 200, seed=5)), claim_port(0, "", "")
+    events = messages(power_law_events(3000, 200, 200, seed=5))
+    port = claim_port(0, "", "")
     with ExitStack() as running:
         first, second = (running.enter_context(running_redis(tmp_path / name)) for name in ("first", "second"))
-        master, cache = redis.Redis(port=first.port), redis.Redis(port=second.port)
+        master = redis.Redis(port=first.port)
+        cache = redis.Redis(port=second.port)
         master.config_set("repl-diskless-sync-delay", 0)
         cache.replicaof("127.0.0.1", first.port)
         eventually(lambda: cache.info()["master_link_status"] == "up")

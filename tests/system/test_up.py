@@ -44,7 +44,8 @@ def test_retrain_returns_when_the_lists_use_the_new_model_and_rollback_undoes_it
     def models():
         return {up.read(user)["model"] for user in ["stranger", *(event["user"] for event in EVENTS[::20])]}
 
-    [old], said = eventually(lambda: len(models()) == 1 and models()), up.run("retrain")
+    [old] = eventually(lambda: len(models()) == 1 and models())
+    said = up.run("retrain")
     [new] = models()
     assert new in said
     assert [(m["name"], m["live"]) for m in json.loads(up.run("models", "list", "--json"))] == [

@@ -38,7 +38,8 @@ def test_the_same_seed_gives_the_same_blend_whatever_threads_blas_has():
         with threadpool_limits(threads, "blas"):
             return System(clustered(400, 30)).model.blend
 
-    first, second = blend(1), blend(3)
+    first = blend(1)
+    second = blend(3)
     assert len(first.output)
     np.testing.assert_array_equal(first.hidden, second.hidden)
 
@@ -61,13 +62,16 @@ def test_learning_finds_what_fixed_weights_miss():
 
 def test_examples_cannot_see_the_future():
     system = System(clustered(200, 30), Params(ranking=RankingParams(learn=False)))
-    data, items, (cut, now) = system.data, system.items, np.quantile(system.data.times, [0.6, 0.8], method="lower")
+    data = system.data
+    items = system.items
+    (cut, now) = np.quantile(system.data.times, [0.6, 0.8], method="lower")
     past = data.where(data.times < cut)
     model = train(past, items, system.params)
 
     def offers(data):
         moments = moments_of(data, np.flatnonzero((data.times >= cut) & (data.times <= now)))
-        scorer, changes = Scorer(model, Statistics.of(past, items), items), changes_between(past, data, system.params)
+        scorer = Scorer(model, Statistics.of(past, items), items)
+        changes = changes_between(past, data, system.params)
         return np.concatenate([offer.signals for offer in replay(scorer, data, changes, moments)])
 
     otherwise = replace(data, ratings=np.where(data.times >= now, np.float32(1), data.ratings))

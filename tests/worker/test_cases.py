@@ -158,7 +158,8 @@ def test_a_hundred_thousand_mangled_records_are_each_accounted_for(rig):
 
     for _ in range(50):
         rig.feed([mangled() for _ in range(2000)])
-    counts, state = rig.store.counts(), rig.state()
+    counts = rig.store.counts()
+    state = rig.state()
     assert counts["dead_letters"] == rig.store.redis.xlen(rig.store.keys.dead_letters) > 90_000
     assert counts["dead_letters"] + counts["events"] == 100_000
     assert np.isfinite(list(state["counts"].values())).all()
@@ -179,6 +180,7 @@ def test_a_flood_from_one_user_is_bounded_and_others_get_their_lists(rig):
 def test_before_any_model_lists_come_from_popularity(rig):
     assert rig.read("anyone")["reason"] == "no items are known yet"
     rig.feed([rate(item, 5, user=f"u{n}") for n in range(9) for item in ["top", "middle", "rare"][: 3 - n // 3]])
-    stranger, known = rig.read("anyone", 3), rig.read("u8", 2)
+    stranger = rig.read("anyone", 3)
+    known = rig.read("u8", 2)
     assert (ids(stranger), stranger["source"], stranger["model"]) == (["top", "middle", "rare"], "trending", None)
     assert (ids(known), known["source"]) == (["middle", "rare"], "popularity")

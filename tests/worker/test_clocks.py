@@ -118,7 +118,8 @@ def test_first_arrivals_survive_a_restore(rig, start):
 
 
 def test_notes_are_bounded_and_only_an_erased_users_outlast_a_week(rig, start):
-    keys, start = rig.store.keys, start - 7 * DAY
+    keys = rig.store.keys
+    start = start - 7 * DAY
     flood = [rate(n % 5, 5, start + 60 + n, "fast") for n in range(MAX_NOTES + 50)]
     log(rig, start, [*flood, rate("a", 5, start + 60), ERASE, rate("a", 5, start, "right"), rate("a", 5, None, "none")])
     sizes = {marker: len(notes) for marker, notes in rig.store.redis.hgetall(keys.first_arrivals).items()}
@@ -129,7 +130,8 @@ def test_notes_are_bounded_and_only_an_erased_users_outlast_a_week(rig, start):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_batching_and_copies_do_not_matter_whatever_the_clocks(rig, start, seed):
-    rng, events = random.Random(seed), []
+    rng = random.Random(seed)
+    events = []
     for n in range(60):
         kind = rng.choice(["rating"] * 6 + ["view", "retract", "retract", "profile", "erase"])
         fields = {"rating": rate(rng.choice("abc"), rng.randint(1, 5)), "profile": profile(str(n))}
@@ -147,9 +149,11 @@ def test_batching_and_copies_do_not_matter_whatever_the_clocks(rig, start, seed)
 
 def store_as_stated(rig, events):
     """As format 1 did."""
-    table, cache = EventTable.of(events_from(events, None)), StateCache(rig.store)
+    table = EventTable.of(events_from(events, None))
+    cache = StateCache(rig.store)
     cache.number(item_ids_of(table))
-    users, commit = cache.read(table.user_ids), Commit(rig.store)
+    users = cache.read(table.user_ids)
+    commit = Commit(rig.store)
     if all(write_histories(commit, users, merge(Histories.empty(1), table, cache.items))):
         register(commit, users.ids, 0)
     commit.send(cache.position)
@@ -194,7 +198,8 @@ def test_a_replayed_dead_letter_keeps_its_place_in_the_order_of_arrival(rig, sta
 
 @pytest.mark.parametrize("skew", [2 * DAY, -2 * DAY])
 def test_the_clock_of_the_apis_host_decides_nothing(rig, monkeypatch, skew):
-    now, real = time.time(), time.time_ns
+    now = time.time()
+    real = time.time_ns
     with rig.http() as http:
         http.post("/v1/events?wait=true", json=[rate("a", 5, now), rate("b", 5, now + 120)])
         monkeypatch.setattr(time, "time_ns", lambda: real() + skew * 10**9)

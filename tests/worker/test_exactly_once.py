@@ -52,7 +52,8 @@ def interrupt(monkeypatch, action):
 def test_a_streamed_vector_equals_a_fresh_ridge_solve(redis_url, tmp_path, monkeypatch, events, random):
     rig = Rig(System(tmp_path, redis_url, uuid.uuid4().hex))
     rig.serve(small_model(), ITEMS)
-    other, delivered = Worker(rig.system), events + random.choices(events, k=3)
+    other = Worker(rig.system)
+    delivered = events + random.choices(events, k=3)
     random.shuffle(delivered)
     while delivered:
         ours, theirs = ([delivered.pop() for _ in range(min(random.randint(n, 3), len(delivered)))] for n in (1, 0))
@@ -61,7 +62,8 @@ def test_a_streamed_vector_equals_a_fresh_ridge_solve(redis_url, tmp_path, monke
         rig.feed(ours)
 
     latest = {event["item"]: event["rating"] for event in sorted(events, key=lambda e: (e["timestamp"], e["rating"]))}
-    q, residuals = np.array([FACTORS[item] for item in latest], float), np.array(list(latest.values())) - 3
+    q = np.array([FACTORS[item] for item in latest], float)
+    residuals = np.array(list(latest.values())) - 3
     vector = np.linalg.solve(q.T @ q + np.eye(2), q.T @ residuals)
     cache = StateCache(rig.store)
     data = cache.read(["u"]).histories.interactions(len(ITEMS))
@@ -85,7 +87,8 @@ def test_a_redelivered_batch_changes_nothing(rig):
 
 
 def test_a_worker_that_wakes_after_its_partition_moved_on_changes_nothing(rig, monkeypatch):
-    chunk, successor = rig.chunk([{"user": "u", "item": "a", "rating": 4}]), Worker(rig.system)
+    chunk = rig.chunk([{"user": "u", "item": "a", "rating": 4}])
+    successor = Worker(rig.system)
     interrupt(monkeypatch, lambda: successor.handle([chunk]))
     with pytest.raises(OutOfStepError):
         rig.worker.handle([chunk])
@@ -141,7 +144,9 @@ EVENTS = st.lists(
 @given(st.lists(EVENTS, min_size=2, max_size=4), EVENTS, st.integers(0, 4))
 def test_batches_taken_together_end_as_if_taken_in_turn(redis_url, tmp_path, monkeypatch, ours, theirs, turn):
     rig = Rig(System(tmp_path, redis_url, uuid.uuid4().hex))
-    other, lists_for, turns = Worker(rig.system), Lister.lists_for, itertools.count()
+    other = Worker(rig.system)
+    lists_for = Lister.lists_for
+    turns = itertools.count()
 
     def interrupted(*args):
         if next(turns) == turn:
@@ -154,14 +159,16 @@ def test_batches_taken_together_end_as_if_taken_in_turn(redis_url, tmp_path, mon
     sent = [event for events in (*ours, theirs * (next(turns) > turn)) for event in events]
     assert rig.state() == plain_state(sent)
     assert rig.store.counts()["events"] == len(sent)
-    own, fresh = rig.worker._handler._cache, StateCache(rig.store)
+    own = rig.worker._handler._cache
+    fresh = StateCache(rig.store)
     own.read(), fresh.read()
     assert own.statistics.counts.tolist() == fresh.statistics.counts.tolist()
     assert own.statistics.rating_sums.tolist() == fresh.statistics.rating_sums.tolist()
 
 
 def test_a_batch_that_is_written_stays_counted_when_the_next_one_fails(rig, monkeypatch):
-    lists_for, turns = Lister.lists_for, itertools.count()
+    lists_for = Lister.lists_for
+    turns = itertools.count()
 
     def failing(*args):
         if next(turns):

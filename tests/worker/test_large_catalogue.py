@@ -71,7 +71,8 @@ def test_a_retrain_places_no_item_on_the_thread_that_handles_events(system, monk
     rig.feed(messages(EVENTS.take(slice(1000))))
     rig.feed(to_builtins(FILMS + UNSOLD[:1500]), topic=ITEMS)
     rig.retrain()
-    features, placed = Descriptions.features, {True: 0, False: 0}
+    features = Descriptions.features
+    placed = {True: 0, False: 0}
 
     def counted(self, items):
         placed[threading.current_thread() is threading.main_thread()] += int((items >= len(FILMS)).sum())

@@ -18,7 +18,8 @@ from recsys_stream.worker.worker import Worker
 from tests.harness import eventually, ids
 
 EVENTS = power_law_events(3000, 150, 200, seed=1)
-USER, ITEM = EVENTS.user_ids[0], EVENTS.item_ids[EVENTS.items[0]]
+USER = EVENTS.user_ids[0]
+ITEM = EVENTS.item_ids[EVENTS.items[0]]
 
 
 @pytest.fixture
@@ -35,27 +36,33 @@ def test_stored_lists_are_those_of_the_recommender(trained):
     recommender.update(later)
     trained.feed(later)
     for user in (USER, "newcomer"):
-        served, expected = trained.read(user, 50)["items"], recommender.recommend(user, 50)
+        served = trained.read(user, 50)["items"]
+        expected = recommender.recommend(user, 50)
         assert [entry["item"] for entry in served] == [entry.item for entry in expected]
         assert [entry["score"] for entry in served] == pytest.approx([entry.score for entry in expected], abs=1e-3)
 
 
 def test_a_run_of_low_ratings_lowers_predictions_for_others(trained):
     reader = Reader(trained.system)
-    before, model = reader.predict(USER, ITEM), trained.read(USER)["model"]
+    before = reader.predict(USER, ITEM)
+    model = trained.read(USER)["model"]
     trained.feed([{"user": f"critic{n}", "item": ITEM, "rating": 0.5} for n in range(60)])
     assert reader.predict(USER, ITEM) < before - 0.5
     assert trained.read(USER)["model"] == model
 
 
 def test_live_biases_equal_a_numpy_calculation(trained):
-    reader, rng = Reader(trained.system), np.random.default_rng(0)
-    head, numbers = reader.active.serving("").ranker.model.rating, rng.permutation(50)[:20]
-    items, ratings = np.tile(numbers, 3), rng.integers(1, 6, 60)
+    reader = Reader(trained.system)
+    rng = np.random.default_rng(0)
+    head = reader.active.serving("").ranker.model.rating
+    numbers = rng.permutation(50)[:20]
+    items = np.tile(numbers, 3)
+    ratings = rng.integers(1, 6, 60)
     names = [reader.cache.items.ids[item] for item in items]
     trained.feed([{"user": f"new{n // 20}", "item": names[n], "rating": int(ratings[n])} for n in range(60)])
 
-    shrinkage, added = head.item_shrinkage, np.bincount(items, minlength=len(head.counts))
+    shrinkage = head.item_shrinkage
+    added = np.bincount(items, minlength=len(head.counts))
     usual = (head.sums + shrinkage * (head.mean + head.item_biases)) / (head.counts + shrinkage)
     residuals = ratings - usual[items]
     shift = residuals.sum() / (head.mean_shrinkage + 60)

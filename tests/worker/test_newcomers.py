@@ -120,11 +120,14 @@ def test_profiles_alone_do_not_call_for_a_first_model(system):
     ids=["plain", "biased", "self-tuning", "implicit", "item-knn"],
 )
 def test_each_model_is_served_with_lists_predictions_and_explanations(system, overrides):
-    rig, events = rig_with_events(system, overrides), likes("ann", of_genre("Western")[:20])
+    rig = rig_with_events(system, overrides)
+    events = likes("ann", of_genre("Western")[:20])
     events += [event | {"rating": 1} for event in likes("ann", of_genre("Horror")[:20])]
     assert rig.retrain()[0].result == "published"
     rig.feed(events)
-    twin, reader, reply = Recommender(Variant(overrides=overrides).params).fit(EVENTS), Reader(system), rig.read("ann")
+    twin = Recommender(Variant(overrides=overrides).params).fit(EVENTS)
+    reader = Reader(system)
+    reply = rig.read("ann")
     twin.update(events)
     assert ids(reply) == [entry.item for entry in twin.recommend("ann")]
     assert share(reply, "Western") >= 0.3

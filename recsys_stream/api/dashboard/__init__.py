@@ -23,7 +23,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-_CANDIDATES, _TELLING_HISTORY = 30, 10
+_CANDIDATES = 30
+_TELLING_HISTORY = 10
 
 
 @router.get("/")

@@ -20,7 +20,9 @@ def next_basket(events: EventTable, setup: Setup) -> TaskResult:
     """A customer with one order is only trained on. A model without `repeat_purchases` is also scored with it."""
     lines = order_lines(events)
     is_held_out = np.zeros(len(lines), np.bool_)
-    customers, histories, baskets = [], [], []
+    customers = []
+    histories = []
+    baskets = []
     for user, rows in enumerate(rows_by(lines.users)):
         is_last = lines.times[rows] == lines.times[rows[-1]]
         if not is_last.all():

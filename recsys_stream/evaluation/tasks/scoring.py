@@ -55,7 +55,8 @@ def result_of(
 ) -> TaskResult:
     """Score the contenders' lists. One of them must be the `RULE`."""
     rule = answers.worth(contenders[RULE], next(iter(measures.values())))
-    scores, leads = {}, {}
+    scores = {}
+    leads = {}
     for name, lists in contenders.items():
         worths = [answers.worth(lists, measure) for measure in measures.values()]
         *estimates, lead = means(answers.users, *worths, worths[0] - rule)

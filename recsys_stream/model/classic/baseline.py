@@ -11,13 +11,13 @@ from recsys_stream.schema.interactions import Interactions
 
 def fit_baseline(data: Interactions, n_items: int, params: BaselineParams) -> Factors:
     """Solve in turn for β, α and μ, each exactly. With no iterations this is the global mean."""
-    users, items = data.users().astype(np.intp), data.items.astype(np.intp)
-    per_user, per_item = np.diff(data.starts), np.bincount(items, minlength=n_items)
-    mean, user_biases, item_biases = (
-        float(data.ratings.mean(dtype=np.float64)),
-        np.zeros(data.n_users),
-        np.zeros(n_items),
-    )
+    users = data.users().astype(np.intp)
+    items = data.items.astype(np.intp)
+    per_user = np.diff(data.starts)
+    per_item = np.bincount(items, minlength=n_items)
+    mean = float(data.ratings.mean(dtype=np.float64))
+    user_biases = np.zeros(data.n_users)
+    item_biases = np.zeros(n_items)
     errors = data.ratings.astype(np.float64) - mean
     objective: list[float] = []
     while len(objective) < params.iterations and not converged(objective, params.tolerance):

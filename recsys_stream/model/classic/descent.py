@@ -18,7 +18,8 @@ _MOST_HALVINGS = 60
 def cost_and_gradient(rows: Rows, factors: Floats, strength: float) -> tuple[float, Floats]:
     """J and its gradient. `factors` has the users' rows, then the items', padded for the kernels."""
     n_users = len(rows.starts) - 1
-    users, items = factors[:n_users], factors[n_users:]
+    users = factors[:n_users]
+    items = factors[n_users:]
     errors = residuals(rows, Fixed.certain(items, np.zeros(len(items), np.float32)), users)
     matrix = csr_array((errors, rows.columns, rows.starts), (n_users, len(items)))
     gradient = np.float32(strength) * factors - np.concatenate([matrix @ items, matrix.T @ users])
@@ -26,7 +27,8 @@ def cost_and_gradient(rows: Rows, factors: Floats, strength: float) -> tuple[flo
 
 
 def fit_descent(data: Interactions, n_items: int, params: DescentParams, seed: int, initial: Floats | None) -> Factors:
-    per_user, per_item = np.diff(data.starts), np.bincount(data.items, minlength=n_items)
+    per_user = np.diff(data.starts)
+    per_item = np.bincount(data.items, minlength=n_items)
     mean = float(data.ratings.mean(dtype=np.float64))
     biases = (np.bincount(data.items, data.ratings - mean, n_items) / np.maximum(per_item, 1)).astype(np.float32)
     rows = Rows(data.starts, data.items, data.ratings - np.float32(mean) - biases[data.items])
@@ -40,7 +42,8 @@ def fit_descent(data: Interactions, n_items: int, params: DescentParams, seed: i
 
 def _descend(rows: Rows, factors: Floats, params: DescentParams) -> tuple[Floats, list[float]]:
     """A step's length comes from the curvature along the last (Barzilai and Borwein), and halves until J falls."""
-    (cost, gradient), step = cost_and_gradient(rows, factors, params.regularisation), _FIRST_STEP
+    (cost, gradient) = cost_and_gradient(rows, factors, params.regularisation)
+    step = _FIRST_STEP
     objective: list[float] = []
     while len(objective) < params.iterations and not converged(objective, params.tolerance):
         for _ in range(_MOST_HALVINGS):
@@ -54,7 +57,9 @@ def _descend(rows: Rows, factors: Floats, params: DescentParams) -> tuple[Floats
         change = gradient - new_gradient
         curvature = _inner(gradient, change)
         step *= curvature / _inner(change, change) if curvature > 0 else 2
-        factors, cost, gradient = moved, new_cost, new_gradient
+        factors = moved
+        cost = new_cost
+        gradient = new_gradient
         objective.append(cost)
     return factors, objective
 

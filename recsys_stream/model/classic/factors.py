@@ -30,10 +30,12 @@ class Factors:
         vectors = head.fold_in(data)
 
         def in_time(users: Ints, items: Ints, times: Longs) -> Doubles:
-            first, end = int(users.min()), int(users.max()) + 1
+            first = int(users.min())
+            end = int(users.max()) + 1
             return head.in_time(data.between(first, end), vectors[first:end], users - first, items, times)
 
-        biases, factors = (vectors[:, -1], head.item_biases), (vectors[:, :-1], head.item_factors)
+        biases = (vectors[:, -1], head.item_biases)
+        factors = (vectors[:, :-1], head.item_factors)
         return cls(head.mean, *biases, *factors, head.objective, None if head.drift is None else in_time)
 
     def predict(self, users: Ints, items: Ints, times: Longs | None = None) -> Doubles:

@@ -50,17 +50,20 @@ class NeighbourTable:
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """For one user, each history row's share of each item's score: [items, rows]."""
-        shares, rows = np.zeros((len(items), len(data))), np.flatnonzero(data.items < len(self.neighbours))
+        shares = np.zeros((len(items), len(data)))
+        rows = np.flatnonzero(data.items < len(self.neighbours))
         known = np.flatnonzero(items < len(self.neighbours))
         shares[np.ix_(known, rows)] = self._matrix[data.items[rows]][:, items[known]].toarray().T * weights[rows]
         return shares
 
     def weighted_means(self, data: Interactions, values: Doubles, users: Ints, items: Ints, k: int) -> Doubles:
         """Σ s · values[row] / Σ s over each item's k nearest neighbours among its user's rows, or 0 with none."""
-        means, asked = np.zeros(len(items)), np.flatnonzero((items >= 0) & (items < len(self.neighbours)))
+        means = np.zeros(len(items))
+        asked = np.flatnonzero((items >= 0) & (items < len(self.neighbours)))
         keys = data.users().astype(np.int64) << 32 | data.items
         by_key = np.argsort(keys)
-        keys, values = np.append(keys[by_key], -1), np.append(values[by_key], 0)
+        keys = np.append(keys[by_key], -1)
+        values = np.append(values[by_key], 0)
         for block in np.array_split(asked, 1 + len(asked) * self.neighbours.shape[1] // _CELLS):
             wanted = users[block, None].astype(np.int64) << 32 | self.neighbours[items[block]]
             rows = np.searchsorted(keys[:-1], wanted)

@@ -74,7 +74,8 @@ class Neighbours:
 
     def predict(self, users: Ints, items: Ints, times: Longs | None = None) -> Doubles:
         rows, columns = self._cells(users, items)
-        order, chunk = np.argsort(rows, kind="stable"), 1 + _CHUNK_NEIGHBOURS // self.params.neighbours
+        order = np.argsort(rows, kind="stable")
+        chunk = 1 + _CHUNK_NEIGHBOURS // self.params.neighbours
         ratings = self.base.of_rows[rows] + self.base.of_columns[columns]
 
         def work(first: int, end: int) -> None:
@@ -91,7 +92,8 @@ class Neighbours:
 
     def _choose(self, rows: Ints, columns: Ints, space: Workspace) -> tuple[Longs, Floats]:
         shape = len(rows), self.params.neighbours
-        entries, similarities = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+        entries = np.zeros(shape, np.int64)
+        similarities = np.zeros(shape, np.float32)
         choose(self.comparison, rows, columns, self.params.negatives == "absolute", space, entries, similarities)
         return entries, similarities
 
@@ -105,8 +107,11 @@ def _bases(
     data: Interactions, n_items: int, params: NeighbourParams, columns: Rows, n_rows: int, of_items: bool
 ) -> dict[str, Base]:
     """The base that each similarity and each prediction subtracts. A row with no rating has the global mean."""
-    mean, per_column = float(data.ratings.mean(dtype=np.float64)), np.diff(columns.starts)
-    rows_zero, columns_zero, centred = np.zeros(n_rows), np.zeros(len(per_column)), columns.weights - mean
+    mean = float(data.ratings.mean(dtype=np.float64))
+    per_column = np.diff(columns.starts)
+    rows_zero = np.zeros(n_rows)
+    columns_zero = np.zeros(len(per_column))
+    centred = columns.weights - mean
     bases = dict.fromkeys(["mean", "weighted"], Base(rows_zero + mean, columns_zero))
     bases["mean-corrected"] = Base(mean + _means(columns.columns, centred, n_rows), columns_zero)
     if params.similarity == "adjusted-cosine":

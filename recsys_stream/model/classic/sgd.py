@@ -41,7 +41,8 @@ class Calendar:
 
     @classmethod
     def of(cls, data: Interactions, bins: int) -> "Calendar":
-        users, span = data.users(), (int(data.times.min()), int(data.times.max()))
+        users = data.users()
+        span = (int(data.times.min()), int(data.times.max()))
         middles = np.bincount(users, data.times, data.n_users) / np.maximum(np.diff(data.starts), 1)
         user_days = np.append(np.unique(_user_days(users, data.times)), np.iinfo(np.int64).max)
         return cls(user_days, np.linspace(*span, bins + 1)[1:-1], middles, span)
@@ -65,7 +66,8 @@ def fit_sgd(
     data: Interactions, n_items: int, params: SgdParams, implicit: bool, seed: int, initial: Floats | None
 ) -> Factors:
     """`TimeParams` add the terms that vary in time."""
-    rng, mean = np.random.default_rng(seed), float(data.ratings.mean(dtype=np.float64))
+    rng = np.random.default_rng(seed)
+    mean = float(data.ratings.mean(dtype=np.float64))
     calendar = Calendar.of(data, params.bins) if isinstance(params, TimeParams) else None
     weights = first_weights(data, n_items, params.factors, implicit, calendar, rng)
     if initial is not None:
@@ -80,8 +82,10 @@ def fit_sgd(
 def first_weights(
     data: Interactions, n_items: int, rank: int, implicit: bool, calendar: Calendar | None, rng: np.random.Generator
 ) -> Weights:
-    per_user, per_item = np.diff(data.starts), np.bincount(data.items, minlength=n_items)
-    p, q = random_factors(per_user, rank, rng), random_factors(per_item, rank, rng)
+    per_user = np.diff(data.starts)
+    per_item = np.bincount(data.items, minlength=n_items)
+    p = random_factors(per_user, rank, rng)
+    q = random_factors(per_item, rank, rng)
     # Random p and q already break the symmetry, so random implicit factors would only add noise.
     y = aligned_zeros(n_items if implicit else 0, p.shape[1])
     in_time = (len(calendar.user_days), n_items * (len(calendar.bin_ends) + 1), data.n_users) if calendar else (0, 0, 0)
@@ -96,7 +100,8 @@ def descend(
     users = data.users()
     # In order of time, a user's last ratings would outweigh their first.
     order = np.argsort(users + rng.random(len(data)))
-    items, targets = data.items[order], data.ratings[order]
+    items = data.items[order]
+    targets = data.ratings[order]
     at = calendar.moments(users, items, data.times[order]) if calendar else _TIMELESS
     steps = np.float32(params.learning_rate), np.float32(1 - params.learning_rate * params.regularisation)
     uses = _uses(data, weights, at)
@@ -111,7 +116,8 @@ def descend(
 
 def _uses(data: Interactions, weights: Weights, at: TrainingExamples) -> list[Doubles]:
     """How many ratings' predictions use each row of each weight. The penalty is paid at every one."""
-    per_user, per_item = np.diff(data.starts), np.bincount(data.items, minlength=len(weights.item_biases))
+    per_user = np.diff(data.starts)
+    per_item = np.bincount(data.items, minlength=len(weights.item_biases))
     by_raters = np.bincount(data.items, np.repeat(per_user, per_user), len(per_item))
     per_day = np.bincount(at.days, minlength=len(weights.day_biases))
     per_bin = np.bincount(at.bins, minlength=len(weights.bin_biases))

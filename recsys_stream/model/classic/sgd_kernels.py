@@ -50,34 +50,43 @@ def sgd_pass(
     A step multiplies each weight that it touches by `keep` = 1 - γλ. In SVD++ it gives all of the user's implicit
     factors the same shrinking and the same increment, so only their sum is followed until the user's last rating.
     """
-    size, total, timed = LANES * len(width), 0.0, len(w.day_biases) > 0
+    size = LANES * len(width)
+    total = 0.0
+    timed = len(w.day_biases) > 0
     for user in range(len(starts) - 1):
-        first, end = starts[user], starts[user + 1]
+        first = starts[user]
+        end = starts[user + 1]
         norm = np.float32(1 / np.sqrt(end - first) if len(w.implicit_factors) and end > first else 0)
         rated = gained = drift = nothing = zeros(width)
         if norm:
             for row in range(first, end):
                 rated = add_scaled(rated, norm, load(w.implicit_factors, items[row] * size, width))
-        p, kept = load(w.user_factors, user * size, width), 1.0
+        p = load(w.user_factors, user * size, width)
+        kept = 1.0
         if timed:
             drift = load(w.factor_drifts, user * size, width)
         for row in range(first, end):
-            item, taste = items[row], add_scaled(p, 1, rated)
+            item = items[row]
+            taste = add_scaled(p, 1, rated)
             q = load(w.item_factors, item * size, width)
             error = targets[row] - w.user_biases[user] - w.item_biases[item]
             if timed:
-                day, period, late = at.days[row], at.bins[row], at.lateness[row]
+                day = at.days[row]
+                period = at.bins[row]
+                late = at.lateness[row]
                 taste = add_scaled(taste, late, drift)
                 error -= w.day_biases[day] + BIN_WEIGHT * w.bin_biases[period] + late * w.bias_drifts[user]
             error -= dot(taste, q)
-            total, step = total + error * error, rate * error
+            total = total + error * error
+            step = rate * error
             w.user_biases[user] = keep * w.user_biases[user] + step
             w.item_biases[item] = keep * w.item_biases[item] + step
             store(w.item_factors, item * size, add_scaled(add_scaled(nothing, keep, q), step, taste))
             p = add_scaled(add_scaled(nothing, keep, p), step, q)
             if norm:
                 rated = add_scaled(add_scaled(nothing, keep, rated), step, q)
-                gained, kept = add_scaled(add_scaled(nothing, keep, gained), step * norm, q), kept * float(keep)
+                gained = add_scaled(add_scaled(nothing, keep, gained), step * norm, q)
+                kept = kept * float(keep)
             if timed:
                 w.day_biases[day] = keep * w.day_biases[day] + step
                 w.bin_biases[period] = keep * w.bin_biases[period] + step * BIN_WEIGHT

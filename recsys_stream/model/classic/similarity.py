@@ -14,7 +14,8 @@ _COUNT, _X, _Y, _XX, _YY, _XY = range(6)
 # A variance that is this small a share of the mean square is rounding error.
 _FLAT = 1e-12
 # Among equal similarities the larger support wins, then the earlier place. Both fit in one int32.
-_MOST_SUPPORT, _PLACES = 63, 2**25
+_MOST_SUPPORT = 63
+_PLACES = 2**25
 
 
 class Comparison(NamedTuple):
@@ -49,11 +50,16 @@ class Workspace(NamedTuple):
 @kernel
 def compare(how: Comparison, row: int | np.int64, space: Workspace) -> Ints:
     """Write the row's similarities to `space`, and return the rows for which they are not 0."""
-    rows, columns, sums, count = how.rows, how.columns, space.sums, 0
+    rows = how.rows
+    columns = how.columns
+    sums = space.sums
+    count = 0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
-        column, x = rows.columns[entry], np.float64(rows.weights[entry])
+        column = rows.columns[entry]
+        x = np.float64(rows.weights[entry])
         for shared in range(np.uint64(columns.starts[column]), np.uint64(columns.starts[column + 1])):
-            other, y = np.uint32(columns.columns[shared]), np.float64(columns.weights[shared])
+            other = np.uint32(columns.columns[shared])
+            y = np.float64(columns.weights[shared])
             space.touched[np.uint32(count)] = other
             count += sums[other, _COUNT] == 0
             sums[other, _COUNT] += 1
@@ -63,10 +69,13 @@ def compare(how: Comparison, row: int | np.int64, space: Workspace) -> Ints:
             if how.formula == PEARSON:
                 sums[other, _X] += x
                 sums[other, _Y] += y
-    size, similar = rows.starts[row + 1] - rows.starts[row], 0
+    size = rows.starts[row + 1] - rows.starts[row]
+    similar = 0
     for n in range(count):
         other = np.uint32(space.touched[n])
-        support, x, y = sums[other, _COUNT], sums[other, _X], sums[other, _Y]
+        support = sums[other, _COUNT]
+        x = sums[other, _X]
+        y = sums[other, _Y]
         value = 0.0
         if support >= how.min_support and other != row:
             if how.formula == JACCARD:
@@ -75,7 +84,8 @@ def compare(how: Comparison, row: int | np.int64, space: Workspace) -> Ints:
                 value = _correlation(support, x, y, sums[other, _XX], sums[other, _YY], sums[other, _XY])
             if how.shrinkage:
                 value *= (support - 1) / (support - 1 + how.shrinkage)
-        space.similarities[other], space.supports[other] = value, support
+        space.similarities[other] = value
+        space.supports[other] = support
         space.touched[np.uint32(similar)] = other
         similar += value != 0
         for part in range(6):
@@ -86,7 +96,8 @@ def compare(how: Comparison, row: int | np.int64, space: Workspace) -> Ints:
 @inline
 def _correlation(n: float, x: float, y: float, xx: float, yy: float, xy: float) -> float:
     """Pearson's r from the sums. With x = y = 0 it is the cosine."""
-    x_spread, y_spread = n * xx - x * x, n * yy - y * y
+    x_spread = n * xx - x * x
+    y_spread = n * yy - y * y
     if x_spread <= _FLAT * n * xx or y_spread <= _FLAT * n * yy:
         return 0.0
     return float((n * xy - x * y) / np.sqrt(x_spread * y_spread))
@@ -95,7 +106,8 @@ def _correlation(n: float, x: float, y: float, xx: float, yy: float, xy: float) 
 @inline
 def _candidates(others: Ints, space: Workspace, negatives: bool) -> tuple[Floats, Ints]:
     """What `topk` needs to choose among these rows."""
-    scores, order = np.empty(len(others), np.float32), np.empty(len(others), np.int32)
+    scores = np.empty(len(others), np.float32)
+    order = np.empty(len(others), np.int32)
     for n in range(len(others)):
         other = np.uint32(others[n])
         value = space.similarities[other]
@@ -117,7 +129,8 @@ def keep_best(how: Comparison, first: int, space: Workspace, neighbours: Ints, s
         touched = compare(how, first + n, space)
         scores, order = _candidates(touched, space, False)
         for place, best in enumerate(top_k(scores, neighbours.shape[1], order)):
-            neighbours[n, place], similarities[n, place] = touched[best], scores[best]
+            neighbours[n, place] = touched[best]
+            similarities[n, place] = scores[best]
         _forget(touched, space)
 
 
@@ -134,8 +147,10 @@ def choose(
         if n == 0 or rows[n] != rows[n - 1]:
             _forget(touched, space)
             touched = compare(how, np.int64(rows[n]), space)
-        first, end = how.columns.starts[columns[n]], how.columns.starts[columns[n] + 1]
+        first = how.columns.starts[columns[n]]
+        end = how.columns.starts[columns[n] + 1]
         scores, order = _candidates(how.columns.columns[first:end], space, negatives)
         for place, best in enumerate(select_k(scores, entries.shape[1], order)):
-            entries[n, place], similarities[n, place] = first + best, scores[best]
+            entries[n, place] = first + best
+            similarities[n, place] = scores[best]
     _forget(touched, space)

@@ -43,7 +43,9 @@ class Trained:
         initial: Floats | None,
     ) -> "Trained":
         """`initial` are the item factors to start from."""
-        ratings, counts, table = rated(data), np.bincount(data.items, minlength=n_items), None
+        ratings = rated(data)
+        counts = np.bincount(data.items, minlength=n_items)
+        table = None
         if name == "knn":
             users_are_fewer = len(ratings) and np.count_nonzero(np.diff(data.starts)) < np.count_nonzero(counts)
             name = "user-knn" if users_are_fewer else "item-knn"
@@ -58,7 +60,8 @@ class Trained:
 
     def top(self, user: int, k: int) -> tuple[Ints, Floats]:
         """The user's best unseen items and their scores. Ties go to the more popular."""
-        history, n_items = self.data.between(user, user + 1), len(self.order)
+        history = self.data.between(user, user + 1)
+        n_items = len(self.order)
         if self.table is not None:
             table, weighting = self.table
             scores = table.scores(history, weighting.weigh(history), n_items)[0]

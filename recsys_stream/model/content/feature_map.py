@@ -40,7 +40,8 @@ class FeatureMap:
         features = csr_array(_cells(fields, vocabulary), (len(vectors), len(vocabulary)))
         shares = trust / (trust.sum(axis=0) + _TINY)
         trust = shares * np.count_nonzero(trust, axis=0).astype(np.float32)
-        means, usual = features.T @ shares, (shares * vectors).sum(axis=0)
+        means = features.T @ shares
+        usual = (shares * vectors).sum(axis=0)
         weights = _solve(features, means, trust, features.T @ (trust * (vectors - usual)))
         return cls(vocabulary, np.ascontiguousarray(weights, np.float32), (means * weights).sum(axis=0), usual)
 
@@ -74,12 +75,16 @@ def _solve(features: "csr_array[np.float32]", means: Floats, trust: Floats, righ
     """Conjugate gradients on every column at once, with the features centred and the diagonal as preconditioner."""
     transposed = features.T.tocsr()
     diagonal = transposed.power(2) @ trust + _RIDGE
-    weights, residual, direction = np.zeros_like(right), right, right / diagonal
+    weights = np.zeros_like(right)
+    residual = right
+    direction = right / diagonal
     error = (residual * direction).sum(axis=0)
     for _ in range(_STEPS):
         change = transposed @ (trust * (features @ direction - (means * direction).sum(axis=0))) + _RIDGE * direction
         step = error / ((direction * change).sum(axis=0) + _TINY)
-        weights, residual = weights + step * direction, residual - step * change
-        before, error = error, (residual**2 / diagonal).sum(axis=0)
+        weights = weights + step * direction
+        residual = residual - step * change
+        before = error
+        error = (residual**2 / diagonal).sum(axis=0)
         direction = residual / diagonal + error / (before + _TINY) * direction
     return weights

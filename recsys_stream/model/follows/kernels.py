@@ -25,10 +25,14 @@ def strongest_neighbours(
 
     Two rows of one user add the product of their weights and `by_step`, whose middle entry is for a distance of 0.
     """
-    reach, sums = len(by_step) // 2, np.zeros(len(scales), np.float32)
-    met, ties, scaled = np.empty(len(scales), np.int32), np.empty(len(scales), np.int32), np.empty_like(sums)
+    reach = len(by_step) // 2
+    sums = np.zeros(len(scales), np.float32)
+    met = np.empty(len(scales), np.int32)
+    ties = np.empty(len(scales), np.int32)
+    scaled = np.empty_like(sums)
     for n in range(len(starts) - 1):
-        count, scale = 0, np.float32(0)
+        count = 0
+        scale = np.float32(0)
         for row in item_rows[item_starts[n] : item_starts[n + 1]]:
             scale = scales[items[row]]
             for other in range(max(row - reach, 0), min(row + reach + 1, len(items))):
@@ -39,7 +43,10 @@ def strongest_neighbours(
                         count += 1
                     sums[items[other]] += gain
         for m in range(count):
-            scaled[m], ties[m], sums[met[m]] = sums[met[m]] * scale * scales[met[m]], order[met[m]], 0
+            scaled[m] = sums[met[m]] * scale * scales[met[m]]
+            ties[m] = order[met[m]]
+            sums[met[m]] = 0
         best = top_k(scaled[:count], starts[n + 1] - starts[n], ties[:count])
         for place in range(len(best)):
-            neighbours[starts[n] + place], strengths[starts[n] + place] = met[best[place]], scaled[best[place]]
+            neighbours[starts[n] + place] = met[best[place]]
+            strengths[starts[n] + place] = scaled[best[place]]

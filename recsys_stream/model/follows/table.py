@@ -24,7 +24,8 @@ _BACKWARDS = 0.5
 _SHRINKAGE = 3
 
 # What follows what changes with fashion. A row fades to a tenth, with this share of the rows as its half-life.
-_HALF_LIFE, _LASTING = 0.1, 0.1
+_HALF_LIFE = 0.1
+_LASTING = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,17 @@ class Follows:
 
 def fit_follows(data: Interactions, weights: Floats, order: Ints, blocks: Blocks = ONE_BLOCK) -> Follows:
     """strength(i, j) = Σ (w_i w_j / √steps) / √((Σ w_i² + 3)(Σ w_j² + 3)), over users. Dislikes take no part."""
-    data, weights = data.where(weights > 0), weights[weights > 0]
+    data = data.where(weights > 0)
+    weights = weights[weights > 0]
     weights = _faded(weights, real_times(data, blocks), blocks)
     by_item = csr_array((weights, data.items, np.arange(len(data) + 1)), (len(data), len(order))).tocsc()
-    item_starts, item_rows = by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32)
-    counts, width = np.diff(item_starts), _WIDTH if blocks.count == 1 else _WIDTH_IN_A_BLOCK
+    item_starts = by_item.indptr.astype(np.int64)
+    item_rows = by_item.indices.astype(np.int32)
+    counts = np.diff(item_starts)
+    width = _WIDTH if blocks.count == 1 else _WIDTH_IN_A_BLOCK
     starts = np.concatenate([[0], np.cumsum(np.minimum(2 * _REACH * counts, width))])
-    items, strengths = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
+    items = np.zeros(starts[-1], np.int32)
+    strengths = np.zeros(starts[-1], np.float32)
     scales = ((blocks.sum(np.bincount(data.items, weights**2, len(order))) + _SHRINKAGE) ** -0.5).astype(np.float32)
     rows = item_rows, data.users(), data.items, weights, _by_step(), scales, order
 

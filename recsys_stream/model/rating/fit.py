@@ -37,7 +37,8 @@ def fit_rating_head(
 
 def _blank(data: Interactions, n_items: int, rank: int, blocks: Blocks) -> RatingHead:
     """The head with the ratings' totals and nothing learned."""
-    mean, counts = blocks.mean(data.ratings), blocks.sum(np.bincount(data.items, minlength=n_items))
+    mean = blocks.mean(data.ratings)
+    counts = blocks.sum(np.bincount(data.items, minlength=n_items))
     return replace(
         RatingHead.untrained(n_items, rank),
         mean=mean,

@@ -63,7 +63,8 @@ class RatingHead:
     ) -> "RatingHead":
         """The head of plain ALS with these factors. Without `item_biases` it has no biases at all, live or not."""
         factors = np.ascontiguousarray(item_factors, np.float32)
-        (n_items, rank), biased = factors.shape, item_biases is not None
+        (n_items, rank) = factors.shape
+        biased = item_biases is not None
         biases = np.ascontiguousarray(item_biases, np.float32) if biased else np.zeros(n_items, np.float32)
         totals = np.zeros(n_items, np.int64), np.zeros(n_items)
         penalty = np.eye(rank + 1, dtype=np.float32) * np.float32(regularisation)
@@ -103,7 +104,8 @@ class RatingHead:
         """Each user's mood plus their item's season at the matching time. `vectors` is the fold-in of `data`."""
         if self.drift is None:
             return np.zeros(len(users))
-        data, padded = rated(data), table(len(vectors), self.rank)
+        data = rated(data)
+        padded = table(len(vectors), self.rank)
         padded[:, : self.rank + 1] = vectors
         errors = residuals(self._rows(data), self._fixed, padded)
         asked = np.ascontiguousarray(users, np.int32), np.ascontiguousarray(times, np.int64)
@@ -112,10 +114,12 @@ class RatingHead:
 
     def contributions(self, data: Interactions, items: Ints) -> Contributions:
         """One user's p·q for each item, split by linearity among the rows of their history and their prior."""
-        rows, size = self._rows(data), self.rank + 1
+        rows = self._rows(data)
+        size = self.rank + 1
         design = self._fixed.design[rows.columns, :size].astype(np.float64)
         doubts = self._fixed.doubts[rows.columns, :size].sum(axis=0)
-        system, prior = design.T @ design + np.diag(doubts) + self.penalty, self._priors(rows)[0, :size]
+        system = design.T @ design + np.diag(doubts) + self.penalty
+        prior = self._priors(rows)[0, :size]
         pull = self.penalty @ prior - self._fixed.slope * doubts * (np.arange(size) == self.rank - 1)
         asked = self._fixed.design[self._known(items), : self.rank] @ np.linalg.pinv(system, hermitian=True)[:-1]
         shares = np.zeros((len(items), len(data)))
@@ -140,8 +144,10 @@ class RatingHead:
     @cached_property
     def _fixed(self) -> Fixed:
         n_items = len(self.item_biases)
-        design, doubts = table(n_items + 1, self.rank), table(n_items + 1, self.rank)
-        design[:-1, : self.rank], design[:, self.rank] = self.item_factors, self.biased
+        design = table(n_items + 1, self.rank)
+        doubts = table(n_items + 1, self.rank)
+        design[:-1, : self.rank] = self.item_factors
+        design[:, self.rank] = self.biased
         if self.item_variances is not None:
             doubts[:-1, : self.rank] = self.item_variances
         # The self-tuning head's last factor is the item's bias over the spread, less a constant.
@@ -159,7 +165,8 @@ class RatingHead:
     def tables(self) -> RatingTables:
         """The small ones are copied: a kernel would be compiled again for a read-only array from a model's folder."""
         prior = np.array(self.penalty[:0] if self.user_prior is None else self.user_prior, np.float32, order="C")
-        fixed, penalty = self._fixed, np.array(self.penalty, np.float32, order="C")
+        fixed = self._fixed
+        penalty = np.array(self.penalty, np.float32, order="C")
         return float(self.mean), self._places, prior, *fixed, penalty, width_of(fixed.design)
 
 

@@ -9,7 +9,8 @@ from recsys_stream.schema.arrays import Floats, Ints, Longs
 
 _PERIODS = 32
 # A period takes this share of the weight of the next one's ratings, and a season of 0 is worth this many ratings.
-_NEXT_PERIOD, _SHRINKAGE = 0.5, 30
+_NEXT_PERIOD = 0.5
+_SHRINKAGE = 30
 _SAMPLE = 100_000
 # In units of noise variance: what held-out ratings must explain before seasons count half.
 _INERTIA = 1.0
@@ -27,7 +28,8 @@ class Seasons:
         """The shrunk mean of each item's residuals in and around each period."""
         sample = blocks.join(times[blocks.thinned(len(times), _SAMPLE)])
         ends = np.quantile(sample, np.arange(1, _PERIODS) / _PERIODS, method="lower")
-        cells, periods = np.searchsorted(ends, times), np.arange(_PERIODS)
+        cells = np.searchsorted(ends, times)
+        periods = np.arange(_PERIODS)
         cells += items * np.int64(_PERIODS)
         nearness = (_NEXT_PERIOD ** np.abs(periods[:, None] - periods)).astype(np.float32)
         sums, counts = (

@@ -29,7 +29,9 @@ def live_biases(head: RatingHead, counts: Longs, sums: Doubles) -> LiveBiases:
     biases = _padded(head.item_biases, size, head.unrated_bias)
     if not head.biased:
         return LiveBiases(head.mean, biases)
-    old_counts, old_sums, counts = _padded(head.counts, size), _padded(head.sums, size), _padded(counts, size)
+    old_counts = _padded(head.counts, size)
+    old_sums = _padded(head.sums, size)
+    counts = _padded(counts, size)
     expected = (old_sums + head.item_shrinkage * (biases + np.float64(head.mean))) / (old_counts + head.item_shrinkage)
     added = counts - old_counts
     surprise = _padded(sums, size) - old_sums - added * expected

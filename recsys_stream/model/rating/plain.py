@@ -25,11 +25,15 @@ def fit_plain(
     blocks: Blocks,
 ) -> tuple[RatingHead, list[float]]:
     """`blank` with its factors learned from the `initial` item factors, and J after each sweep."""
-    rank, mean, strength = params.factors, blank.mean * params.centred, params.regularisation or 0.0
+    rank = params.factors
+    mean = blank.mean * params.centred
+    strength = params.regularisation or 0.0
     by_user = Rows(data.starts, data.items, data.ratings - np.float32(mean))
-    by_item, rng = ByItem.of(by_user, len(blank.counts), blocks), np.random.default_rng(seed)
+    by_item = ByItem.of(by_user, len(blank.counts), blocks)
+    rng = np.random.default_rng(seed)
     penalty = np.eye(rank + 1, dtype=np.float32) * np.float32(strength)
-    users, items = table(data.n_users, rank), table(len(blank.counts), rank)
+    users = table(data.n_users, rank)
+    items = table(len(blank.counts), rank)
     if initial is None:
         # Only users start at random, so that the result does not depend on how items are numbered.
         users[:, :rank] = blocks.draw(len(users), lambda n: rng.normal(0, 0.3 * np.sqrt(blank.spread or 1), (n, rank)))
@@ -60,7 +64,8 @@ def _solve_items(by_item: ByItem, users: Floats, penalty: Floats, biased: bool) 
 
 def _half_sweep(rows: Rows, others: Floats, penalty: Floats, biased: bool) -> tuple[Floats, float]:
     """The best vectors against `others`, and their squared error plus penalty."""
-    rank, design = len(penalty) - 1, others.copy()
+    rank = len(penalty) - 1
+    design = others.copy()
     design[:, rank] = biased
     fixed = Fixed.certain(design, others[:, rank].copy())
     vectors = table(len(rows.starts) - 1, rank)

@@ -37,4 +37,5 @@ def _describe(columns: Ints, places: Floats, count: int, features: Floats) -> No
         total = add_scaled(total, 1, load(places, columns[n] * WHO_RANK, _WIDTH))
     scale = np.float32(1) / np.sqrt((dot(total, total) + np.float32(1e-30)) / np.float32(WHO_RANK))
     store(features, 0, add_scaled(zeros(_WIDTH), scale, total))
-    features[WHO_RANK], features[WHO_RANK + 1] = np.log1p(count), 1
+    features[WHO_RANK] = np.log1p(count)
+    features[WHO_RANK + 1] = 1

@@ -28,7 +28,8 @@ def who_rated_what(rows: Rows, n_items: int, seed: int, blocks: Blocks) -> Float
 
     A user's place is the sum over their items. Only users start at random, so item numbers do not matter.
     """
-    per_user, per_item = np.diff(rows.starts), blocks.sum(np.bincount(rows.columns, minlength=n_items))
+    per_user = np.diff(rows.starts)
+    per_item = blocks.sum(np.bincount(rows.columns, minlength=n_items))
     user_scale, item_scale = (
         (counts + _DAMPING).astype(np.float32)[:, None] ** -0.5 for counts in (per_user, per_item)
     )
@@ -77,7 +78,8 @@ class Regression:
     def of(cls, features: Floats, counts: Longs, blocks: Blocks) -> "Regression":
         rows = np.flatnonzero(counts)
         rows = rows[blocks.thinned(len(rows), _MOST_ROWS)]
-        trust, sample = (counts[rows] / (counts[rows] + _HALF_TRUST)).astype(np.float32), features[rows]
+        trust = (counts[rows] / (counts[rows] + _HALF_TRUST)).astype(np.float32)
+        sample = features[rows]
         system = blocks.sum(gram(sample * np.sqrt(trust)[:, None])) + np.diag(_RIDGE * _SCALES + 1e-12)
         return cls(rows, trust, sample, np.linalg.inv(system).astype(np.float32) @ (sample.T * trust), blocks)
 

@@ -18,10 +18,12 @@ from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress
 
 STEP = "rating head"
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.06, 100_000
+_HELD_OUT_SHARE = 0.06
+_MOST_HELD_OUT = 100_000
 # Fewer held-out ratings than this say nothing reliable.
 _FEWEST_HELD_OUT = 100
-_FIRST_SWEEPS, _LAST_SWEEPS = 6, 2
+_FIRST_SWEEPS = 6
+_LAST_SWEEPS = 2
 _DRIFT_RATINGS = 1_000_000
 _SHRINKAGE_RANGE = (2.0, 25.0)
 
@@ -43,7 +45,8 @@ def fit_tuned(
     blocks: Blocks,
 ) -> tuple[RatingHead, list[float]]:
     """`blank` with its factors learned, and the held-out mean squared error after each sweep."""
-    unit, n_items = np.float32(blank.spread or 1), len(blank.counts)
+    unit = np.float32(blank.spread or 1)
+    n_items = len(blank.counts)
     data = replace(data, ratings=(data.ratings - np.float32(blank.mean)) / unit)
     places = who_rated_what(_rows(data), n_items, seed, blocks)
     whole = Matrix.of(_rows(data), n_items, blocks)
@@ -66,13 +69,15 @@ def _rows(data: Interactions) -> Rows:
 def _sweep_until_worse(
     posterior: Posterior, data: Interactions, params: RatingParams, seed: int, progress: Progress
 ) -> _Validation:
-    blocks, rng = posterior.blocks, np.random.default_rng(seed)
+    blocks = posterior.blocks
+    rng = np.random.default_rng(seed)
     total = blocks.sum(len(data))
     share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / total)
     if share * total < _FEWEST_HELD_OUT or params.sweeps <= _LAST_SWEEPS:
         return _Validation()
     hidden = blocks.draw(len(data), lambda rows: rng.random(rows, np.float32)) < share
-    kept, held_out = data.where(~hidden), data.where(hidden)
+    kept = data.where(~hidden)
+    held_out = data.where(hidden)
     matrix = Matrix.of(_rows(kept), len(posterior.items.vectors), blocks)
     errors: list[float] = []
     for sweep in range(params.sweeps - _LAST_SWEEPS):
@@ -87,13 +92,16 @@ def _sweep_until_worse(
 def _fit_drift(posterior: Posterior, kept: Interactions, held_out: Interactions) -> Variances:
     wanted = _DRIFT_RATINGS - posterior.blocks.before(len(kept))
     n_users = min(int(np.searchsorted(kept.starts, wanted)), kept.n_users)
-    kept, held_out = kept.between(0, n_users), held_out.between(0, n_users)
-    seen, unseen = posterior.errors(_rows(kept)), posterior.errors(_rows(held_out))
+    kept = kept.between(0, n_users)
+    held_out = held_out.between(0, n_users)
+    seen = posterior.errors(_rows(kept))
+    unseen = posterior.errors(_rows(held_out))
     return Timeline.of(kept.starts, kept.times).fit(seen, held_out.users(), held_out.times, unseen, posterior.blocks)
 
 
 def _fit_seasons(posterior: Posterior, kept: Interactions, held_out: Interactions) -> float:
-    n_items, blocks = len(posterior.items.vectors), posterior.blocks
+    n_items = len(posterior.items.vectors)
+    blocks = posterior.blocks
     seasons = Seasons.of(kept.items, kept.times, posterior.errors(_rows(kept)), n_items, blocks)
     return seasons.strength(held_out.items, held_out.times, posterior.errors(_rows(held_out)), blocks)
 
@@ -103,7 +111,8 @@ def _head(posterior: Posterior, blank: RatingHead, places: Floats, unit: np.floa
 
     Moving every q by -q̄ changes no prediction if each α gains p·q̄, which is a linear map of the user's vector.
     """
-    items, has_ratings = posterior.items, blank.counts > 0
+    items = posterior.items
+    has_ratings = blank.counts > 0
     factors = items.vectors[:, : posterior.rank]
     average = factors[has_ratings].mean(axis=0, dtype=np.float64).astype(np.float32)
     shift = np.eye(posterior.rank + 1, dtype=np.float32)

@@ -16,17 +16,22 @@ SCALES = 3
 @kernel
 def pulls(decays: Floats, variances: Doubles, residuals: Floats) -> Floats:
     """(I + K)⁻¹ residuals, which is also what is left of each residual once the drift is taken out."""
-    gains, result = np.empty((len(residuals), SCALES), np.float32), np.empty(len(residuals), np.float32)
-    covariance, state, reach = np.zeros((SCALES, SCALES)), np.zeros(SCALES), np.zeros(SCALES)
+    gains = np.empty((len(residuals), SCALES), np.float32)
+    result = np.empty(len(residuals), np.float32)
+    covariance = np.zeros((SCALES, SCALES))
+    state = np.zeros(SCALES)
+    reach = np.zeros(SCALES)
     for row in range(len(residuals)):
-        surprise, spread = np.float64(residuals[row]), 1.0
+        surprise = np.float64(residuals[row])
+        spread = 1.0
         for a in range(SCALES):
             state[a] *= decays[row, a]
             for b in range(SCALES):
                 covariance[a, b] *= decays[row, a] * np.float64(decays[row, b])
             covariance[a, a] += variances[a] * (1 - decays[row, a] * np.float64(decays[row, a]))
             reach[a] = covariance[a, 0] + covariance[a, 1] + covariance[a, 2]
-            surprise, spread = surprise - state[a], spread + reach[a]
+            surprise = surprise - state[a]
+            spread = spread + reach[a]
         for a in range(SCALES):
             gains[row, a] = gain = reach[a] / spread
             state[a] += gain * surprise
@@ -47,7 +52,8 @@ def decayed_sums(
     starts: Longs, times: Longs, decays: Floats, values: Floats, scales: Doubles, users: Ints, moments: Longs
 ) -> Doubles:
     """Σ values[row] exp(-|moment - times[row]| / τ_k) over the user's rows, for each user and moment asked about."""
-    before, after = np.zeros((len(values), SCALES)), np.zeros((len(values), SCALES))
+    before = np.zeros((len(values), SCALES))
+    after = np.zeros((len(values), SCALES))
     for row in range(len(values)):
         back = len(values) - 1 - row
         for k in range(SCALES):
@@ -55,8 +61,10 @@ def decayed_sums(
             after[back, k] = values[back] + (decays[back + 1, k] * after[back + 1, k] if row else 0.0)
     sums = np.zeros((len(users), SCALES))
     for n in range(len(users)):
-        first, end = starts[users[n]], starts[users[n] + 1]
-        low, high = first, end
+        first = starts[users[n]]
+        end = starts[users[n] + 1]
+        low = first
+        high = end
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if times[middle] <= moments[n] else (low, middle)

@@ -17,11 +17,14 @@ from recsys_stream.numerics.posterior import Fixed, residuals, solve, table
 from recsys_stream.numerics.ridge import Rows
 from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
-_FACTOR_VARIANCE, _BIAS_VARIANCE, _FIRST_NOISE = 0.2, 0.2, 0.5
+_FACTOR_VARIANCE = 0.2
+_BIAS_VARIANCE = 0.2
+_FIRST_NOISE = 0.5
 _FIRST_FACTORS = 0.35
 _LEAST_NOISE = 1e-3
 # The rows that a side's first covariance is worth, and the ratings that a user's usual noise is worth.
-_COVARIANCE_ROWS, _NOISE_RATINGS = 20, 20
+_COVARIANCE_ROWS = 20
+_NOISE_RATINGS = 20
 
 
 @dataclass(frozen=True)
@@ -60,18 +63,21 @@ class Side:
 
     def update(self, rows: Rows, fixed: Fixed, noise: float, own: slice = slice(None)) -> Floats:
         """Solve the `own` rows, and return their costs."""
-        vectors, variances = self.vectors[own], self.variances[own]
+        vectors = self.vectors[own]
+        variances = self.variances[own]
         np.matmul(self.features[own], self.weights, out=vectors[:, : len(self.covariance)])
         costs = solve(rows, fixed, self.penalty(noise), vectors, variances)
         variances *= np.float32(noise)
         return costs
 
     def learn_prior(self, precisions: Floats) -> None:
-        size, (rows, trust) = len(self.covariance), (self.regression.rows, self.regression.trust)
+        size = len(self.covariance)
+        (rows, trust) = (self.regression.rows, self.regression.trust)
         self.weights = self.regression.fit(self.vectors[:, :size])
         errors = self.vectors[rows, :size] - self.regression.features @ self.weights
         scatter = errors.T * (trust * precisions[rows]) @ errors + np.diag(trust @ self.variances[rows, :size])
-        scatter, trusted = self.regression.blocks.sum(scatter), self.regression.blocks.sum(trust.sum())
+        scatter = self.regression.blocks.sum(scatter)
+        trusted = self.regression.blocks.sum(trust.sum())
         self.covariance = (scatter + _COVARIANCE_ROWS * _first_covariance(size)) / (trusted + _COVARIANCE_ROWS)
 
 
@@ -83,13 +89,16 @@ class Posterior:
     """Everything that the sweeps estimate, for this block's users and all items."""
 
     def __init__(self, matrix: Matrix, places: Floats, rank: int, seed: int) -> None:
-        self.blocks, per_user, per_item = matrix.by_item.blocks, np.diff(matrix.by_user.starts), matrix.by_item.counts
+        self.blocks = matrix.by_item.blocks
+        per_user = np.diff(matrix.by_user.starts)
+        per_item = matrix.by_item.counts
         itself = Rows(np.arange(len(places) + 1), np.arange(len(places), dtype=np.int32), places[:0, 0])
         user_features = describe(matrix.by_user, places, per_user)
         item_features = describe(itself, places, per_item)
         self.users = Side.start(user_features, per_user, rank, rank + 1, self.blocks)
         self.items = Side.start(item_features, per_item, rank, rank, ONE_BLOCK)
-        self.rank, self.noise = rank, _FIRST_NOISE
+        self.rank = rank
+        self.noise = _FIRST_NOISE
         self._ones = np.ones(len(per_item), np.float32)
         self._start_items(matrix.by_user, per_item, seed)
 
@@ -97,7 +106,8 @@ class Posterior:
         """Factors start as who rated what, and biases as shrunk means."""
         mix = np.eye(WHO_RANK, self.rank - 1)
         mix[:, WHO_RANK:] = np.random.default_rng(seed).normal(0, WHO_RANK**-0.5, mix[:, WHO_RANK:].shape)
-        vectors, shrunk = self.items.vectors, counts + 1 / _BIAS_VARIANCE
+        vectors = self.items.vectors
+        shrunk = counts + 1 / _BIAS_VARIANCE
         vectors[:, : self.rank - 1] = _FIRST_FACTORS * self.items.features[:, :WHO_RANK] @ mix
         vectors[:, self.rank - 1] = self.blocks.sum(np.bincount(rows.columns, rows.weights, len(counts))) / shrunk
         vectors[:, self.rank] = 1
@@ -115,13 +125,15 @@ class Posterior:
     def _update_users(self, matrix: Matrix) -> Floats:
         """Returns each user's precision: erratic raters count for less in what is learned about items."""
         costs = self.users.update(matrix.by_user, self.fixed_items(), self.noise)
-        counts, usual = np.diff(matrix.by_user.starts), max(self.blocks.sum(costs.sum()) / matrix.total, _LEAST_NOISE)
+        counts = np.diff(matrix.by_user.starts)
+        usual = max(self.blocks.sum(costs.sum()) / matrix.total, _LEAST_NOISE)
         precisions = np.asarray((_NOISE_RATINGS + counts) / (_NOISE_RATINGS + costs / usual), np.float32)
         self.users.learn_prior(precisions)
         return precisions
 
     def _update_items(self, matrix: Matrix, precisions: Floats) -> None:
-        vectors, by_item = self.users.vectors, matrix.by_item
+        vectors = self.users.vectors
+        by_item = matrix.by_item
         vectors[:, self.rank - 1] += 1
         design, doubts, precisions = map(by_item.users, (vectors, self.users.variances, precisions))
         fixed = Fixed(design, doubts, design[:, self.rank].copy(), precisions)

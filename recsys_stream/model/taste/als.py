@@ -47,7 +47,8 @@ def whiten(factors: Floats, regularisation: float, blocks: Blocks = ONE_BLOCK) -
 
 def half_sweep(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float = 1.0) -> Floats:
     """Better vectors for a block of rows. Blocks do not depend on each other."""
-    rank, moving = vectors.shape[1], aligned_zeros(*vectors.shape)
+    rank = vectors.shape[1]
+    moving = aligned_zeros(*vectors.shape)
     np.matmul(vectors, fixed.lower, out=moving[:, :rank])
     improve(rows, alpha, fixed.factors, moving, _STEPS, stride)
     return moving[:, :rank] @ fixed.inverse
@@ -57,7 +58,8 @@ def sweeps(
     by_user: Rows, n_items: int, params: TasteParams, seed: int, blocks: Blocks = ONE_BLOCK
 ) -> Iterator[tuple[Floats, Floats]]:
     """This block's user factors and all item factors after each sweep. The same two arrays are updated in place."""
-    by_item, rng = ByItem.of(by_user, n_items, blocks), np.random.default_rng(seed)
+    by_item = ByItem.of(by_user, n_items, blocks)
+    rng = np.random.default_rng(seed)
     # Only users start at random, so that the result does not depend on how items are numbered.
     users = blocks.draw(len(by_user.starts) - 1, lambda rows: rng.random((rows, params.factors), np.float32))
     users -= 0.5
@@ -77,7 +79,8 @@ def balance(users: Floats, items: Floats, blocks: Blocks = ONE_BLOCK) -> None:
 
     ALS gets there by itself, but only over many sweeps when λ is small.
     """
-    user_root, item_root = root(blocks.sum(gram(users))), root(gram(items))
+    user_root = root(blocks.sum(gram(users)))
+    item_root = root(gram(items))
     left, values, right = map(blocks.first, np.linalg.svd(user_root.T @ item_root))
     users[:] = users @ (item_root @ right.T / np.sqrt(values)).astype(np.float32)
     items[:] = items @ (user_root @ left / np.sqrt(values)).astype(np.float32)

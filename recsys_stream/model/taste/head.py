@@ -48,11 +48,13 @@ class TasteHead:
     @staticmethod
     def of(users: Floats, items: Floats, params: TasteParams, blocks: Blocks = ONE_BLOCK) -> "TasteHead":
         """The head for the two sides' factors as ALS leaves them."""
-        rank, has_events = items.shape[1], items.any(axis=1)
+        rank = items.shape[1]
+        has_events = items.any(axis=1)
         whitened = als.whiten(items, params.regularisation)
         factors = np.ascontiguousarray(whitened.factors[:, :rank])
         # Items that are only in the catalogue must not move the others' standard scores.
-        placed, count = factors[has_events], max(int(has_events.sum()), 1)
+        placed = factors[has_events]
+        count = max(int(has_events.sum()), 1)
         mean = placed.sum(axis=0, dtype=np.float64) / count
         covariance = als.gram(placed - mean.astype(np.float32)) / count
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
@@ -98,7 +100,8 @@ def fit_taste(
 ) -> TasteHead:
     used = (weights != 0) & (data.items >= 0) & (data.items < n_items)
     if not used.all():
-        data, weights = data.where(used), weights[used]
+        data = data.where(used)
+        weights = weights[used]
     # Users without rows are dropped, so that they do not shift the others' random start.
     rows = Rows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
     for done, factors in enumerate(als.sweeps(rows, n_items, params, seed, blocks), 1):  # noqa: B007

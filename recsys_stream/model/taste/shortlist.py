@@ -11,15 +11,19 @@ from recsys_stream.numerics.topk import top_k_rows
 from recsys_stream.schema.arrays import Floats, Ints
 
 LARGE_FROM = 30_000
-_SMALLEST, _LARGEST_SHARE = 4096, 0.25
-_USERS, _USERS_AT_ONCE = 256, 16
+_SMALLEST = 4096
+_LARGEST_SHARE = 0.25
+_USERS = 256
+_USERS_AT_ONCE = 16
 # Twice a stored list's depth, as a user's very best are mostly items that they have seen.
-_DEPTH, _COVERED = 200, 0.99
+_DEPTH = 200
+_COVERED = 0.99
 
 
 def fit_shortlist(users: Floats, items: Floats, lengths: Floats, blocks: Blocks = ONE_BLOCK) -> Ints:
     """Item numbers, in order. There are none where the catalogue is small, or no short list would do."""
-    none, order = np.zeros(0, np.int32), np.arange(len(items), dtype=np.int32)
+    none = np.zeros(0, np.int32)
+    order = np.arange(len(items), dtype=np.int32)
     if len(items) < LARGE_FROM or not len(sample := blocks.join(users[blocks.thinned(len(users), _USERS)])):
         return none
     by_length = np.argsort(-lengths, kind="stable")

@@ -25,12 +25,15 @@ def average_audiences(live: Live, version: int) -> tuple[Ints, Ints]:
     unknown = np.empty(len(items), np.int32)
     n_unknown = 0
     for item in items:
-        ring, audience, count = trends.rings[item], audiences[item], 0
+        ring = trends.rings[item]
+        audience = audiences[item]
+        count = 0
         audience[:] = 0
         for column in range(FIRST_ENTRY, FIRST_ENTRY + min(ring[USERS], trends.seats) * COMPANY):
             other = np.uint32(ring[column] >> STEP_BITS)
             if ring[column] and other < len(taste) and inverse_lengths[other] > 0:
-                scale, count = inverse_lengths[other], count + 1
+                scale = inverse_lengths[other]
+                count = count + 1
                 for k in range(len(audience)):
                     audience[k] += scale * taste[other, k]
         for k in range(len(audience)):
@@ -43,9 +46,12 @@ def average_audiences(live: Live, version: int) -> tuple[Ints, Ints]:
 
 @inline
 def _touched_since(stamps: Longs, version: int) -> Ints:
-    items, found = np.empty(len(stamps), np.int32), 0
+    items = np.empty(len(stamps), np.int32)
+    found = 0
     for first in range(0, len(stamps), _RUN):
-        start, end, latest = np.uint64(first), np.uint64(min(first + _RUN, len(stamps))), 0
+        start = np.uint64(first)
+        end = np.uint64(min(first + _RUN, len(stamps)))
+        latest = 0
         for item in range(start, end):
             latest = max(latest, stamps[item])
         if latest > version:
@@ -58,8 +64,11 @@ def _touched_since(stamps: Longs, version: int) -> Ints:
 @kernel
 def seated_users(trends: Trends, items: Ints) -> tuple[Longs, Longs, Ints]:
     """Where each item's users start, where each user's company starts, and the company."""
-    item_starts, user_starts = np.zeros(len(items) + 1, np.int64), np.zeros(len(items) * trends.seats + 1, np.int64)
-    company, users, count = np.empty(len(user_starts) * COMPANY, np.int32), 0, 0
+    item_starts = np.zeros(len(items) + 1, np.int64)
+    user_starts = np.zeros(len(items) * trends.seats + 1, np.int64)
+    company = np.empty(len(user_starts) * COMPANY, np.int32)
+    users = 0
+    count = 0
     for n in range(len(items)):
         ring = trends.rings[items[n]]
         for seat in range(min(ring[USERS], trends.seats)):

@@ -14,7 +14,8 @@ from recsys_stream.state.statistics.trends import FIRST_ENTRY, FOLLOWERS, STEP_B
 _BY_PLACE = np.append(0, NEAR_STEPS**-0.25).astype(np.float32)
 
 # A liked row with less than this share of the latest brings only its strongest neighbours in the table.
-_LEAST_SHARE, _FEW_NEIGHBOURS = 0.01, 32
+_LEAST_SHARE = 0.01
+_FEW_NEIGHBOURS = 32
 
 FollowTable = tuple[Longs, Ints, Floats]
 
@@ -46,12 +47,15 @@ def gather_follows(
 
     Returns the number of columns in use.
     """
-    (starts, neighbours, strengths), rings = follows, trends.rings
+    (starts, neighbours, strengths) = follows
+    rings = trends.rings
     for kind in range(3):
         for n in range(used):
             near[kind, n] = 0
     for row in range(len(items)):
-        item, latest, recent = items[row], shares[LATEST, row], shares[RECENT, row]
+        item = items[row]
+        latest = shares[LATEST, row]
+        recent = shares[RECENT, row]
         if recent != 0 and item + 1 < len(starts):
             faded = recent > 0 and latest <= _LEAST_SHARE
             end = min(starts[item + 1], starts[item] + _FEW_NEIGHBOURS) if faded else starts[item + 1]
@@ -60,8 +64,10 @@ def gather_follows(
                 near[0, other] += latest * strengths[n]
                 near[1, other] += recent * strengths[n]
         if latest > _LEAST_SHARE:
-            users, followers = min(rings[item, USERS], trends.seats), min(rings[item, FOLLOWERS], trends.seats * NEAR)
-            share, ring = np.float32(latest / np.sqrt(users * NEAR + followers + 24)), rings[np.uint32(item)]
+            users = min(rings[item, USERS], trends.seats)
+            followers = min(rings[item, FOLLOWERS], trends.seats * NEAR)
+            share = np.float32(latest / np.sqrt(users * NEAR + followers + 24))
+            ring = rings[np.uint32(item)]
             for seat in range(users):
                 first = FIRST_ENTRY + seat * COMPANY
                 used = _add_entries(ring, first, np.int64(NEAR), share / np.float32(2), near, columns, used)

@@ -73,13 +73,16 @@ def popularity_offset(trends: Trends, level: int) -> float:
 def trending_scores(live: Live, known: Mask, weights: Floats, n_items: int) -> Floats:
     """Each item's weighted popularities, or -inf for an item that may not be listed."""
     trends = live.tables[0]
-    scores, counts = np.empty(n_items, np.float32), trends.tallies[COUNT]
+    scores = np.empty(n_items, np.float32)
+    counts = trends.tallies[COUNT]
     for item in range(n_items):
         scores[item] = np.float32(0) if counts[item] > 0 else np.float32(-np.inf)
     for item in range(min(len(known), n_items)):
         scores[item] = np.float32(0) if known[item] else scores[item]
     for level in range(LEVELS):
-        totals, offset, weight = trends.totals[level], popularity_offset(trends, level), weights[level]
+        totals = trends.totals[level]
+        offset = popularity_offset(trends, level)
+        weight = weights[level]
         if weight != 0:
             for item in range(n_items):
                 scores[item] += weight * soften(totals[item] - offset)
@@ -89,7 +92,9 @@ def trending_scores(live: Live, known: Mask, weights: Floats, n_items: int) -> F
 @borrowing
 def item_signals(trends: Trends, known: Mask, ratings: Ratings, items: Ints, signals: Floats) -> None:
     """Fill the rows of `signals` up to BIAS, a column for each item."""
-    totals, tallies, now = trends.totals, trends.tallies, trends.clock[NOW]
+    totals = trends.totals
+    tallies = trends.tallies
+    now = trends.clock[NOW]
     for level in range(LEVELS):
         offset = popularity_offset(trends, level)
         for n in range(len(items)):
@@ -101,9 +106,13 @@ def item_signals(trends: Trends, known: Mask, ratings: Ratings, items: Ints, sig
         signals[AGE, n] = max(now - totals[BORN, item], 0.0) / (trends.clock[ROWS] + 1)
         signals[YOUTH, n] = _YOUNG / (_YOUNG + signals[AGE, n])
         signals[UNKNOWN, n] = not (item < len(known) and known[item])
-        bias, count, total = ratings.unrated_bias, 0, 0.0
+        bias = ratings.unrated_bias
+        count = 0
+        total = 0.0
         if item < len(ratings.biases):
-            bias, count, total = ratings.biases[item], ratings.counts[item], ratings.sums[item]
+            bias = ratings.biases[item]
+            count = ratings.counts[item]
+            total = ratings.sums[item]
         # The live bias, but for the drift of the global mean: it moves as the item's shrunk average rating does.
         prior = ratings.shrinkage * (ratings.mean + bias)
         moved = (totals[RATING_SUM, item] + prior) / (tallies[RATING_COUNT, item] + ratings.shrinkage)

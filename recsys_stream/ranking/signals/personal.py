@@ -29,9 +29,13 @@ def follow_signals(near: Floats, columns: Ints, signals: Floats) -> None:
 @borrowing
 def taste_signals(factors: Factors, directions: Floats, scales: Floats, items: Ints, signals: Floats) -> None:
     """Call after `follow_signals`, whose part of the aversion this weighs and adds to."""
-    gain, mean, disliked, audiences = scales[0], scales[1], scales[2], factors.audiences
+    gain = scales[0]
+    mean = scales[1]
+    disliked = scales[2]
+    audiences = factors.audiences
     for n in range(len(items)):
-        item, soon = np.uint32(items[n]), np.int64(items[min(n + _AHEAD, len(items) - 1)])
+        item = np.uint32(items[n])
+        soon = np.int64(items[min(n + _AHEAD, len(items) - 1)])
         fetch_row(factors.taste, soon)
         fetch_row(audiences, soon)
         own = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
@@ -44,11 +48,15 @@ def taste_signals(factors: Factors, directions: Floats, scales: Floats, items: I
             against += own[k] * directions[DISLIKED, k]
             latest_audience += audiences[item, k] * directions[LATEST, k]
             lasting_audience += audiences[item, k] * directions[LASTING, k]
-        inverse, standard = np.float32(1) / np.sqrt(square + np.float32(1e-30)), folded * gain - mean
-        signals[s.TASTE, n], signals[s.TASTE_ROOT, n] = standard, standard / np.sqrt(np.float32(1) + abs(standard))
+        inverse = np.float32(1) / np.sqrt(square + np.float32(1e-30))
+        standard = folded * gain - mean
+        signals[s.TASTE, n] = standard
+        signals[s.TASTE_ROOT, n] = standard / np.sqrt(np.float32(1) + abs(standard))
         signals[s.TASTE_ANGLE, n] = folded * inverse
-        signals[s.LATEST_TASTE, n], signals[s.LASTING_TASTE, n] = latest * inverse, lasting * inverse
-        signals[s.LATEST_AUDIENCE, n], signals[s.LASTING_AUDIENCE, n] = latest_audience, lasting_audience
+        signals[s.LATEST_TASTE, n] = latest * inverse
+        signals[s.LASTING_TASTE, n] = lasting * inverse
+        signals[s.LATEST_AUDIENCE, n] = latest_audience
+        signals[s.LASTING_AUDIENCE, n] = lasting_audience
         signals[s.TURN, n] = max(latest - lasting, 0) * inverse
         by_taste = max(disliked * against - (1 - disliked) * max(folded, 0), 0) * inverse
         signals[s.AVERSION, n] = by_taste + disliked * signals[s.AVERSION, n]
@@ -58,7 +66,8 @@ def taste_signals(factors: Factors, directions: Floats, scales: Floats, items: I
 def personal_ratings(ratings: Ratings, vector: Floats, items: Ints, signals: Floats) -> None:
     factors = ratings.factors
     for n in range(len(items)):
-        item, personal = np.uint32(items[n]), np.float32(0)
+        item = np.uint32(items[n])
+        personal = np.float32(0)
         fetch_row(factors, np.int64(items[min(n + 2 * _AHEAD, len(items) - 1)]))
         for k in range(factors.shape[1] if item < len(factors) and ratings.unit else 0):
             personal += factors[item, k] * vector[k]

@@ -16,7 +16,8 @@ def update_trending(live: Live, known: Mask, weights: Floats, items: Ints, score
     excess = np.empty(len(items), np.float32)
     for level in range(LEVELS):
         if weights[level] != 0:
-            totals, offset = trends.totals[level], popularity_offset(trends, level)
+            totals = trends.totals[level]
+            offset = popularity_offset(trends, level)
             # Reading first lets the arithmetic vectorise.
             for n in range(len(items)):
                 excess[n] = totals[np.uint32(items[n])] - offset

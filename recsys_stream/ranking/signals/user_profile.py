@@ -54,21 +54,30 @@ def build_profiles(
 
     `leanings` are what the users' attributes say of their taste, and may have no rows.
     """
-    (starts, items, weights, times), (mean, covariance, spread), (n_users, rank) = rows, moments, vectors.shape
+    (starts, items, weights, times) = rows
+    (mean, covariance, spread) = moments
+    (n_users, rank) = vectors.shape
     trends, factors = live.tables
-    queries, directions = np.empty((n_users, rank), np.float32), np.zeros((n_users, 4, rank), np.float32)
-    scales, shares = np.empty((n_users, 3), np.float32), np.zeros((n_users, 2, MEMORY), np.float32)
-    contexts, depths = np.zeros((n_users, CONTEXT), np.float32), depths_of(starts, times)
+    queries = np.empty((n_users, rank), np.float32)
+    directions = np.zeros((n_users, 4, rank), np.float32)
+    scales = np.empty((n_users, 3), np.float32)
+    shares = np.zeros((n_users, 2, MEMORY), np.float32)
+    contexts = np.zeros((n_users, CONTEXT), np.float32)
+    depths = depths_of(starts, times)
     for user in range(n_users):
-        first, end = starts[user], starts[user + 1]
+        first = starts[user]
+        end = starts[user + 1]
         remembered = max(first, end - MEMORY)
         disliked = _share_out(weights[remembered:end], depths[remembered:end], times[remembered:end], shares[user])
         _add_directions(factors, items[first:end], weights[first:end], shares[user, LATEST], directions[user])
         for k in range(rank):
             directions[user, FOLDED, k] = vectors[user, k]
         _normalise(directions[user])
-        gain, away = _inverse_deviation(directions[user, FOLDED], covariance), _AVOIDANCE * disliked**2 / spread
-        scales[user, 0], scales[user, 1], scales[user, 2] = gain, gain * dot(directions[user, FOLDED], mean), disliked
+        gain = _inverse_deviation(directions[user, FOLDED], covariance)
+        away = _AVOIDANCE * disliked**2 / spread
+        scales[user, 0] = gain
+        scales[user, 1] = gain * dot(directions[user, FOLDED], mean)
+        scales[user, 2] = disliked
         for k in range(rank):
             queries[user, k] = gain * directions[user, FOLDED, k] - away * directions[user, DISLIKED, k]
         if len(leanings):
@@ -80,12 +89,16 @@ def build_profiles(
 @borrowing
 def _share_out(weights: Floats, depths: Floats, times: Longs, shares: Floats) -> float:
     """Give each row its shares, of which a disliked row has only a negative RECENT one. Returns the disliked part."""
-    latest, liked, disliked, faded = 1e-20, 0.0, 0.0, 1.0
+    latest = 1e-20
+    liked = 0.0
+    disliked = 0.0
+    faded = 1.0
     for row in range(len(weights) - 1, -1, -1):
         if liked and times[row + 1] - times[row] > _SESSION_GAP * SECOND:
             faded = _EARLIER_SESSIONS
         shares[LATEST, row] = max(weights[row], 0) * faded * np.exp2((depths[row] - depths[-1]) / _HALF_LIFE)
-        latest, liked = latest + shares[LATEST, row], liked + max(weights[row], 0)
+        latest = latest + shares[LATEST, row]
+        liked = liked + max(weights[row], 0)
         disliked -= min(weights[row], 0)
     for row in range(len(weights)):
         shares[LATEST, row] /= latest
@@ -95,11 +108,14 @@ def _share_out(weights: Floats, depths: Floats, times: Longs, shares: Floats) ->
 
 @borrowing
 def _add_directions(factors: Factors, items: Ints, weights: Floats, latest: Floats, directions: Floats) -> None:
-    taste, inverse_lengths, remembered = factors.taste, factors.inverse_lengths, max(len(items) - MEMORY, 0)
+    taste = factors.taste
+    inverse_lengths = factors.inverse_lengths
+    remembered = max(len(items) - MEMORY, 0)
     for row in range(len(items)):
         item = np.uint32(items[row])
         if item < len(taste):
-            side, scale = LASTING if weights[row] > 0 else DISLIKED, abs(weights[row]) * inverse_lengths[item]
+            side = LASTING if weights[row] > 0 else DISLIKED
+            scale = abs(weights[row]) * inverse_lengths[item]
             for k in range(taste.shape[1]):
                 directions[side, k] += scale * taste[item, k]
             if row >= remembered:
@@ -139,16 +155,22 @@ def _normalise(directions: Floats) -> None:
 @borrowing
 def _describe_visit(weights: Floats, times: Longs, present: Longs, context: Floats) -> None:
     """A constant, the history's length, the time since its last row, and the length and pace of that session."""
-    length, streak = len(times), 1
-    context[0], context[1], context[2] = 1, np.log1p(length) / 3, length == 0
+    length = len(times)
+    streak = 1
+    context[0] = 1
+    context[1] = np.log1p(length) / 3
+    context[2] = length == 0
     if length == 0:
         return
     while streak < length and times[length - streak] - times[length - streak - 1] <= _SESSION_GAP * SECOND:
         streak += 1
     idle = time_since(present, times[-1]) / SECOND
     few = min(length, MEMORY)
-    context[3], context[4], context[5] = np.exp(-idle / _SESSION_GAP), np.log1p(idle / 3600) / 4, np.log(streak) / 3
-    context[6], context[7] = weights[-1] > 0, 1 / length
+    context[3] = np.exp(-idle / _SESSION_GAP)
+    context[4] = np.log1p(idle / 3600) / 4
+    context[5] = np.log(streak) / 3
+    context[6] = weights[-1] > 0
+    context[7] = 1 / length
     if length > 1:
         context[8] = np.log1p((times[-1] - times[-2]) / SECOND) / 8
         context[9] = np.log1p((times[-1] - times[length - few]) / SECOND / (few - 1)) / 8

@@ -36,13 +36,17 @@ def _differing_rows(before: Columns, after: Columns) -> Longs:
     """(user, row before, row after) for each row that says something else now. -1 is a row that is not there."""
     old_starts, old_items, old_kinds, old_ratings, _ = before
     starts, items, kinds, ratings, _ = after
-    found, count, largest = np.empty((len(old_items) + len(items), 3), np.int64), 0, 0
+    found = np.empty((len(old_items) + len(items), 3), np.int64)
+    count = 0
+    largest = 0
     for n in range(len(old_items)):
         largest = max(largest, old_items[n])
     # Left uninitialised, so that the cost does not grow with the catalogue: an entry counts only if it points back.
-    row_of, kept = np.empty(largest + 1, np.int32), np.zeros(len(old_items), np.bool_)
+    row_of = np.empty(largest + 1, np.int32)
+    kept = np.zeros(len(old_items), np.bool_)
     for user in range(len(starts) - 1):
-        first, end = old_starts[user], old_starts[user + 1]
+        first = old_starts[user]
+        end = old_starts[user + 1]
         for row in range(np.uint64(first), np.uint64(end)):
             row_of[np.uint32(old_items[row])] = row
         for new in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
@@ -53,11 +57,15 @@ def _differing_rows(before: Columns, after: Columns) -> Longs:
             else:
                 old = -1
             if old < 0 or old_kinds[was] != kinds[new] or old_ratings[was] != ratings[new]:
-                found[count, 0], found[count, 1], found[count, 2] = user, old, new
+                found[count, 0] = user
+                found[count, 1] = old
+                found[count, 2] = new
                 count += 1
         for row in range(np.uint64(first), np.uint64(end)):
             if not kept[row]:
-                found[count, 0], found[count, 1], found[count, 2] = user, row, -1
+                found[count, 0] = user
+                found[count, 1] = row
+                found[count, 2] = -1
                 count += 1
     return found[:count]
 
@@ -65,16 +73,21 @@ def _differing_rows(before: Columns, after: Columns) -> Longs:
 @kernel
 def find_changes(before: Columns, after: Columns, by_kinds: Floats) -> Records:
     """A change's `user` is the user's position, counted from 1."""
-    found, depths = _differing_rows(before, after), depths_of(after[0], after[4])
+    found = _differing_rows(before, after)
+    depths = depths_of(after[0], after[4])
     changes = np.zeros(len(found), CHANGE)
     for n in range(len(found)):
-        change, user, old, new = changes[n], found[n, 0], found[n, 1], found[n, 2]
+        change = changes[n]
+        user = found[n, 0]
+        old = found[n, 1]
+        new = found[n, 2]
         change["user"] = user + 1
         change["count"] = (new >= 0) - (old >= 0)
         for side, (_, items, kinds, ratings, times), row in ((0, before, old), (1, after, new)):
             change["rating"][side] = np.nan
             if row >= 0:
-                change["item"], change["time"] = items[row], times[row]
+                change["item"] = items[row]
+                change["time"] = times[row]
                 change["implicit"][side] = by_kinds[kinds[row]]
                 change["rating"][side] = rating_in(kinds[row], ratings[row])
         change["depth"] = depths[new] if new >= 0 else 0
@@ -86,7 +99,8 @@ def find_changes(before: Columns, after: Columns, by_kinds: Floats) -> Records:
 def _note_company(change: Records, after: Columns, by_kinds: Floats, first: int, row: int) -> None:
     """The rows at NEAR_STEPS before `row`, then an even sample of all before it, which starts elsewhere each time."""
     _, items, kinds, ratings, _ = after
-    earlier, phase = row - first, (row - first) * _GOLDEN % 1
+    earlier = row - first
+    phase = (row - first) * _GOLDEN % 1
     for seat in range(COMPANY):
         if seat < NEAR:
             other = row - NEAR_STEPS[seat]
@@ -94,6 +108,8 @@ def _note_company(change: Records, after: Columns, by_kinds: Floats, first: int,
             other = first + int((seat - NEAR + phase) * max(earlier / (COMPANY - NEAR), 1))
         change["company"][seat] = -1
         if first <= other < row:
-            implicit, rating = by_kinds[kinds[other]], rating_in(kinds[other], ratings[other])
+            implicit = by_kinds[kinds[other]]
+            rating = rating_in(kinds[other], ratings[other])
             if implicit > 0 or (implicit == 0 and not np.isnan(rating)):
-                change["company"][seat], change["company_ratings"][seat] = items[other], rating
+                change["company"][seat] = items[other]
+                change["company_ratings"][seat] = rating

@@ -29,7 +29,8 @@ __all__ = ["CHANGE", "Statistics", "Undo", "changes_between", "oldest_first", "u
 _SMALLEST_SIZE = 10_000
 
 # A seat holds what one recent user of an item left behind. Large catalogues get fewer, which bounds the memory.
-_MOST_SEATS, _SEATS_IN_ALL = 16, 1_000_000
+_MOST_SEATS = 16
+_SEATS_IN_ALL = 1_000_000
 
 _DEFAULTS = Params()
 
@@ -70,7 +71,9 @@ class Statistics:
     """What all users together have done with each item. `trends` has room for more than `n_items` items."""
 
     def __init__(self, size: int, seats: int, low: float, high: float) -> None:
-        self.size, self.seats, self.n_items = size, seats, 0
+        self.size = size
+        self.seats = seats
+        self.n_items = 0
         rates = np.log(2) / (layout.HALF_LIVES * size)
         self.trends = Trends(*_blank(0, seats), np.zeros(4, np.int64), present_at(0), rates, seats, low, high)
         self._ledger = ledger_of(np.zeros(0, LEDGER_ROW), np.zeros(4, np.int64))
@@ -84,11 +87,13 @@ class Statistics:
         cls, data: Interactions, items: ItemIndex, params: Params = _DEFAULTS, size: int = 0, blocks: Blocks = ONE_BLOCK
     ) -> "Statistics":
         """The baseline of a snapshot. Half-lives are shares of `size`, by default the snapshot's own."""
-        n_rows, counts = blocks.sum(len(data)), blocks.sum(np.bincount(data.items, minlength=len(items)))
+        n_rows = blocks.sum(len(data))
+        counts = blocks.sum(np.bincount(data.items, minlength=len(items)))
         seats = min(max(_SEATS_IN_ALL // (int(np.count_nonzero(counts)) + 1), 2), _MOST_SEATS)
         self = cls(max(size or n_rows, _SMALLEST_SIZE), seats, *rating_range(data, blocks))
         self.grow(len(items))
-        rated, trends = data.has(Kind.RATING), self.trends
+        rated = data.has(Kind.RATING)
+        trends = self.trends
         self.counts[:] = counts
         self.rating_counts[:] = blocks.sum(np.bincount(data.items[rated], minlength=len(items)))
         self.rating_sums[:] = blocks.sum(np.bincount(data.items, data.ratings, len(items)))
@@ -165,7 +170,8 @@ class Statistics:
         if n_items > len(old.rings):
             totals, tallies, rings = _blank(n_items + self.n_items // 4, self.seats)
             used = _with_rings(old)
-            totals[:, : len(old.rings)], tallies[:, : len(old.rings)] = old.totals, old.tallies
+            totals[:, : len(old.rings)] = old.totals
+            tallies[:, : len(old.rings)] = old.tallies
             rings[used] = old.rings[used]
             self.trends = old._replace(totals=totals, tallies=tallies, rings=rings)
         self.n_items = max(self.n_items, n_items)

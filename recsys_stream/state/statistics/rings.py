@@ -27,7 +27,8 @@ def join_rings(trends: Trends, change: Records, journal: Ints, written: int) -> 
     if change["depth"] == 0:
         return written
     rings = trends.rings
-    item, user = np.int64(change["item"]), np.int64(change["user"])
+    item = np.int64(change["item"])
+    user = np.int64(change["user"])
     seat = _seat_of(trends, item, user)
     if seat < 0:
         seat = _seat_of(trends, item, np.int64(_FREE))

@@ -71,7 +71,8 @@ def apply_changes(trends: Trends, ledger: Ledger, changes: Records) -> tuple[Dou
     trends.clock[VERSION] += 1
     while done < len(changes) and not due:
         change = changes[done]
-        item, user = np.int64(change["item"]), np.int64(change["user"])
+        item = np.int64(change["item"])
+        user = np.int64(change["user"])
         old = max(weigh(change["implicit"][0], change["rating"][0], trends.low, trends.high), 0.0)
         new = max(weigh(change["implicit"][1], change["rating"][1], trends.low, trends.high), 0.0)
         position = find_row(ledger, user, item)

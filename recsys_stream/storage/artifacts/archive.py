@@ -97,7 +97,8 @@ class Archive:
         for folder in self._backend.folders():
             name, separator, revision = folder.rpartition(_REVISION)
             if not (separator and revision.isdecimal()):
-                name, revision = folder, "0"
+                name = folder
+                revision = "0"
             latest[name] = max(latest.get(name, 0), int(revision))
         return latest
 

@@ -18,9 +18,13 @@ class BackgroundLoad(Generic[Result]):
     """On disk it runs whenever it is asked for. In a bucket it runs in a thread, at most once in a few seconds."""
 
     def __init__(self, root: Location, work: Callable[[], Result], until_done: Result) -> None:
-        self._root, self._work, self._result = root, work, until_done
-        self._lock, self._done = threading.Lock(), threading.Event()
-        self._due, self._problem = 0.0, ""
+        self._root = root
+        self._work = work
+        self._result = until_done
+        self._lock = threading.Lock()
+        self._done = threading.Event()
+        self._due = 0.0
+        self._problem = ""
 
     def latest(self, first_wait: float = 0.0) -> Result:
         """The result of the last run that succeeded. Only the first run is waited for, and only so many seconds."""
@@ -33,7 +37,8 @@ class BackgroundLoad(Generic[Result]):
 
     def _run(self) -> None:
         try:
-            self._result, self._problem = self._work(), ""
+            self._result = self._work()
+            self._problem = ""
         except RecsysError as error:
             if not self._problem:
                 # Through the standard library, which writes to standard error even where logging is not set up.

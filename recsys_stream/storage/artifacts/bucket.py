@@ -29,7 +29,8 @@ class _Client(S3FileSystem):  # type: ignore[misc]
 
 class Bucket:
     def __init__(self, root: BucketPath) -> None:
-        self._root, self._prefix = root, root.url.removeprefix("s3://")
+        self._root = root
+        self._prefix = root.url.removeprefix("s3://")
         self._client = _Client(
             use_listings_cache=False,
             default_block_size=_BLOCK_BYTES,

@@ -15,7 +15,8 @@ from recsys_stream.storage.artifacts.background_load import BackgroundLoad
 
 class ErasureNotes:
     def __init__(self, root: Location) -> None:
-        self._near, self._far = backend_at(root if isinstance(root, Path) else root.local), backend_at(root)
+        self._near = backend_at(root if isinstance(root, Path) else root.local)
+        self._far = backend_at(root)
         self._moving = BackgroundLoad(root, self._move, None)
 
     def add(self, erased: Mapping[str, int]) -> None:

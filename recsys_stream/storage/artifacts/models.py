@@ -65,7 +65,8 @@ def new_name(created: float) -> str:
 
 class ModelStore:
     def __init__(self, root: Location) -> None:
-        self.root, self._backend = root, backend_at(root)
+        self.root = root
+        self._backend = backend_at(root)
 
     def save(self, model: Model, info: ModelInfo) -> None:
         arrays: dict[str, Records] = {}

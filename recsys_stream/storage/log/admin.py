@@ -39,8 +39,10 @@ and a topic would have to be deleted, created and filled within it to be mistake
 
 _CONNECTION = "admin"  # A connection of its own: a broker answers in order, and a fetch may wait for records.
 # Constants of Kafka's protocol.
-_EARLIEST, _LATEST = -2, -1
-_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
+_EARLIEST = -2
+_LATEST = -1
+_READ_UNCOMMITTED = 0
+_READ_COMMITTED = 1
 _GROUP_COORDINATOR = 0
 _NONE = -1
 

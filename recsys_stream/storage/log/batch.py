@@ -84,8 +84,11 @@ def halves(chunks: Sequence[Chunk]) -> list[Sequence[Chunk]]:
     """The same records as two batches, or as one if there is only one record."""
     if len(chunks) > 1:
         return [chunks[: len(chunks) // 2], chunks[len(chunks) // 2 :]]
-    chunk, middle = chunks[0], len(chunks[0].records) // 2
+    chunk = chunks[0]
+    middle = len(chunks[0].records) // 2
     if not middle:
         return [chunks]
-    cut, early, late = chunk.records[middle].offset, chunk.records[:middle], chunk.records[middle:]
+    cut = chunk.records[middle].offset
+    early = chunk.records[:middle]
+    late = chunk.records[middle:]
     return [[chunk._replace(end=cut, records=early)], [chunk._replace(start=cut, records=late)]]

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-RATINGS, ITEMS, DEAD_LETTERS = "ratings", "items", "dead-letters"
+RATINGS = "ratings"
+ITEMS = "items"
+DEAD_LETTERS = "dead-letters"
 CONSUMED = (RATINGS, ITEMS)
 MAX_CHUNK = 2048
 """Records in one batch. It bounds a worker's memory, and how long a commit holds Redis."""

@@ -121,5 +121,6 @@ def _pieces(command: Sequence[Word], words: Sequence[Word]) -> list[Sequence[Wor
 
 def interleave(firsts: Sequence[Word], seconds: Sequence[Word]) -> list[Word]:
     words: list[Word] = [b""] * (2 * len(firsts))
-    words[::2], words[1::2] = firsts, seconds
+    words[::2] = firsts
+    words[1::2] = seconds
     return words

@@ -25,7 +25,8 @@ LOGIN_REFUSED = (
     "Redis refused the login: put its password in the URL, as in redis://:PASSWORD@HOST:PORT. "
     "For the Redis that `up` starts, that is the API key, which a Python client takes as api_key."
 )
-_PACKED_WORDS, _PIECE_BYTES = 128, 1 << 16
+_PACKED_WORDS = 128
+_PIECE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ def newest_dead_letters(store: Store, count: int) -> list[tuple[str, DeadLetter]
 
 def dead_letter_pages(store: Store) -> Iterator[list[tuple[str, DeadLetter]]]:
     """All that are there now, oldest first."""
-    after, newest = b"0-0", store.redis.xrevrange(store.keys.dead_letters, count=1)
+    after = b"0-0"
+    newest = store.redis.xrevrange(store.keys.dead_letters, count=1)
     while newest and (entries := store.redis.xrange(store.keys.dead_letters, b"(" + after, newest[0][0], _PAGE)):
         after = entries[-1][0]
         yield _decoded(entries)

@@ -37,7 +37,8 @@ def stream_key(namespace: str, topic: str) -> str:
 class StreamLog:
     def __init__(self, redis: Any, namespace: str) -> None:
         """`redis` is an asyncio client."""
-        self._redis, self._namespace = redis, namespace
+        self._redis = redis
+        self._namespace = namespace
         self._persistent: bool | None = None
 
     async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:

@@ -38,14 +38,17 @@ class ListWriter:
             self._follow(items)
         empty: dict[str, object] = {"format": FORMAT, "model": model, "variant": variant, "source": source, "items": []}
         head = np.frombuffer(bytearray(msgspec.json.encode(empty)[: -len(_TAIL)]), np.uint8)
-        text, starts = np.frombuffer(self._text, np.uint8), np.frombuffer(self._starts, np.int64)
+        text = np.frombuffer(self._text, np.uint8)
+        starts = np.frombuffer(self._starts, np.int64)
         out, cuts = render_lists(head, _TAIL, lists.items, lists.scores, lists.lengths, text, starts)
         whole = out.data
         return [whole[first:end].tobytes() for first, end in pairwise(cuts.tolist())]
 
     def _follow(self, items: ItemIndex) -> None:
         if items is not self._items:
-            self._items, self._text, self._starts = items, bytearray(), array("q", [0])
+            self._items = items
+            self._text = bytearray()
+            self._starts = array("q", [0])
         for item in items.ids[len(self._starts) - 1 :]:
             self._text += b'"%s"' % msgspec.json.encode(item)[1:-1].replace(b'\\"', b"\\u0022")
             self._starts.append(len(self._text))

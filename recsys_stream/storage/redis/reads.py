@@ -36,7 +36,8 @@ def ran_out(reply: bytes) -> bool:
 
 def user_pages(redis: Any, keys: Keys, size: int = 500) -> Iterator[list[str]]:
     """Every user who has a list, once, about `size` at a time."""
-    cursor, met = None, set[bytes]()
+    cursor = None
+    met = set[bytes]()
     while cursor != 0:
         cursor, members = redis.zscan(keys.users, cursor or 0, count=size)
         if new := {user for user, _ in members} - met:

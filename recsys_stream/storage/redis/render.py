@@ -9,7 +9,8 @@ from recsys_stream.numerics.jit import borrowing, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs
 
 DECIMALS = 4
-_TEN, _UNIT = np.uint64(10), np.uint64(10**DECIMALS)
+_TEN = np.uint64(10)
+_UNIT = np.uint64(10**DECIMALS)
 _LONGEST_NUMBER = 20
 _LARGEST_SCORE = 1e13
 _OPEN, _CLOSE, _COMMA, _MINUS, _POINT, _ZERO = b"[],-.0"
@@ -24,7 +25,8 @@ def _put(out: Bytes, at: int, byte: int) -> int:
 @borrowing
 def _put_run(out: Bytes, at: int, text: Bytes, first: int, end: int) -> int:
     while first < end:
-        at, first = _put(out, at, text[np.uint64(first)]), first + 1
+        at = _put(out, at, text[np.uint64(first)])
+        first = first + 1
     return at
 
 
@@ -33,10 +35,13 @@ def _put_score(out: Bytes, at: int, score: float) -> int:
     units = np.uint64(min(abs(np.float64(score)), _LARGEST_SCORE) * 10**DECIMALS + 0.5)
     if score < 0 and units:
         at = _put(out, at, _MINUS)
-    whole, part = units // _UNIT, units % _UNIT
-    digits, bound = 1, _TEN
+    whole = units // _UNIT
+    part = units % _UNIT
+    digits = 1
+    bound = _TEN
     while whole >= bound:
-        digits, bound = digits + 1, bound * _TEN
+        digits = digits + 1
+        bound = bound * _TEN
     _put_digits(out, at, whole, digits)
     return _put_digits(out, _put(out, at + digits, _POINT), part, DECIMALS)
 
@@ -61,7 +66,9 @@ def render_lists(
     for row in range(len(lengths)):
         for item in items[row, : lengths[row]]:
             size += starts[item + 1] - starts[item] + _LONGEST_NUMBER + 4
-    out, cuts, at = np.empty(size, np.uint8), np.zeros(len(lengths) + 1, np.int64), 0
+    out = np.empty(size, np.uint8)
+    cuts = np.zeros(len(lengths) + 1, np.int64)
+    at = 0
     for row in range(len(lengths)):
         at = _put_run(out, at, head, 0, len(head))
         for place in range(lengths[row]):

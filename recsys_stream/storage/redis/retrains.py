@@ -32,7 +32,8 @@ def described(store: Store) -> tuple[int, int]:
 
 
 def record(store: Store, outcome: Outcome) -> None:
-    keys, pipe = store.keys, store.redis.pipeline()
+    keys = store.keys
+    pipe = store.redis.pipeline()
     pipe.lpush(keys.retrains, msgspec.json.encode(outcome)).ltrim(keys.retrains, 0, _KEPT - 1)
     pipe.hincrby(keys.counts, f"retrains_{outcome.result}", 1).execute()
 

@@ -114,13 +114,15 @@ def restore_snapshot(
     store: Store, snapshot: Snapshot, config: Config, statistics: Statistics, progress: Progress = silent
 ) -> None:
     """Replace the state with a snapshot's. The config comes last, so a restore that is cut short counts as none."""
-    keys, redis = store.keys, store.redis
+    keys = store.keys
+    redis = store.redis
     clear_state(store)
     for ids in _pages(snapshot.item_ids):
         redis.rpush(keys.item_ids, *ids)
     for page, users in enumerate(_pages(snapshot.user_ids)):
         progress("Restoring histories", page * _PAGE, len(snapshot.user_ids))
-        header, packed = new_header(), snapshot.histories.between(page * _PAGE, (page + 1) * _PAGE).pack()
+        header = new_header()
+        packed = snapshot.histories.between(page * _PAGE, (page + 1) * _PAGE).pack()
         if present := {user: entries for user, entries in zip(users, packed, strict=True) if entries}:
             redis.mset({keys.history + user: header + entries for user, entries in present.items()})
             redis.zadd(keys.users, dict.fromkeys(present, 0))
@@ -153,7 +155,9 @@ def clear_state(store: Store) -> None:
 
 
 def _read_histories(store: Store, progress: Progress, spill: Path | None) -> tuple[list[str], Histories]:
-    users, lengths, profiles = _scan_users(store, progress), dict[str, int](), dict[int, Profile]()
+    users = _scan_users(store, progress)
+    lengths = dict[str, int]()
+    profiles = dict[int, Profile]()
 
     def pages() -> Iterator[bytes]:
         for number, page in enumerate(_pages(users)):
@@ -166,13 +170,16 @@ def _read_histories(store: Store, progress: Progress, spill: Path | None) -> tup
         progress("Reading histories", len(users), len(users))
 
     entries = _in_memory(pages()) if spill is None else _on_disk(pages(), spill)
-    starts, erased = np.cumsum([0, *lengths.values()]), np.full(len(lengths), NEVER_ERASED)
+    starts = np.cumsum([0, *lengths.values()])
+    erased = np.full(len(lengths), NEVER_ERASED)
     return list(lengths), Histories(starts, entries, erased, profiles)
 
 
 def _scan_users(store: Store, progress: Progress) -> list[str]:
     """Everybody who had a history when the snapshot began, and some who came later, by id."""
-    keys, users, cursor = store.keys, set[bytes](), None
+    keys = store.keys
+    users = set[bytes]()
+    cursor = None
     total = store.redis.zcard(keys.users)
     while cursor != 0:
         progress("Listing users", min(len(users), total), total)
@@ -185,7 +192,8 @@ def _scan_users(store: Store, progress: Progress) -> list[str]:
 
 def _read_page(store: Store, users: Sequence[str]) -> dict[str, memoryview]:
     """The entries that these users had when the snapshot began. `before` is read last, so it misses no change."""
-    keys, names = store.keys, [store.keys.history + user for user in users]
+    keys = store.keys
+    names = [store.keys.history + user for user in users]
     pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
     _, current, earlier = pipe.mget(names).hmget(keys.before, names).execute()
     values = (now if then is None else then for now, then in zip(current, earlier, strict=True))

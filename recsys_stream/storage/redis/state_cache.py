@@ -49,7 +49,8 @@ class StateCache:
         for _ in range(_ATTEMPTS):
             config, position, users = self._fetch(ids, counters)
             if config != self._stored_config:
-                self.config, self._stored_config = decode_config(config), config
+                self.config = decode_config(config)
+                self._stored_config = config
             if self._catch_up(position):
                 return users
             self._load()
@@ -87,7 +88,8 @@ class StateCache:
     def _fetch(self, ids: Sequence[str], counters: Sequence[str] = ()) -> tuple[bytes | None, bytes | None, Users]:
         """The stored configuration, the journal's position and these users, all at one instant."""
         keys = self.store.keys
-        history_keys, markers = [keys.history + user for user in ids], [keys.marker(user) for user in ids]
+        history_keys = [keys.history + user for user in ids]
+        markers = [keys.marker(user) for user in ids]
         commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["TIME"]]
         commands.append(["HMGET", keys.counts, "erasures", *counters])
         if ids:

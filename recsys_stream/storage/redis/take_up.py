@@ -23,7 +23,8 @@ class _Stored(msgspec.Struct):
 
 def count_take_up(commit: Commit, split: Split, events: EventTable, before: Histories, items: ItemIndex) -> None:
     """Count each user's first event on an item. A list never offered the others, and a duplicate must not count."""
-    keys, redis = commit.store.keys, commit.store.redis
+    keys = commit.store.keys
+    redis = commit.store.redis
     known = before.interactions(len(items))
     old = set(zip(known.users().tolist(), known.items.tolist(), strict=True))
     counted = (events.kinds < Kind.RETRACT) & (events.times > before.erased[events.users])

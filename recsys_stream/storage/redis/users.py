@@ -54,7 +54,9 @@ class Users:
         return cls(ids, keys, headers, histories, erasures or b"", read_at, notes, counts)
 
     def between(self, first: int, end: int) -> "Users":
-        ids, keys, headers = self.ids[first:end], self.keys[first:end], self.headers[first:end]
+        ids = self.ids[first:end]
+        keys = self.keys[first:end]
+        headers = self.headers[first:end]
         histories = self.histories.between(first, end)
         notes = self.first_arrivals[first:end]
         return Users(ids, keys, headers, histories, self.erasures, self.read_at, notes, self.counts)
@@ -85,7 +87,9 @@ def new_header() -> bytes:
 
 def write_histories(commit: Commit, users: Users, histories: Histories) -> list[bool]:
     """Store the users' new histories, and say who still has one."""
-    keys, header, packed = commit.store.keys, new_header(), histories.pack()
+    keys = commit.store.keys
+    header = new_header()
+    packed = histories.pack()
     present = [bool(entries) for entries in packed]
     commit.put(compress(users.keys, present), [header + entries for entries in packed if entries])
 
@@ -113,7 +117,8 @@ def write_lists(
     commit: Commit, ids: Sequence[str], lists: Sequence[bytes], present: list[bool], made_at: float
 ) -> None:
     """Store the lists of the users who have a history, and drop those of the others."""
-    keys, kept = commit.store.keys, list(compress(ids, present))
+    keys = commit.store.keys
+    kept = list(compress(ids, present))
     commit.put([keys.top + user for user in kept], compress(lists, present))
     register(commit, kept, made_at)
     drop_lists(commit, [user for user, here in zip(ids, present, strict=True) if not here])

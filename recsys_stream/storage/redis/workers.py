@@ -42,7 +42,8 @@ def leave(store: Store, worker: str) -> None:
 def live_workers(store: Store) -> list[Heartbeat]:
     """Sorted by name."""
     clock, stored = store.redis.pipeline(transaction=False).time().hvals(store.keys.workers).execute()
-    now, beats = seconds(clock), [msgspec.json.decode(value, type=Heartbeat) for value in stored]
+    now = seconds(clock)
+    beats = [msgspec.json.decode(value, type=Heartbeat) for value in stored]
     for heartbeat in beats:
         if now - heartbeat.at > _FORGET_SECONDS:
             with unless_refused():

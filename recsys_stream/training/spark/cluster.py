@@ -24,7 +24,8 @@ from recsys_stream.settings import is_loopback
 from recsys_stream.training.engine import Result
 from recsys_stream.training.spark.mesh import connected
 
-_SLOT_SECONDS, _CULPRIT_SECONDS = 120, 5
+_SLOT_SECONDS = 120
+_CULPRIT_SECONDS = 5
 _ATTEMPTS = 3
 _SETTINGS = {
     "spark.ui.enabled": "false",
@@ -82,7 +83,8 @@ def _started(master: str) -> SparkContext:
 
 def _task(work: Callable[[Blocks], Result], key: bytes) -> list[Result]:
     task = BarrierTaskContext.get()
-    index, os.environ["RECSYS_THREADS"] = task.partitionId(), str(task.cpus())
+    index = task.partitionId()
+    os.environ["RECSYS_THREADS"] = str(task.cpus())
     host = task.getTaskInfos()[index].address.partition(":")[0]
     try:
         with connected(index, host, key, task.allGather) as blocks:

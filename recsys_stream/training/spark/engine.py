@@ -30,7 +30,8 @@ class OnSpark:
     progress: Progress
 
     def run(self, job: Callable[[Block], Result]) -> Result:
-        parts, n_items = self.parts, self.n_items
+        parts = self.parts
+        n_items = self.n_items
 
         def work(blocks: Blocks) -> Result:
             return job(Block(parts.read(blocks.index).interactions(n_items), blocks))
@@ -43,7 +44,8 @@ class OnSpark:
 def on_spark(
     master: str, blocks: int | None, snapshot: Snapshot, root: Location, progress: Progress
 ) -> Iterator[OnSpark]:
-    histories, n_items = snapshot.histories, len(snapshot.item_ids)
+    histories = snapshot.histories
+    n_items = len(snapshot.item_ids)
     progress("Waiting for Spark", 0, 0)
     with application(master) as spark:
         slots = spark.slots()
@@ -55,7 +57,8 @@ def on_spark(
 
 def _sample(histories: Histories) -> Histories:
     """An even sample of all users, and another of those with a profile, who may be few."""
-    lengths, chosen = np.diff(histories.starts), set[int]()
+    lengths = np.diff(histories.starts)
+    chosen = set[int]()
     for users in (np.arange(len(lengths)), np.array(sorted(histories.profiles), np.int64)):
         chosen.update(users[:: 1 + lengths[users].sum() // _SAMPLE_ENTRIES].tolist())
     return Histories.unpack([histories.between(user, user + 1).pack()[0] for user in sorted(chosen)])

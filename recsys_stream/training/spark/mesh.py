@@ -19,7 +19,8 @@ from recsys_stream.schema.arrays import Records
 def connected(index: int, host: str, key: bytes, announce: Callable[[str], list[str]]) -> Iterator[Blocks]:
     """Join the tasks that know `key`. `announce` takes this task's address, and returns those of all in order."""
     with Listener((host, 0), backlog=socket.SOMAXCONN, authkey=key) as listener:
-        addresses, found = announce("{}:{}".format(*listener.address)), {}
+        addresses = announce("{}:{}".format(*listener.address))
+        found = {}
         for other, address in enumerate(addresses[:index]):
             name, _, port = address.rpartition(":")
             found[other] = Client((name, int(port)), authkey=key)
@@ -34,7 +35,8 @@ def connected(index: int, host: str, key: bytes, announce: Callable[[str], list[
             # In each round every task sends to one and hears from another, so none waits for a full buffer.
             received = list(arrays)
             for step in range(1, len(arrays)):
-                target, source = (index + step) % len(arrays), (index - step) % len(arrays)
+                target = (index + step) % len(arrays)
+                source = (index - step) % len(arrays)
                 sending = sender.submit(np.lib.format.write_array, links[target], arrays[target], allow_pickle=False)
                 received[source] = np.lib.format.read_array(links[source], allow_pickle=False)
                 sending.result()

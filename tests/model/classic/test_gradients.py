@@ -10,7 +10,10 @@ from recsys_stream.params.methods import SgdParams
 from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.interactions import Interactions
 
-RANK, N_ITEMS, STRENGTH, RATE = 3, 4, 0.3, 2e-4
+RANK = 3
+N_ITEMS = 4
+STRENGTH = 0.3
+RATE = 2e-4
 DAYS = np.array([0, 0, 9000, 100, 5000, 20, 7000, 7000])
 DATA = Interactions(
     np.array([0, 3, 5, 8]),
@@ -25,11 +28,13 @@ def finite_differences(cost, array, columns=RANK):
     """Central differences, which are exact for a cost that is quadratic in each number."""
     slopes = np.zeros(array.shape)
     for index in np.ndindex(array[..., :columns].shape if array.ndim > 1 else array.shape):
-        value, costs = array[index], []
+        value = array[index]
+        costs = []
         for step in (0.25, -0.25):
             array[index] = value + step
             costs.append(cost())
-        array[index], slopes[index] = value, (costs[0] - costs[1]) / 0.5
+        array[index] = value
+        slopes[index] = (costs[0] - costs[1]) / 0.5
     return slopes
 
 
@@ -41,13 +46,17 @@ def test_the_joint_gradient_matches_finite_differences():
 
 
 def sgd_cost(w, calendar):
-    total, users = 0.0, DATA.users()
+    total = 0.0
+    users = DATA.users()
     for row, (user, item) in enumerate(zip(users, DATA.items, strict=True)):
-        p, q = w.user_factors[user], w.item_factors[item]
-        used, bias = [p, q, w.user_biases[user], w.item_biases[item]], w.user_biases[user] + w.item_biases[item]
+        p = w.user_factors[user]
+        q = w.item_factors[item]
+        used = [p, q, w.user_biases[user], w.item_biases[item]]
+        bias = w.user_biases[user] + w.item_biases[item]
         if len(w.implicit_factors):
             rated = w.implicit_factors[DATA.items[users == user]]
-            p, used = p + rated.sum(axis=0) / np.sqrt(len(rated)), [*used, rated]
+            p = p + rated.sum(axis=0) / np.sqrt(len(rated))
+            used = [*used, rated]
         if calendar:
             day, period, late = (part[row] for part in calendar.moments(users, DATA.items, DATA.times))
             p = p + late * w.factor_drifts[user]
@@ -59,7 +68,8 @@ def sgd_cost(w, calendar):
 
 @pytest.mark.parametrize(("implicit", "timed"), [(False, False), (True, False), (True, True)])
 def test_a_pass_of_small_steps_follows_the_gradient_and_reports_the_cost(implicit, timed):
-    rng, calendar = np.random.default_rng(0), Calendar.of(DATA, bins=2) if timed else None
+    rng = np.random.default_rng(0)
+    calendar = Calendar.of(DATA, bins=2) if timed else None
     weights = first_weights(DATA, N_ITEMS, RANK, implicit, calendar, rng)
     for part in weights:
         live = part[:, :RANK] if part.ndim > 1 else part

@@ -8,9 +8,12 @@ from recsys_stream.schema.interactions import Interactions
 
 
 def test_the_table_equals_its_formula_and_leaves_out_dislikes():
-    rng, n_items, length = np.random.default_rng(0), 40, 25
+    rng = np.random.default_rng(0)
+    n_items = 40
+    length = 25
     items = np.concatenate([rng.permutation(n_items)[:length] for _ in range(12)]).astype(np.int32)
-    weights, ones = rng.choice(np.float32([-1, 0.5, 1, 2]), len(items)), np.ones(len(items), np.float32)
+    weights = rng.choice(np.float32([-1, 0.5, 1, 2]), len(items))
+    ones = np.ones(len(items), np.float32)
     data = Interactions(np.arange(13) * length, items, ones.astype(np.uint8), ones, ones.astype(np.int64))
     follows = fit_follows(data, weights, np.arange(n_items, dtype=np.int32))
 

@@ -8,7 +8,10 @@ from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.interactions import Interactions
 
-N_USERS, N_ITEMS, PER_USER, DAY = 400, 150, 40, 86_400 * SECOND
+N_USERS = 400
+N_ITEMS = 150
+PER_USER = 40
+DAY = 86_400 * SECOND
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,15 @@ def world():
     user_traits, item_traits = (
         rng.normal(size=(n, 3)).astype(np.float32) * [0.7, 0.7, 0.4] for n in (N_USERS, N_ITEMS)
     )
-    users, days = np.repeat(np.arange(N_USERS), PER_USER), np.tile(np.arange(PER_USER) // 10, N_USERS)
+    users = np.repeat(np.arange(N_USERS), PER_USER)
+    days = np.tile(np.arange(PER_USER) // 10, N_USERS)
     items = np.concatenate([rng.permutation(N_ITEMS)[:PER_USER] for _ in range(N_USERS)])
-    p, q, moods = user_traits[users], item_traits[items], rng.normal(0, 0.3, (N_USERS, 4))[users, days]
+    p = user_traits[users]
+    q = item_traits[items]
+    moods = rng.normal(0, 0.3, (N_USERS, 4))[users, days]
     ratings = 3 + (p * q)[:, :2].sum(axis=1) + p[:, 2] + q[:, 2] + moods + rng.normal(0, 0.3, len(users))
-    times, kinds = days * 200 * DAY + np.arange(len(users)) * SECOND, np.full(len(users), 1 << Kind.RATING, np.uint8)
+    times = days * 200 * DAY + np.arange(len(users)) * SECOND
+    kinds = np.full(len(users), 1 << Kind.RATING, np.uint8)
     data = Interactions(np.arange(N_USERS + 1) * PER_USER, items.astype(np.int32), kinds, np.float32(ratings), times)
     return World(data)
 

@@ -21,7 +21,8 @@ USERS = Interactions(
 
 
 def after(head, ratings):
-    counts, sums = np.pad(head.counts, (0, 4 - len(head.counts))), np.pad(head.sums, (0, 4 - len(head.sums)))
+    counts = np.pad(head.counts, (0, 4 - len(head.counts)))
+    sums = np.pad(head.sums, (0, 4 - len(head.sums)))
     for item, rating in ratings:
         counts[item] += 1
         sums[item] += rating

@@ -8,7 +8,8 @@ from recsys_stream.model.rating import fit_rating_head
 from recsys_stream.model.rating.live_biases import live_biases, predict
 from recsys_stream.params.rating import RatingParams
 
-TUNED, PLAIN = RatingParams(), RatingParams(regularisation=3.0)
+TUNED = RatingParams()
+PLAIN = RatingParams(regularisation=3.0)
 
 
 def predicted(head, train, test, timed=True):
@@ -58,7 +59,8 @@ def test_the_unit_of_the_ratings_does_not_matter(head, world, unit):
 
 @pytest.mark.parametrize("params", [TUNED, PLAIN])
 def test_item_numbers_do_not_matter(world, params):
-    (train, test), numbers = world.split(), np.random.default_rng(1).permutation(200).astype(np.int32)
+    (train, test) = world.split()
+    numbers = np.random.default_rng(1).permutation(200).astype(np.int32)
     moved = [replace(part, items=numbers[part.items]) for part in (train, test)]
     expected = predicted(fit_rating_head(train, world.n_items, params, 0), train, test)
     assert predicted(fit_rating_head(moved[0], 200, params, 0), *moved) == pytest.approx(expected, abs=0.01)

@@ -12,13 +12,15 @@ PAIRS = st.dictionaries(st.integers(0, 160), st.none() | st.floats(0.5, 5, width
 
 
 def numpy_fold_in(head, pairs):
-    rank, rated = head.rank, [(item, rating) for item, rating in pairs if rating is not None]
+    rank = head.rank
+    rated = [(item, rating) for item, rating in pairs if rating is not None]
     known = [item for item, _ in rated if item < len(head.item_biases)]
     who = head.item_places[known].sum(axis=0, dtype=np.float64)
     who = who / np.sqrt(np.mean(who**2)) if known else who
     prior = np.append(who, [np.log1p(len(rated)), 1]) @ head.user_prior
     doubts = np.append(head.item_variances[known].sum(axis=0), 0)
-    system, right = head.penalty + np.diag(doubts).astype(np.float64), head.penalty @ prior
+    system = head.penalty + np.diag(doubts).astype(np.float64)
+    right = head.penalty @ prior
     right[rank - 1] -= head.spread * doubts[rank - 1]
     for item, rating in rated:
         x = np.append(head.item_factors[item] if item in known else np.zeros(rank), 1)
@@ -41,7 +43,8 @@ def test_fold_in_equals_a_numpy_ridge_solve(head, history, pairs):
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(pairs=PAIRS)
 def test_contributions_add_up_to_the_personal_term(head, history, pairs):
-    data, items = history(*pairs), np.array([3, 77, 149], np.int32)
+    data = history(*pairs)
+    items = np.array([3, 77, 149], np.int32)
     rows, prior = head.contributions(data, items)
     assert rows.sum(axis=1) + prior == pytest.approx(head.item_factors[items] @ head.fold_in(data)[0, :-1], abs=1e-3)
 

@@ -24,13 +24,15 @@ def rows_of(weights):
 
 
 def loss(weights, users, items):
-    users, items = users.astype(np.float64), items.astype(np.float64)
+    users = users.astype(np.float64)
+    items = items.astype(np.float64)
     errors = (1 + PARAMS.alpha * np.abs(weights)) * ((weights > 0) - users @ items.T) ** 2
     return errors.sum() + PARAMS.regularisation * ((users**2).sum() + (items**2).sum())
 
 
 def plain_half_sweep(weights, fixed):
-    confidences, ridge = 1 + PARAMS.alpha * np.abs(weights), PARAMS.regularisation * np.eye(fixed.shape[1])
+    confidences = 1 + PARAMS.alpha * np.abs(weights)
+    ridge = PARAMS.regularisation * np.eye(fixed.shape[1])
     systems = np.einsum("ri,ia,ib->rab", confidences, fixed, fixed, optimize=True) + ridge
     return np.linalg.solve(systems, (confidences * (weights > 0) @ fixed)[..., None])[..., 0]
 
@@ -47,7 +49,8 @@ def test_every_sweep_lowers_the_loss():
 
 
 def test_training_reaches_the_loss_of_a_long_plain_als():
-    weights, items = clustered_weights(), np.random.default_rng(0).normal(size=(80, 6))
+    weights = clustered_weights()
+    items = np.random.default_rng(0).normal(size=(80, 6))
     for _ in range(100):
         users = plain_half_sweep(weights, items)
         items = plain_half_sweep(weights.T, users)
@@ -55,8 +58,10 @@ def test_training_reaches_the_loss_of_a_long_plain_als():
 
 
 def test_repeated_half_sweeps_on_a_block_reach_its_ridge_solutions():
-    weights, items = clustered_weights(), np.random.default_rng(0).normal(size=(80, 6)).astype(np.float32)
-    block, fixed = rows_of(weights).between(30, 70), als.whiten(items, PARAMS.regularisation)
+    weights = clustered_weights()
+    items = np.random.default_rng(0).normal(size=(80, 6)).astype(np.float32)
+    block = rows_of(weights).between(30, 70)
+    fixed = als.whiten(items, PARAMS.regularisation)
     users = np.zeros((40, 6), np.float32)
     for _ in range(10):
         users = als.half_sweep(block, users, fixed, PARAMS.alpha)
@@ -65,7 +70,8 @@ def test_repeated_half_sweeps_on_a_block_reach_its_ridge_solutions():
 
 def test_balancing_keeps_the_scores_and_equalises_the_sides():
     rng = np.random.default_rng(0)
-    users, items = 9 * rng.normal(size=(50, 6)).astype(np.float32), rng.random((30, 6), np.float32)
+    users = 9 * rng.normal(size=(50, 6)).astype(np.float32)
+    items = rng.random((30, 6), np.float32)
     scores = users @ items.T
     als.balance(users, items)
     np.testing.assert_allclose(users @ items.T, scores, atol=1e-3)
@@ -78,7 +84,8 @@ def test_a_gram_matrix_that_rounding_made_indefinite_still_has_a_root():
 
 
 def test_threads_do_not_change_the_scores(monkeypatch):
-    weights, scores = clustered_weights(2500, 100), []
+    weights = clustered_weights(2500, 100)
+    scores = []
     for threads in "13":
         monkeypatch.setenv("RECSYS_THREADS", threads)
         users, items = trained(weights)

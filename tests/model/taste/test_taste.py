@@ -54,7 +54,8 @@ def test_rows_of_weight_zero_and_unknown_items_change_nothing(head):
 
 
 def test_fold_in_equals_the_ridge_solve_on_the_factors_before_whitening():
-    items, weights = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32), np.zeros(30)
+    items = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
+    weights = np.zeros(30)
     weights[[4, 9, 17]] = 1, 2.5, -1
     confidences = 1 + PARAMS.alpha * np.abs(weights)
     system = items.T * confidences @ items + PARAMS.regularisation * np.eye(5)
@@ -77,7 +78,8 @@ def test_placing_a_trained_item_finds_its_trained_factors(head, users):
 
 
 def test_contributions_sum_to_the_scores(head):
-    data, weights = histories([1, 22, 99, 5, 6]), np.array([1, 2, 1, -1, 0], np.float32)
+    data = histories([1, 22, 99, 5, 6])
+    weights = np.array([1, 2, 1, -1, 0], np.float32)
     shares = head.contributions(data, weights, np.array([2, 25, 99], np.int32))
     np.testing.assert_allclose(shares.sum(axis=1), [*scores(head, data, weights)[0, [2, 25]], 0], atol=1e-4)
     assert shares[:2].argmax(axis=1).tolist() == [0, 1]
@@ -94,7 +96,8 @@ def test_training_ignores_item_numbering_and_users_without_rows(head, users):
 
 @pytest.mark.parametrize(("events", "n_items"), [([], 0), ([[]], 3), ([[0]], 1), ([[0, 7]], 2)])
 def test_training_works_from_next_to_nothing(events, n_items):
-    data, reports = histories(*events), []
+    data = histories(*events)
+    reports = []
     head = fit_taste(data, ones(data), n_items, TasteParams(sweeps=3), 0, lambda *report: reports.append(report))
     assert head.item_factors.shape == (n_items, 64)
     assert np.isfinite(scores(head, histories([0]))).all()

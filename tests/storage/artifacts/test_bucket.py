@@ -74,7 +74,8 @@ def hanging(bucket):
 
 def test_retrain_swap_prune_rollback_and_rebuild(rig, tmp_path):
     rig.feed(EVENTS)
-    names, models = [], ModelStore(rig.system.models_dir)
+    names = []
+    models = ModelStore(rig.system.models_dir)
     for _ in range(KEPT_PER_VARIANT + 1):
         names.append(retrain_elsewhere(rig))
         assert served(rig) == names[-1]
@@ -101,7 +102,8 @@ def test_a_hanging_bucket_holds_up_neither_events_nor_erasures_nor_the_status(ri
     rig.feed(EVENTS[:500])
     old = retrain_elsewhere(rig)
     assert served(rig) == read_status(rig.system, rig.store).models[0].name == old
-    new, notes = retrain_elsewhere(rig), ErasureNotes(on_another_host(rig.system).erasures_dir)
+    new = retrain_elsewhere(rig)
+    notes = ErasureNotes(on_another_host(rig.system).erasures_dir)
     with hanging(bucket):
         rig.feed([*EVENTS[500:], {"user": "leaver", "item": "a"}])
         rig.feed([{"user": "leaver", "type": "erase"}])

@@ -25,7 +25,8 @@ def stored(root, request):
     """Every name under the root, found with none of the product's code."""
     if isinstance(root, Path):
         return lambda: sorted(str(path.relative_to(root)) for path in root.rglob("*"))
-    client, prefix = request.getfixturevalue("bucket")[1], root.url.removeprefix(f"s3://{BUCKET}/") + "/"
+    client = request.getfixturevalue("bucket")[1]
+    prefix = root.url.removeprefix(f"s3://{BUCKET}/") + "/"
     return lambda: [
         found["Key"].removeprefix(prefix)
         for found in client.list_objects_v2(Bucket=BUCKET, Prefix=prefix).get("Contents", ())
@@ -68,7 +69,8 @@ def test_a_newer_format_is_refused(root):
 
 
 def test_a_folder_is_absent_until_whole_and_a_failed_write_leaves_nothing(root, stored):
-    shelf, seen = backend_at(root), []
+    shelf = backend_at(root)
+    seen = []
 
     def fill_the_disk(stream):
         stream.write(b"half")

@@ -29,7 +29,8 @@ CUTS = [0, 40, 40, DATA.n_users // 2, DATA.n_users]
 def in_blocks(cuts, work):
     """Each block's `work(users, blocks)`."""
     count = len(cuts) - 1
-    addresses, all_known = [""] * count, threading.Barrier(count)
+    addresses = [""] * count
+    all_known = threading.Barrier(count)
 
     def task(index):
         def announce(address):
@@ -60,7 +61,8 @@ def test_the_taste_head_gives_the_same_scores(models):
 
 
 def test_the_rating_head_predicts_the_same_ratings(models):
-    asked, statistics = (DATA, DATA.users(), DATA.items[::-1].copy(), DATA.times, None), Statistics.of(DATA, ITEMS)
+    asked = (DATA, DATA.users(), DATA.items[::-1].copy(), DATA.times, None)
+    statistics = Statistics.of(DATA, ITEMS)
     np.testing.assert_allclose(*(Ranker(model, statistics, ITEMS).predict(*asked) for model in models), atol=0.005)
 
 
@@ -115,7 +117,8 @@ def test_sums_samples_and_draws_do_not_depend_on_the_cuts(inner_cuts, most):
     values = np.sort(np.random.default_rng(most).integers(20, size=40))
 
     def facts(rows, blocks):
-        own, rng = values[rows], np.random.default_rng(0)
+        own = values[rows]
+        rng = np.random.default_rng(0)
         parts = own[blocks.thinned(len(own), most)], blocks.smaller(own), blocks.draw(len(own), rng.standard_normal)
         return blocks.mean(own), *(blocks.join(part).tolist() for part in parts)
 

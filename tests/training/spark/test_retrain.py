@@ -30,14 +30,17 @@ QUICK_START = {f"spark.{part}.extraJavaOptions": "-XX:TieredStopAtLevel=1" for p
 
 
 def test_two_executors_publish_the_model_of_one_machine_and_leave_only_a_snapshot(rig, tmp_path_factory):
-    system, folder = rig.system, tmp_path_factory.mktemp("spark")
+    system = rig.system
+    folder = tmp_path_factory.mktemp("spark")
     where = ["--data-dir", system.data_dir, "--redis", system.redis, "--namespace", system.namespace]
     with standalone(folder, QUICK_START) as master, rig.http() as http:
         post(http, "/v1/events", messages(EVENTS))
-        state, baseline = rig.state(), rig.store.redis.hget(rig.store.keys.baseline, "position")
+        state = rig.state()
+        baseline = rig.store.redis.hget(rig.store.keys.baseline, "position")
         said = run("retrain", "--engine", "spark", "--master", master, *where)
     assert len(list(folder.glob("work/app-*/*"))) == 2
-    models, name = ModelStore(system.models_dir), read_config(rig.store).models["default"]
+    models = ModelStore(system.models_dir)
+    name = read_config(rig.store).models["default"]
     assert name in said
     assert read_config(rig.store).scale == Scale(0, 5)
     assert not list(system.data_dir.rglob("*parquet*"))
@@ -49,7 +52,8 @@ def test_two_executors_publish_the_model_of_one_machine_and_leave_only_a_snapsho
     prepare(system, rig.store)
     assert rig.state() == state
     [outcome] = Retrain(system, rig.store, lambda: None, force=True).run()
-    ours, theirs = models.info(name), models.info(outcome.model)
+    ours = models.info(name)
+    theirs = models.info(outcome.model)
     assert ours.metrics["rmse"] == pytest.approx(theirs.metrics["rmse"], abs=0.003)
     assert ours.metrics["ndcg@100"] == pytest.approx(theirs.metrics["ndcg@100"], rel=0.03)
     assert (ours.users, ours.interactions, ours.newest_event) == (
