@@ -10,7 +10,7 @@ from recsys_stream.schema.event import decode_event, now
 from recsys_stream.schema.item import decode_item
 from recsys_stream.storage.log.contract import contract_files
 
-STREAMS = Path(__file__).parents[2] / "streams"
+STREAMS = Path(__file__).parents[3] / "streams"
 DECODERS = {
     "ratings": lambda line: decode_event(line, now(), None),
     "items": decode_item,
