@@ -22,7 +22,7 @@ from tests.shop import films
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "streams" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These keep running, take long or need other files or servers, so they are only parsed. Other tests run them.
-ONLY_PARSED = ("up", "demo", "worker", "serve", "datasets", "evaluate", "tune", "import", "retrain --")
+ONLY_PARSED = ("up", "demo", "worker", "serve", "datasets", "evaluate", "tune", "import", "retrain --", "undo")
 
 
 def blocks(*languages):

@@ -28,7 +28,7 @@ from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System
 from recsys_stream.state.offline_state import Erasures
 from recsys_stream.state.snapshot import Snapshot
-from recsys_stream.storage.artifacts.archive import Archive
+from recsys_stream.storage.artifacts.archive import TRAINING_COPY, Archive
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.artifacts.imports import ImportStore
 from recsys_stream.storage.artifacts.models import ModelStore
@@ -150,6 +150,7 @@ def saving(system: System, store: Store, progress: Progress = silent, spark: Spa
     is_own = is_own_store(system, store)
     if _is_behind(system, store):
         raise StorageError("Redis holds older data than the newest snapshot: run `recsys-stream rebuild`")
+    Archive(root).remove([TRAINING_COPY])  # A retrain that was killed leaves it behind.
     save_origin(system, store)
     snapshot, position = take_snapshot(store, progress, system.data_dir if spark else None)
     if is_own:

@@ -70,7 +70,12 @@ def test_an_explanation_adds_up_to_the_listed_score(shop, because):
     for entry in reply["items"]:
         assert total(entry) == pytest.approx(entry["score"], abs=1e-9)
         assert {cause["item"] for cause in entry["because"]} <= history
-    assert len(reply["items"][0]["because"]) == min(because, len(history))
+    causes = {cause["item"] for cause in reply["items"][0]["because"]}
+    if because < len(history):
+        assert len(causes) == because
+    else:
+        # Only a disliked item is ever left out.
+        assert causes >= {event.item for event in EVENTS if event.user == USER and event.rating >= 3}
     # Nothing has moved since the list was stored, so only its rounding is left over.
     assert max(abs(entry["parts"]["remainder"]) for entry in reply["items"][:10]) < 1e-3
 

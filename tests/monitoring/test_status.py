@@ -71,7 +71,7 @@ def test_without_a_worker_the_lag_is_unknown(rig):
 
 
 def test_a_silent_worker_is_an_outage_until_its_partitions_are_taken(rig):
-    claim_offsets(rig.store, {"ratings/0@now": 0, "ratings/1@now": 0, "ratings/0@earlier": 0})
+    claim_offsets(rig.store, {"ratings/0@now": 0, "ratings/1@now": 0, "retired:ratings/0@earlier": 0})
     report(rig, "a", ago=20)
     report(rig, "b", partitions=1)
     assert states(rig) == (["silent", "working"], ["worker_stuck"])

@@ -30,6 +30,8 @@ from recsys_stream.storage.artifacts.folder import (
 )
 
 FORMAT = 2
+TRAINING_COPY = "parquet"
+"""The folder in which a retrain on Spark keeps its copy of a snapshot while it runs. It is no part of the backup."""
 _REVISION = ".r"
 Note = TypeVar("Note", bound=msgspec.Struct)
 
@@ -47,7 +49,7 @@ class Archive:
 
     def names(self, prefix: str = "") -> list[str]:
         """The names that start with the prefix, in ascending order."""
-        return sorted(name for name in self._revisions() if name.startswith(prefix))
+        return sorted(name for name in self._revisions() if name.startswith(prefix) and name != TRAINING_COPY)
 
     def write(self, name: str, contents: Contents) -> None:
         """Add a folder, or replace it with a new revision."""

@@ -16,9 +16,9 @@ from recsys_stream.errors import StorageError
 from recsys_stream.settings import Location
 from recsys_stream.state.history import ENTRY, NEVER_ERASED, Histories
 from recsys_stream.state.profiles import Profile
+from recsys_stream.storage.artifacts.archive import TRAINING_COPY
 from recsys_stream.storage.artifacts.backend import MANIFEST, Writer, backend_at
 
-_FOLDER = "parquet"
 _FIELDS = ("time", "item", "rating", "kind")
 _LISTS = [(field, pa.large_list(pa.from_numpy_dtype(ENTRY[field]))) for field in _FIELDS]
 _SCHEMA = pa.schema([*_LISTS, ("profile", pa.large_binary())])
@@ -39,10 +39,10 @@ class Parts:
 
     def read(self, block: int) -> Histories:
         try:
-            with backend_at(self.root).open(f"{_FOLDER}/{_file(block)}") as stream:
+            with backend_at(self.root).open(f"{TRAINING_COPY}/{_file(block)}") as stream:
                 table = pq.ParquetFile(stream).read(use_threads=False)
         except OSError:
-            where = self.root / _FOLDER / _file(block)
+            where = self.root / TRAINING_COPY / _file(block)
             raise StorageError(f"an executor cannot read {where}: every executor needs the model store") from None
         columns = {field: table[field].combine_chunks() for field in _FIELDS}
         starts = np.array(columns["time"].offsets)
@@ -63,10 +63,10 @@ def exported(histories: Histories, root: Location, blocks: int) -> Iterator[Part
         _file(block): partial(_write, histories.between(*users)) for block, users in enumerate(pairwise(parts.cuts))
     }
     try:
-        shelf.write_folder(_FOLDER, files | {MANIFEST: lambda stream: stream.write(b"{}")})
+        shelf.write_folder(TRAINING_COPY, files | {MANIFEST: lambda stream: stream.write(b"{}")})
         yield parts
     finally:
-        shelf.keep_only(set(shelf.folders()) - {_FOLDER})
+        shelf.keep_only(set(shelf.folders()) - {TRAINING_COPY})
 
 
 def _file(block: int) -> str:

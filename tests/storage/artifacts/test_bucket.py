@@ -12,7 +12,7 @@ import pytest
 from recsys_stream.cli.options import described_system
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import InputError, ServiceError
-from recsys_stream.jobs.pointers import roll_back
+from recsys_stream.jobs.pointers import KEPT_PER_VARIANT, roll_back
 from recsys_stream.jobs.retrain import Retrain
 from recsys_stream.jobs.state import prepare
 from recsys_stream.local.stack import environment
@@ -24,7 +24,7 @@ from recsys_stream.storage.artifacts import background_load as errand
 from recsys_stream.storage.artifacts import bucket as bucket_module
 from recsys_stream.storage.artifacts.backend import backend_at
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
-from recsys_stream.storage.artifacts.models import KEPT_PER_VARIANT, ModelStore
+from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import MissingStateError, update_config
 from recsys_stream.training.spark.parquet import exported
 from recsys_stream.worker.worker import Worker
@@ -80,7 +80,7 @@ def test_retrain_swap_prune_rollback_and_rebuild(rig, tmp_path):
         names.append(retrain_elsewhere(rig))
         assert served(rig) == names[-1]
     assert [info.name for info in models.infos()] == names[:0:-1]
-    assert len(backend_at(rig.system.snapshots_dir).folders()) == 1
+    assert backend_at(rig.system.snapshots_dir).folders() == ["0000000004", "0000000003", "0000000001", "0000000000"]
     roll_back(rig.store, models, None, None)
     assert served(rig) == names[-2]
 
