@@ -13,7 +13,7 @@ from recsys_stream.params import Params
 from recsys_stream.schema.event import SECOND, Event, Kind
 from recsys_stream.state.statistics import compaction
 from recsys_stream.state.statistics import trends as layout
-from recsys_stream.state.statistics.changes import COMPANY, NEAR
+from recsys_stream.state.statistics.changes import CONTEXT_ITEMS, NEAR
 from recsys_stream.state.statistics.live import Statistics, changes_between
 from tests.ranking.clusters import LATER, System, clustered
 
@@ -65,9 +65,9 @@ def popularities(system):
 def ring_entries(system):
     """For each item, its seats that hold a company, and its followers."""
     rings = system.statistics.trends.rings[: len(system.items), layout.FIRST_ENTRY :]
-    seats = system.statistics.seats
-    seated = rings[:, : seats * COMPANY].reshape(len(rings), seats, COMPANY).any(axis=2)
-    return seated.sum(axis=1), np.count_nonzero(rings[:, seats * COMPANY : seats * (COMPANY + NEAR)], axis=1)
+    seats = system.statistics.slots
+    seated = rings[:, : seats * CONTEXT_ITEMS].reshape(len(rings), seats, CONTEXT_ITEMS).any(axis=2)
+    return seated.sum(axis=1), np.count_nonzero(rings[:, seats * CONTEXT_ITEMS : seats * (CONTEXT_ITEMS + NEAR)], axis=1)
 
 
 @quick

@@ -5,11 +5,11 @@ import numpy as np
 from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.ranking.signals.items import Live
 from recsys_stream.schema.arrays import Ints, Longs
-from recsys_stream.state.statistics.changes import COMPANY
+from recsys_stream.state.statistics.changes import CONTEXT_ITEMS
 from recsys_stream.state.statistics.trends import FIRST_ENTRY, STAMP, STEP_BITS, USERS, Trends
 
 # The company that the usual taste is worth.
-_SHRINKAGE = 3 * COMPANY
+_SHRINKAGE = 3 * CONTEXT_ITEMS
 # Most runs of this many items hold none that was touched, which one vector pass can tell.
 _RUN = 128
 
@@ -29,7 +29,7 @@ def average_audiences(live: Live, version: int) -> tuple[Ints, Ints]:
         audience = audiences[item]
         count = 0
         audience[:] = 0
-        for column in range(FIRST_ENTRY, FIRST_ENTRY + min(ring[USERS], trends.seats) * COMPANY):
+        for column in range(FIRST_ENTRY, FIRST_ENTRY + min(ring[USERS], trends.slots) * CONTEXT_ITEMS):
             other = np.uint32(ring[column] >> STEP_BITS)
             if ring[column] and other < len(taste) and inverse_lengths[other] > 0:
                 scale = inverse_lengths[other]
@@ -65,14 +65,14 @@ def _touched_since(stamps: Longs, version: int) -> Ints:
 def seated_users(trends: Trends, items: Ints) -> tuple[Longs, Longs, Ints]:
     """Where each item's users start, where each user's company starts, and the company."""
     item_starts = np.zeros(len(items) + 1, np.int64)
-    user_starts = np.zeros(len(items) * trends.seats + 1, np.int64)
-    company = np.empty(len(user_starts) * COMPANY, np.int32)
+    user_starts = np.zeros(len(items) * trends.slots + 1, np.int64)
+    company = np.empty(len(user_starts) * CONTEXT_ITEMS, np.int32)
     users = 0
     count = 0
     for n in range(len(items)):
         ring = trends.rings[items[n]]
-        for seat in range(min(ring[USERS], trends.seats)):
-            for column in range(FIRST_ENTRY + seat * COMPANY, FIRST_ENTRY + (seat + 1) * COMPANY):
+        for seat in range(min(ring[USERS], trends.slots)):
+            for column in range(FIRST_ENTRY + seat * CONTEXT_ITEMS, FIRST_ENTRY + (seat + 1) * CONTEXT_ITEMS):
                 company[count] = ring[column] >> STEP_BITS
                 count += ring[column] != 0
             users += 1

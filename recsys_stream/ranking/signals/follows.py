@@ -7,7 +7,7 @@ from recsys_stream.numerics.prefetch import fetch_run
 from recsys_stream.ranking.columns import Columns, column_for
 from recsys_stream.ranking.signals.user_profile import LATEST, RECENT
 from recsys_stream.schema.arrays import Floats, Ints, Longs
-from recsys_stream.state.statistics.changes import COMPANY, NEAR, NEAR_STEPS
+from recsys_stream.state.statistics.changes import CONTEXT_ITEMS, NEAR, NEAR_STEPS
 from recsys_stream.state.statistics.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends, entries_end
 
 # A ring entry's strength, by its low bits. A far step also stands for the skipped steps around it.
@@ -30,7 +30,7 @@ def fetch_follows(trends: Trends, follows: FollowTable, items: Ints, shares: Flo
             fetch_run(neighbours, starts[item], np.int64(_FEW_NEIGHBOURS))
             fetch_run(strengths, starts[item], np.int64(_FEW_NEIGHBOURS))
         if shares[LATEST, row] > _LEAST_SHARE:
-            fetch_run(trends.rings, item * trends.rings.shape[1], entries_end(trends.seats))
+            fetch_run(trends.rings, item * trends.rings.shape[1], entries_end(trends.slots))
 
 
 @borrowing
@@ -64,14 +64,14 @@ def gather_follows(
                 near[0, other] += latest * strengths[n]
                 near[1, other] += recent * strengths[n]
         if latest > _LEAST_SHARE:
-            users = min(rings[item, USERS], trends.seats)
-            followers = min(rings[item, FOLLOWERS], trends.seats * NEAR)
+            users = min(rings[item, USERS], trends.slots)
+            followers = min(rings[item, FOLLOWERS], trends.slots * NEAR)
             share = np.float32(latest / np.sqrt(users * NEAR + followers + 24))
             ring = rings[np.uint32(item)]
             for seat in range(users):
-                first = FIRST_ENTRY + seat * COMPANY
+                first = FIRST_ENTRY + seat * CONTEXT_ITEMS
                 used = _add_entries(ring, first, np.int64(NEAR), share / np.float32(2), near, columns, used)
-            used = _add_entries(ring, FIRST_ENTRY + trends.seats * COMPANY, followers, share, near, columns, used)
+            used = _add_entries(ring, FIRST_ENTRY + trends.slots * CONTEXT_ITEMS, followers, share, near, columns, used)
     return used
 
 

@@ -9,7 +9,7 @@ from recsys_stream.ranking.signals.items import Factors, Live
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 from recsys_stream.schema.event import SECOND
 from recsys_stream.state.row_kernels import depths_of
-from recsys_stream.state.statistics.present_kernels import time_since
+from recsys_stream.state.statistics.watermark import time_since
 
 MEMORY = 32
 """The latest rows whose followers count."""
@@ -82,7 +82,7 @@ def build_profiles(
             queries[user, k] = gain * directions[user, FOLDED, k] - away * directions[user, DISLIKED, k]
         if len(leanings):
             _lean(leanings[user], spread, directions[user], scales[user], queries[user])
-        _describe_visit(weights[first:end], times[first:end], trends.present, contexts[user])
+        _describe_visit(weights[first:end], times[first:end], trends.watermark, contexts[user])
     return queries, directions, scales, shares, contexts
 
 

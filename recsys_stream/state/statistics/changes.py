@@ -9,7 +9,7 @@ from recsys_stream.state.row_kernels import depths_of, rating_in
 # A change carries some of the user's earlier items: those these many rows back, and as many from all over the history.
 NEAR_STEPS = np.array([1, 2, 3, 5, 8, 12, 18, 27])
 NEAR = len(NEAR_STEPS)
-COMPANY = 2 * NEAR
+CONTEXT_ITEMS = 2 * NEAR
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -21,8 +21,8 @@ CHANGE = np.dtype(
         ("implicit", "<f4", 2),  # the weight of the row's events other than a rating, before and after
         ("rating", "<f4", 2),  # before and after; NaN for none
         ("depth", "<f4"),  # rows before this one in the history
-        ("company", "<i4", COMPANY),  # some items that the user chose earlier; -1 for none
-        ("company_ratings", "<f4", COMPANY),
+        ("company", "<i4", CONTEXT_ITEMS),  # some items that the user chose earlier; -1 for none
+        ("company_ratings", "<f4", CONTEXT_ITEMS),
         ("user", "<i4"),  # a number above 0 that tells this user's changes from other users'
     ]
 )
@@ -101,11 +101,11 @@ def _note_company(change: Records, after: Columns, by_kinds: Floats, first: int,
     _, items, kinds, ratings, _ = after
     earlier = row - first
     phase = (row - first) * _GOLDEN % 1
-    for seat in range(COMPANY):
+    for seat in range(CONTEXT_ITEMS):
         if seat < NEAR:
             other = row - NEAR_STEPS[seat]
         else:
-            other = first + int((seat - NEAR + phase) * max(earlier / (COMPANY - NEAR), 1))
+            other = first + int((seat - NEAR + phase) * max(earlier / (CONTEXT_ITEMS - NEAR), 1))
         change["company"][seat] = -1
         if first <= other < row:
             implicit = by_kinds[kinds[other]]

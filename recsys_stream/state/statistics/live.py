@@ -18,7 +18,7 @@ from recsys_stream.state.statistics.changes import CHANGE, Columns, find_changes
 from recsys_stream.state.statistics.compaction import Compaction, compact
 from recsys_stream.state.statistics.ledger import BASELINE_NOW, BASELINE_ROWS, LEDGER_ROW, USED, ledger_of
 from recsys_stream.state.statistics.present import present_of
-from recsys_stream.state.statistics.present_kernels import present_at
+from recsys_stream.state.statistics.watermark import present_at
 from recsys_stream.state.statistics.trends import Trends, add_baseline
 from recsys_stream.state.statistics.updates import apply_changes, names_unknown_item, revert_changes
 from recsys_stream.state.weights import Weighting, rating_range, weights_by_kinds
@@ -50,7 +50,7 @@ class Undo(NamedTuple):
 
     steps: list[_Run | Compaction]
     clock: Longs
-    present: Longs
+    watermark: Longs
 
 
 def user_number(user: str) -> int:
@@ -70,12 +70,12 @@ def oldest_first(changes: Records) -> Records:
 class Statistics:
     """What all users together have done with each item. `trends` has room for more than `n_items` items."""
 
-    def __init__(self, size: int, seats: int, low: float, high: float) -> None:
+    def __init__(self, size: int, slots: int, low: float, high: float) -> None:
         self.size = size
-        self.seats = seats
+        self.slots = slots
         self.n_items = 0
         rates = np.log(2) / (layout.HALF_LIVES * size)
-        self.trends = Trends(*_blank(0, seats), np.zeros(4, np.int64), present_at(0), rates, seats, low, high)
+        self.trends = Trends(*_blank(0, slots), np.zeros(4, np.int64), present_at(0), rates, slots, low, high)
         self._ledger = ledger_of(np.zeros(0, LEDGER_ROW), np.zeros(4, np.int64))
 
     @classmethod
@@ -89,8 +89,8 @@ class Statistics:
         """The baseline of a snapshot. Half-lives are shares of `size`, by default the snapshot's own."""
         n_rows = blocks.sum(len(data))
         counts = blocks.sum(np.bincount(data.items, minlength=len(items)))
-        seats = min(max(_SEATS_IN_ALL // (int(np.count_nonzero(counts)) + 1), 2), _MOST_SEATS)
-        self = cls(max(size or n_rows, _SMALLEST_SIZE), seats, *rating_range(data, blocks))
+        slots = min(max(_SEATS_IN_ALL // (int(np.count_nonzero(counts)) + 1), 2), _MOST_SEATS)
+        self = cls(max(size or n_rows, _SMALLEST_SIZE), slots, *rating_range(data, blocks))
         self.grow(len(items))
         rated = data.has(Kind.RATING)
         trends = self.trends
@@ -104,14 +104,14 @@ class Statistics:
             for rows, add in ((slice(layout.LEVELS), np.logaddexp), (slice(layout.BORN, layout.BORN + 1), np.minimum)):
                 trends.totals[rows] = blocks.sum(trends.totals[rows], add)
             trends.clock[: layout.VERSION] = n_rows, n_rows - 1, blocks.sum(data.times.max(initial=0), np.maximum)
-            trends.present[:] = present_of(data, blocks)
+            trends.watermark[:] = present_of(data, blocks)
         self._mark_baseline()
         return self
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Records]) -> "Statistics":
-        size, seats, low, high = arrays["scales"].tolist()
-        self = cls(int(size), int(seats), low, high)
+        size, slots, low, high = arrays["scales"].tolist()
+        self = cls(int(size), int(slots), low, high)
         self.grow(arrays["totals"].shape[1])
         trends = self.trends
         trends.totals[: layout.TOTALS, : self.n_items] = arrays["totals"]
@@ -119,7 +119,7 @@ class Statistics:
         # In format 1 the rings have no columns for their owners, and there is no present but the last change's time.
         trends.rings[arrays["ring_items"], : arrays["rings"].shape[1]] = arrays["rings"]
         trends.clock[:] = *arrays["clock"], 1
-        trends.present[:] = arrays.get("present", present_at(int(trends.clock[layout.TIME])))
+        trends.watermark[:] = arrays.get("present", present_at(int(trends.clock[layout.TIME])))
         trends.tallies[layout.STAMP, arrays["ring_items"]] = 1
         self._mark_baseline()
         if "ledger_rows" in arrays:
@@ -132,13 +132,13 @@ class Statistics:
         trends = self.trends
         ring_items = _with_rings(trends)
         arrays = {
-            "scales": np.array([self.size, self.seats, trends.low, trends.high]),
+            "scales": np.array([self.size, self.slots, trends.low, trends.high]),
             "totals": trends.totals[: layout.TOTALS, : self.n_items].copy(),
             "tallies": trends.tallies[: layout.STAMP, : self.n_items].copy(),
             "ring_items": ring_items,
             "rings": trends.rings[ring_items],
             "clock": trends.clock[: layout.VERSION].copy(),
-            "present": trends.present.copy(),
+            "present": trends.watermark.copy(),
         }
         if used := self._ledger.counts[USED]:
             arrays["ledger_rows"] = self._ledger.rows[:used].copy()
@@ -168,7 +168,7 @@ class Statistics:
     def grow(self, n_items: int) -> None:
         old = self.trends
         if n_items > len(old.rings):
-            totals, tallies, rings = _blank(n_items + self.n_items // 4, self.seats)
+            totals, tallies, rings = _blank(n_items + self.n_items // 4, self.slots)
             used = _with_rings(old)
             totals[:, : len(old.rings)] = old.totals
             tallies[:, : len(old.rings)] = old.tallies
@@ -183,7 +183,7 @@ class Statistics:
         changes = changes if changes.flags.carray else changes.copy()
         if names_unknown_item(changes, self.n_items):
             raise ValueError("a change names an item that has no number")
-        undo = Undo([], self.trends.clock[: layout.VERSION].copy(), self.trends.present.copy())
+        undo = Undo([], self.trends.clock[: layout.VERSION].copy(), self.trends.watermark.copy())
         while len(changes):
             self._make_room(len(changes))
             counts = self._ledger.counts.copy()
@@ -206,7 +206,7 @@ class Statistics:
                 revert_changes(self.trends, self._ledger, step.changes, *replaced, step.ledger_counts.item(USED))
                 self._ledger.counts[:] = step.ledger_counts
         self.trends.clock[: layout.VERSION] = undo.clock
-        self.trends.present[:] = undo.present
+        self.trends.watermark[:] = undo.watermark
 
     def _make_room(self, n_rows: int) -> None:
         ledger = self._ledger
@@ -222,11 +222,11 @@ class Statistics:
         self._ledger.counts[BASELINE_NOW] = trends.clock[layout.NOW]
 
 
-def _blank(n_items: int, seats: int) -> tuple[Doubles, Longs, Records]:
+def _blank(n_items: int, slots: int) -> tuple[Doubles, Longs, Records]:
     totals = np.full((layout.AT_BASELINE + layout.BORN + 1, n_items), layout.NEVER)
     totals[[layout.BORN, layout.AT_BASELINE + layout.BORN]] = -layout.NEVER
     totals[layout.RATING_SUM] = 0
-    return totals, np.zeros((3, n_items), np.int64), np.zeros((n_items, layout.ring_width(seats)), np.int32)
+    return totals, np.zeros((3, n_items), np.int64), np.zeros((n_items, layout.ring_width(slots)), np.int32)
 
 
 def _with_rings(trends: Trends) -> Longs:

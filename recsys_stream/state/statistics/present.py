@@ -5,7 +5,7 @@ import numpy as np
 from recsys_stream.numerics.blocks import Blocks
 from recsys_stream.schema.arrays import Longs
 from recsys_stream.schema.interactions import Interactions
-from recsys_stream.state.statistics.present_kernels import DAY, MOST_GAPS, present_at
+from recsys_stream.state.statistics.watermark import DAY, MOST_GAPS, present_at
 
 
 def present_of(data: Interactions, blocks: Blocks) -> Longs:

@@ -11,10 +11,10 @@ import numpy as np
 from recsys_stream.numerics.jit import borrowing
 from recsys_stream.schema.arrays import Integer, Ints, Records
 from recsys_stream.state.row_kernels import weigh
-from recsys_stream.state.statistics.changes import COMPANY, NEAR
+from recsys_stream.state.statistics.changes import CONTEXT_ITEMS, NEAR
 from recsys_stream.state.statistics.trends import FIRST_ENTRY, FOLLOWERS, STEP_BITS, USERS, Trends, entries_end
 
-MOST_WRITES = COMPANY + 2 + 6 * NEAR
+MOST_WRITES = CONTEXT_ITEMS + 2 + 6 * NEAR
 """The most that one change writes: a seat with its owner and count, and twice NEAR followers with theirs."""
 
 _FREE = 0
@@ -33,14 +33,14 @@ def join_rings(trends: Trends, change: Records, journal: Ints, written: int) -> 
     if seat < 0:
         seat = _seat_of(trends, item, np.int64(_FREE))
     if seat < 0:
-        seat = rings[item, USERS] % trends.seats
+        seat = rings[item, USERS] % trends.slots
         written = _write(rings, item, np.int64(USERS), rings[item, USERS] + 1, journal, written)
-    written = _write(rings, item, entries_end(trends.seats) + seat, user, journal, written)
-    for place in range(COMPANY):
+    written = _write(rings, item, entries_end(trends.slots) + seat, user, journal, written)
+    for place in range(CONTEXT_ITEMS):
         other = np.int64(change["company"][place])
         liked = other >= 0 and weigh(1.0, change["company_ratings"][place], trends.low, trends.high) > 0
         entry = other << STEP_BITS | place + 1 if liked else 0
-        written = _write(rings, item, FIRST_ENTRY + seat * COMPANY + place, entry, journal, written)
+        written = _write(rings, item, FIRST_ENTRY + seat * CONTEXT_ITEMS + place, entry, journal, written)
         if liked and place < NEAR:
             written = _add_follower(trends, other, user, item << STEP_BITS | place + 1, journal, written)
     return written
@@ -56,15 +56,15 @@ def leave_rings(trends: Trends, item: Integer, user: Integer, journal: Ints, wri
     seat = _seat_of(trends, item, user)
     if seat < 0:
         return written
-    for place in range(COMPANY):
-        column = FIRST_ENTRY + seat * COMPANY + place
+    for place in range(CONTEXT_ITEMS):
+        column = FIRST_ENTRY + seat * CONTEXT_ITEMS + place
         if place < NEAR and rings[item, column]:
             other = np.int64(rings[item, column] >> STEP_BITS)
             slot = _follower_of(trends, other, user, place + 1)
             if slot >= 0 and rings[other, _followers(trends) + slot] >> STEP_BITS == item:
                 written = _free_follower(trends, other, slot, journal, written)
         written = _write(rings, item, column, np.int64(0), journal, written)
-    written = _write(rings, item, entries_end(trends.seats) + seat, np.int64(_FREE), journal, written)
+    written = _write(rings, item, entries_end(trends.slots) + seat, np.int64(_FREE), journal, written)
     if seat == rings[item, USERS] - 1:
         written = _write(rings, item, np.int64(USERS), seat, journal, written)
     return written
@@ -84,7 +84,7 @@ def _add_follower(trends: Trends, item: Integer, user: Integer, entry: Integer, 
     if slot < 0 and has_free:
         slot = _follower_of(trends, item, np.int64(_FREE), np.int64(0))
     if slot < 0:
-        slot = rings[item, FOLLOWERS] % (trends.seats * NEAR)
+        slot = rings[item, FOLLOWERS] % (trends.slots * NEAR)
         written = _write(rings, item, np.int64(FOLLOWERS), rings[item, FOLLOWERS] + 1, journal, written)
     written = _write(rings, item, owners + slot, user, journal, written)
     return _write(rings, item, _followers(trends) + slot, entry, journal, written)
@@ -103,8 +103,8 @@ def _free_follower(trends: Trends, item: Integer, slot: int, journal: Ints, writ
 @borrowing
 def _seat_of(trends: Trends, item: Integer, user: Integer) -> int:
     """The user's seat among those in use, or -1."""
-    for seat in range(min(trends.rings[item, USERS], trends.seats)):
-        if trends.rings[item, entries_end(trends.seats) + seat] == user:
+    for seat in range(min(trends.rings[item, USERS], trends.slots)):
+        if trends.rings[item, entries_end(trends.slots) + seat] == user:
             return seat
     return -1
 
@@ -121,19 +121,19 @@ def _follower_of(trends: Trends, item: Integer, user: Integer, step_bits: Intege
 
 @borrowing
 def _followers_in_use(trends: Trends, item: Integer) -> int:
-    return int(min(trends.rings[item, FOLLOWERS], trends.seats * NEAR))
+    return int(min(trends.rings[item, FOLLOWERS], trends.slots * NEAR))
 
 
 @borrowing
 def _followers(trends: Trends) -> int:
     """The column of the first follower."""
-    return FIRST_ENTRY + trends.seats * COMPANY
+    return FIRST_ENTRY + trends.slots * CONTEXT_ITEMS
 
 
 @borrowing
 def _follower_owners(trends: Trends) -> int:
     """The column of the first follower's owner."""
-    return entries_end(trends.seats) + trends.seats
+    return entries_end(trends.slots) + trends.slots
 
 
 @borrowing

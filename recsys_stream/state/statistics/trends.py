@@ -10,7 +10,7 @@ import numpy as np
 
 from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
-from recsys_stream.state.statistics.changes import COMPANY, NEAR
+from recsys_stream.state.statistics.changes import CONTEXT_ITEMS, NEAR
 
 HALF_LIVES = np.array([1 / 3000, 1 / 300, 1 / 30, 1 / 3, np.inf, 1 / 3])
 """Each popularity's half-life, as a share of the rows in the baseline. The last counts newcomers' rows."""
@@ -30,7 +30,7 @@ ROWS, NOW, TIME, VERSION = range(4)
 
 # An item's row of `rings` has two write counts and then two rings. The first has a seat with the company of each of
 # the item's latest users. The second holds what users chose soon after the item. An entry is
-# `item << STEP_BITS | 1 + its place in the company`, or 0. Last come the users who own the seats and the followers.
+# `item << STEP_BITS | 1 + its place in the company`, or 0. Last come the users who own the slots and the followers.
 USERS, FOLLOWERS, FIRST_ENTRY = range(3)
 STEP_BITS = 5
 
@@ -46,21 +46,21 @@ class Trends(NamedTuple):
     tallies: Longs
     rings: Ints
     clock: Longs
-    present: Longs
+    watermark: Longs
     rates: Doubles
-    seats: int
+    slots: int
     low: float
     high: float
 
 
-def ring_width(seats: int) -> int:
-    return FIRST_ENTRY + seats * (COMPANY + NEAR) + seats * (1 + NEAR)
+def ring_width(slots: int) -> int:
+    return FIRST_ENTRY + slots * (CONTEXT_ITEMS + NEAR) + slots * (1 + NEAR)
 
 
 @borrowing
-def entries_end(seats: int) -> int:
+def entries_end(slots: int) -> int:
     """The column of `rings` at which the entries end and their owners begin."""
-    return FIRST_ENTRY + seats * (COMPANY + NEAR)
+    return FIRST_ENTRY + slots * (CONTEXT_ITEMS + NEAR)
 
 
 @kernel

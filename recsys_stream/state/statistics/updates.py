@@ -8,7 +8,7 @@ import numpy as np
 from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.schema.arrays import Doubles, Ints, Records
 from recsys_stream.state.row_kernels import weigh
-from recsys_stream.state.statistics.changes import COMPANY
+from recsys_stream.state.statistics.changes import CONTEXT_ITEMS
 from recsys_stream.state.statistics.ledger import (
     LEDGER_ROW,
     NONE,
@@ -19,7 +19,7 @@ from recsys_stream.state.statistics.ledger import (
     find_row,
     truncate,
 )
-from recsys_stream.state.statistics.present_kernels import note_time
+from recsys_stream.state.statistics.watermark import note_time
 from recsys_stream.state.statistics.rings import MOST_WRITES, join_rings, leave_rings
 from recsys_stream.state.statistics.trends import (
     BORN,
@@ -49,7 +49,7 @@ _VACATED_SHARE = 1 / 64
 @kernel
 def names_unknown_item(changes: Records, n_items: int) -> bool:
     for change in changes:
-        for place in range(COMPANY):
+        for place in range(CONTEXT_ITEMS):
             if change["item"] < 0 or max(change["item"], change["company"][place]) >= n_items:
                 return True
     return False
@@ -133,7 +133,7 @@ def _move_clock(trends: Trends, ledger: Ledger, row: np.void, change: np.void) -
         ledger.counts[VACATED] += row["added"] != NONE
         row["added"] = NONE
         return
-    note_time(trends.present, change["user"], change["time"])
+    note_time(trends.watermark, change["user"], change["time"])
     if change["time"] != clock[TIME]:
         clock[NOW] = clock[ROWS]
         clock[TIME] = change["time"]
