@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from recsys_stream.model.model import Model
 from recsys_stream.model.taste import als
 from recsys_stream.model.taste.head import TasteHead
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params import Params
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Floats, Ints
@@ -71,8 +71,8 @@ def matrix_of(data: Interactions, n_items: int) -> csr_matrix:
     return csr_matrix((ones, data.items, data.starts), (data.n_users, n_items)).sorted_indices()
 
 
-def rows_of(data: Interactions) -> Rows:
-    return Rows(data.starts, data.items, np.ones(len(data), np.float32))
+def rows_of(data: Interactions) -> SparseRows:
+    return SparseRows(data.starts, data.items, np.ones(len(data), np.float32))
 
 
 def our_factors(data: Interactions, n_items: int, params: TasteParams = PARAMS) -> tuple[Floats, Floats]:

@@ -30,7 +30,7 @@ def _replace_everywhere(original: object, replacement: object) -> None:
 
 def without_simd() -> None:
     """The ridge solver, the products and the top k do without intrinsics. The rating head keeps its own."""
-    _replace_everywhere(ridge.descend, plain_kernels.descend)
+    _replace_everywhere(ridge.conjugate_gradients, plain_kernels.conjugate_gradients)
     _replace_everywhere(panels.multiply_panel, plain_kernels.multiply_panel)
     _replace_everywhere(topk._threshold, plain_kernels.threshold)
     _replace_everywhere(topk._reaching, plain_kernels.reaching)

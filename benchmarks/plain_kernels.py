@@ -40,8 +40,8 @@ def _residual(out: Floats, x: Floats, with_targets: bool, row: tuple[Ints, Float
 
 
 @kernel
-def descend(starts, columns, weights, alpha, factors, vectors, steps, stride, unsettled, width):
-    """`ridge.descend` in ordinary loops of a constant length, which LLVM vectorises by itself."""
+def conjugate_gradients(starts, columns, weights, alpha, factors, vectors, steps, stride, unsettled, width):
+    """`ridge.conjugate_gradients` in ordinary loops of a constant length, which LLVM vectorises by itself."""
     rank = simd.LANES * len(width)
     problem = np.float32(alpha), factors
     residual = np.empty(rank, np.float32)

@@ -11,7 +11,7 @@ from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError, ModelError
 from recsys_stream.model.classic.factors import Factors
 from recsys_stream.model.classic.neighbours import Neighbours
-from recsys_stream.model.classic.trained import Trained
+from recsys_stream.model.classic.trained import TrainedMethod
 from recsys_stream.params.methods import method_params
 from recsys_stream.ranking.nearest import Metric, nearest
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
@@ -84,7 +84,7 @@ class Method:
         self.scale: Scale | None = None
         self._users = _Names("user", ItemIndex())
         self._items = _Names("item", ItemIndex())
-        self._result: Trained | None = None
+        self._result: TrainedMethod | None = None
 
     def fit(
         self,
@@ -98,7 +98,7 @@ class Method:
         data = replace(data, starts=np.append(data.starts, len(data)))
         items = _Names("item", index)
         initial = None if initial_factors is None else self._initial(initial_factors, items)
-        self._result = Trained.fit(self.name, self.params, data, len(index) + 1, self.seed, initial)
+        self._result = TrainedMethod.fit(self.name, self.params, data, len(index) + 1, self.seed, initial)
         self._users = _Names("user", ItemIndex(table.user_ids))
         self._items = items
         self.scale = table.observed_scale()
@@ -115,7 +115,7 @@ class Method:
         times = None
         if predictor is None or self.scale is None:
             raise ModelError("the fitted events have no ratings, so none can be predicted")
-        if moments is not None and isinstance(predictor, Factors) and predictor.in_time:
+        if moments is not None and isinstance(predictor, Factors) and predictor.time_terms:
             times = np.array([parse_time(plain(moment)) for moment in moments], np.int64)
         return predictor.predict(owners, numbers, times).clip(self.scale.low, self.scale.high)
 
@@ -132,7 +132,7 @@ class Method:
     def neighbours(self, user: str | int, item: str | int) -> list[Neighbour]:
         """The neighbours behind a k-NN prediction, most similar first."""
         names, model = self._compared()
-        found = zip(*model.behind(self._users.number(user), self._items.number(item)), strict=True)
+        found = zip(*model.nearest(self._users.number(user), self._items.number(item)), strict=True)
         return [Neighbour(names.index.ids[n], float(weight), shortest(rating)) for n, weight, rating in found]
 
     def similarity(self, first: str | int, second: str | int) -> float:
@@ -154,7 +154,7 @@ class Method:
         return _similar(self._users, self._factors().user_factors, user, k, metric)
 
     @property
-    def _trained(self) -> Trained:
+    def _trained(self) -> TrainedMethod:
         if self._result is None:
             raise ModelError(f"method {self.name} has not been fitted; call fit first")
         return self._result

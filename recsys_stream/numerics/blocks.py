@@ -11,10 +11,9 @@ from itertools import pairwise
 from typing import TypeVar, cast
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from recsys_stream.numerics.ridge import Rows
 from recsys_stream.numerics.simd import aligned_zeros
+from recsys_stream.numerics.sparse import SparseRows, transpose
 from recsys_stream.schema.arrays import Floats, Longs, Records
 
 Array = TypeVar("Array", bound=Records)
@@ -101,14 +100,14 @@ class ByItem:
     `wanted[n]` marks this block's users who have an entry for one of block n's items.
     """
 
-    rows: Rows
+    rows: SparseRows
     items: slice
     counts: Longs
     wanted: Sequence[Records]
     blocks: Blocks
 
     @classmethod
-    def of(cls, by_user: Rows, n_items: int, blocks: Blocks) -> "ByItem":
+    def of(cls, by_user: SparseRows, n_items: int, blocks: Blocks) -> "ByItem":
         if blocks.count == 1:
             rows = transpose(by_user, n_items)
             return cls(rows, slice(None), np.diff(rows.starts), (), blocks)
@@ -117,7 +116,7 @@ class ByItem:
         wanted, *parts = zip(*(_within(by_user, items) for items in ranges), strict=True)
         lengths, columns, weights = (np.concatenate(blocks.exchange(part)) for part in parts)
         own = ranges[blocks.index]
-        rows = Rows(np.concatenate([[0], np.cumsum(lengths)]), columns, weights)
+        rows = SparseRows(np.concatenate([[0], np.cumsum(lengths)]), columns, weights)
         return cls(transpose(rows, own.stop - own.start), own, counts, wanted, blocks)
 
     def users(self, values: Floats) -> Floats:
@@ -134,16 +133,8 @@ class ByItem:
             values[:] = self.blocks.join(values[self.items])
 
 
-def transpose(rows: Rows, n_columns: int) -> Rows:
-    """Every column must be below `n_columns`."""
-    # SciPy widens the columns to the type of the starts.
-    starts = rows.starts.astype(np.int32) if rows.starts[-1] < 2**31 else rows.starts
-    matrix = csr_array((rows.weights, rows.columns, starts), (len(starts) - 1, n_columns)).tocsc()
-    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
-
-
-def _within(rows: Rows, columns: slice) -> tuple[Records, ...]:
+def _within(rows: SparseRows, columns: slice) -> tuple[Records, ...]:
     """Which rows have entries in these columns; and their lengths, columns and weights there."""
     entries = np.flatnonzero((rows.columns >= columns.start) & (rows.columns < columns.stop))
     lengths = np.diff(np.searchsorted(entries, rows.starts))
-    return lengths > 0, lengths[lengths > 0], rows.columns[entries] - columns.start, rows.weights[entries]
+    return lengths > 0, lengths[lengths > 0], rows.columns[entries] - columns.start, rows.values[entries]

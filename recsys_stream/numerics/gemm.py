@@ -4,6 +4,8 @@ BLAS rearranges the item factors on each call, which costs more than the product
 are rearranged once, into panels. A user's scores also come out the same whoever else is in the batch.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.core.codegen import get_host_cpu_features
 
@@ -16,11 +18,23 @@ PANEL = 64
 # Four users' sums must fit in the registers.
 TILE = (0,) * (4 if "+avx512f" in get_host_cpu_features() else 1)
 
-Table = tuple[tuple[Floats, Floats], tuple[int, int], tuple[Ints, Floats]]
-"""Two runs of panels; the columns at which they end, cut or filled with zeros; and columns whose factors lie apart.
 
-The n-th of those has row n + 1.
-"""
+class PanelMatrix(NamedTuple):
+    """The right-hand matrix of `products`, [rank, n_columns], in parts that can be replaced one at a time.
+
+    Each run of panels is cut, or filled with zeros, to fit its columns.
+    """
+
+    panels: Floats
+    """[panels, rank, 64]: the columns before `split`."""
+    later_panels: Floats
+    """[panels, rank, 64]: the columns from `split` on."""
+    split: int
+    n_columns: int
+    patched: Ints
+    """The columns that are read from `patches`, whatever the panels hold."""
+    patches: Floats
+    """[at least 1 + len(patched), rank]: row n + 1 is the column `patched[n]`. Row 0 is not read."""
 
 
 def to_panels(factors: Floats) -> Floats:
@@ -34,9 +48,9 @@ def to_panels(factors: Floats) -> Floats:
 
 
 @kernel
-def products(vectors: Floats, table: Table, tile: Width) -> Floats:
+def products(vectors: Floats, table: PanelMatrix, tile: Width) -> Floats:
     """Each vector's product with each column of the table."""
-    (panels, later_panels), (cut, width), (columns, factors) = table
+    panels, later_panels, cut, width, columns, factors = table
     if vectors.shape[1] != panels.shape[1]:
         raise ValueError("the vectors and the items have different numbers of factors")
     scores = np.empty((len(vectors), width), np.float32)

@@ -5,12 +5,13 @@ the right-hand sum is over w > 0. Whitening the factors turns FᵀF + λI into t
 between 1 and 1 + α max|w|, so conjugate gradients need only a few passes over the row, and never form its matrix.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.numerics.simd import LANES, Width, add_scaled, dot, load, scaled_dots, store, width_of, zeros
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 
 # No eigenvalue is below 1, so this bounds the relative error of x as well as the residual.
@@ -24,21 +25,7 @@ _UNDERFLOW = np.float32(1e-30)
 _Terms = tuple[Longs, Floats, Floats]
 
 
-class Rows(NamedTuple):
-    """A sparse matrix of weights: row r owns the entries `starts[r]:starts[r + 1]`."""
-
-    starts: Longs
-    columns: Ints
-    weights: Floats
-
-    def between(self, first: int, end: int) -> "Rows":
-        """The rows `first:end`, without copying their entries."""
-        starts = self.starts[first : end + 1]
-        entries = slice(starts[0], starts[-1])
-        return Rows(starts - starts[0], self.columns[entries], self.weights[entries])
-
-
-def solve(rows: Rows, alpha: float, whitened: Floats) -> Floats:
+def solve(rows: SparseRows, alpha: float, whitened: Floats) -> Floats:
     """Each row's vector, to float32 precision. `whitened` is `simd.aligned`; columns outside it are ignored."""
     vectors = np.zeros((len(rows.starts) - 1, whitened.shape[1]), np.float32)
     for row in improve(rows, alpha, whitened, vectors, MOST_STEPS).nonzero()[0].tolist():
@@ -63,25 +50,25 @@ def gather(factors: Floats, numbers: Ints) -> Doubles:
     return gathered
 
 
-def improve(rows: Rows, alpha: float, whitened: Floats, vectors: Floats, steps: int, stride: float = 1.0) -> Mask:
+def improve(rows: SparseRows, alpha: float, whitened: Floats, vectors: Floats, steps: int, stride: float = 1.0) -> Mask:
     """Move `vectors` in place by `stride` times what `steps` of conjugate gradients suggest.
 
     Returns the rows that may be short of float32 precision.
     """
-    if not len(rows.columns) == len(rows.weights) >= rows.starts[-1]:
-        raise ValueError(f"expected one weight for each of {len(rows.columns)} entries, got {len(rows.weights)}")
+    if not len(rows.columns) == len(rows.values) >= rows.starts[-1]:
+        raise ValueError(f"expected one weight for each of {len(rows.columns)} entries, got {len(rows.values)}")
     if whitened.shape[1] % LANES or vectors.shape != (len(rows.starts) - 1, whitened.shape[1]):
         raise ValueError("expected aligned factors, and one vector of their width for each row")
     unsettled = np.empty(len(vectors), np.bool_)
     columns = np.ascontiguousarray(rows.columns, np.int32)
-    weights = np.ascontiguousarray(rows.weights, np.float32)
+    weights = np.ascontiguousarray(rows.values, np.float32)
     width = width_of(whitened)
-    descend(rows.starts, columns, weights, float(alpha), whitened, vectors, steps, stride, unsettled, width)
+    conjugate_gradients(rows.starts, columns, weights, float(alpha), whitened, vectors, steps, stride, unsettled, width)
     return unsettled
 
 
 @kernel
-def descend(
+def conjugate_gradients(
     starts: Longs,
     columns: Ints,
     weights: Floats,

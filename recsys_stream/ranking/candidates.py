@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys_stream.numerics.gemm import TILE, Table, products
+from recsys_stream.numerics.gemm import TILE, PanelMatrix, products
 from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.numerics.kernel_tables import KernelTables
 from recsys_stream.numerics.topk import select_k
@@ -21,7 +21,7 @@ Trained = KernelTables[
     tuple[Ratings, FollowTable, tuple[Floats, Floats, float], Floats, tuple[Floats, Floats, Floats, Floats]]
 ]
 """The last three are the moments for `build_profiles`, the first stage's weights, and those of `blend_scores`."""
-Layout = tuple[tuple[Ints, Ints, Floats, Ints], Table, Ints, Floats, Ints]
+Layout = tuple[tuple[Ints, Ints, Floats, Ints], PanelMatrix, Ints, Floats, Ints]
 """`Columns`, their factors, the columns to `promote`, and every item's trending score and order."""
 Rows = tuple[Longs, Ints, Floats, Longs, Mask]
 """The starts, items, weights and times of the users' rows, and whether each hides its item."""

@@ -3,10 +3,10 @@
 import numpy as np
 
 from recsys_stream.model.rating.prior_kernels import add_priors
+from recsys_stream.model.rating.solver import solve_rows
 from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.numerics.kernel_tables import KernelTables
-from recsys_stream.numerics.posterior import solve_rows
-from recsys_stream.numerics.ridge import MOST_STEPS, descend
+from recsys_stream.numerics.ridge import MOST_STEPS, conjugate_gradients
 from recsys_stream.numerics.simd import Width
 from recsys_stream.ranking.blend import blend_scores, write_lists
 from recsys_stream.ranking.candidates import Layout, Rows, Trained, Vectors, pick_candidates
@@ -50,15 +50,15 @@ def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, t
 def fold_in_both(
     starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, heads: Heads
 ) -> tuple[Floats, Mask, Floats, Floats, int, bool]:
-    """The rows' weights and marks, both fold-ins, what `mark_seen` returns, and whether `descend` settled every row."""
+    """The rows' weights and marks, both fold-ins, what `mark_seen` returns, and whether every row converged."""
     weighting, repeat_purchases, (alpha, factors, rank, width), rating_tables = heads.tables
     weights = weigh_rows(kinds, ratings, *weighting)
     seen = np.empty(len(items), np.bool_)
     n_items = mark_seen(items, kinds, weights, repeat_purchases, seen)
     taste = np.zeros((len(starts) - 1, factors.shape[1]), np.float32)
     unsettled = np.empty(len(starts) - 1, np.bool_)
-    # Given a bare constant, Numba would compile `descend` again for that one value.
-    descend(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
+    # Given a bare constant, Numba would compile `conjugate_gradients` again for that one value.
+    conjugate_gradients(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
     settled = True
     for user in range(len(unsettled)):
         settled &= not unsettled[user]

@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.numerics import ridge
-from recsys_stream.numerics.gemm import Table
+from recsys_stream.numerics.gemm import PanelMatrix
 from recsys_stream.numerics.kernel_tables import Holder
 from recsys_stream.ranking.attribute_prior import WORTH
 from recsys_stream.ranking.signals.cooccurrence import average_audiences, seated_users
@@ -87,9 +87,10 @@ class LiveItemFactors:
         placed = items[(self.factors.placed_rows[items] > 0) & (items < len(self.listable))]
         return placed[self.listable[placed]]
 
-    def table(self, n_items: int) -> Table:
+    def table(self, n_items: int) -> PanelMatrix:
         """Every item's factors, trained or placed."""
-        return (self._taste.item_panels,) * 2, (n_items, n_items), (self.items, self.factors.placed)
+        panels = self._taste.item_panels
+        return PanelMatrix(panels, panels, n_items, n_items, patched=self.items, patches=self.factors.placed)
 
     def factors_of(self, items: Ints) -> Floats:
         """Trained or placed."""
@@ -171,7 +172,7 @@ class LiveItemFactors:
         weights = ones[: len(company)]
         users = Interactions(user_starts, company, weights.astype(np.uint8), weights, weights.astype(np.int64))
         vectors = self._taste.fold_in(users, weights)
-        solved = self._taste.place_items(item_starts, vectors, ones[: users.n_users])
+        solved = self._taste.fold_in_items(item_starts, vectors, ones[: users.n_users])
         if self._map is None or not self.descriptions.revision:
             return solved
         priors, placed = self._take_priors(items)

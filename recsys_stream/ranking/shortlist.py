@@ -54,6 +54,12 @@ class Shortlist:
         column_of[items] = np.arange(len(items))
         self.columns = Columns(items, column_of, trending[items], order[items])
         live = items[len(self.fixed) :]
-        runs = self._fixed_panels, panels.to_panels(placement.factors_of(live))
-        self.table: panels.Table = runs, (len(self.fixed), len(items)), (_NO_ITEMS, placement.factors.placed)
+        self.table = panels.PanelMatrix(
+            panels=self._fixed_panels,
+            later_panels=panels.to_panels(placement.factors_of(live)),
+            split=len(self.fixed),
+            n_columns=len(items),
+            patched=_NO_ITEMS,
+            patches=placement.factors.placed,
+        )
         self.promotable = column_of[placement.promotable_among(live)]

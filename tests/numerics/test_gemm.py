@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from recsys_stream.numerics import gemm as panels
+from recsys_stream.numerics.gemm import PanelMatrix, products, to_panels
 
-NONE_APART = np.zeros(0, np.int32), np.zeros((1, 1), np.float32)
+NO_PATCHES = {"patched": np.zeros(0, np.int32), "patches": np.zeros((1, 1), np.float32)}
 
 
 @pytest.fixture(params=[1, 4], ids=["narrow registers", "wide registers"])
@@ -12,7 +12,8 @@ def tile(request):
 
 
 def multiply(vectors, factors, width, tile):
-    return panels.products(vectors, ((panels.to_panels(factors),) * 2, (width, width), NONE_APART), tile)
+    panels = to_panels(factors)
+    return products(vectors, PanelMatrix(panels, panels, split=width, n_columns=width, **NO_PATCHES), tile)
 
 
 @pytest.mark.parametrize(("known", "wanted"), [(0, 0), (0, 70), (5, 5), (64, 64), (130, 130), (130, 300), (200, 70)])
@@ -26,12 +27,14 @@ def test_scores_equal_the_matrix_product(known, wanted, users, rank, tile):
 
 
 @pytest.mark.parametrize("cut", [0, 5, 64, 100, 200])
-def test_columns_may_lie_in_two_runs_and_apart(cut, tile):
+def test_columns_may_lie_in_two_runs_and_in_patches(cut, tile):
     rng = np.random.default_rng(0)
-    vectors, factors, apart = (rng.random((rows, 7), np.float32) for rows in (6, 200, 3))
-    runs = panels.to_panels(factors[:cut]), panels.to_panels(factors[cut:])
-    found = panels.products(vectors, (runs, (cut, 200), (np.int32([150, 2]), apart)), tile)
-    factors[[150, 2]] = apart[1:]
+    vectors = rng.random((6, 7), np.float32)
+    factors = rng.random((200, 7), np.float32)
+    patches = rng.random((3, 7), np.float32)
+    matrix = PanelMatrix(to_panels(factors[:cut]), to_panels(factors[cut:]), cut, 200, np.int32([150, 2]), patches)
+    found = products(vectors, matrix, tile)
+    factors[[150, 2]] = patches[1:]
     np.testing.assert_allclose(found, vectors @ factors.T, rtol=1e-5)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from recsys_stream.model.taste.als import whiten
 from recsys_stream.numerics import ridge
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 
 WEIGHTS = {
     "ones": lambda rng, n: np.ones(n),
@@ -47,7 +47,7 @@ def test_solve_equals_a_float64_ridge_solve(rank, length, unseen, kind, alpha, r
     factors = uneven_factors(rng, length + unseen, rank, regularisation)
     columns = rng.permutation(len(factors))[:length].astype(np.int32)
     weights = WEIGHTS[kind](rng, length).astype(np.float32)
-    [vector] = ridge.solve(Rows(np.array([0, length]), columns, weights), alpha, factors)
+    [vector] = ridge.solve(SparseRows(np.array([0, length]), columns, weights), alpha, factors)
     expected = plain_solve(columns, weights, alpha, factors)
     assert np.linalg.norm(vector - expected) <= 1e-4 * np.linalg.norm(expected)
 
@@ -57,14 +57,14 @@ def test_usual_rows_settle_without_the_float64_path():
     factors = uneven_factors(rng, 3000, 64)
     lengths = [0, 1, 5, 64, 500, 3000]
     columns = np.concatenate([rng.permutation(3000)[:n] for n in lengths]).astype(np.int32)
-    rows = Rows(np.cumsum([0, *lengths]), columns, WEIGHTS["mixed"](rng, len(columns)).astype(np.float32))
+    rows = SparseRows(np.cumsum([0, *lengths]), columns, WEIGHTS["mixed"](rng, len(columns)).astype(np.float32))
     assert not ridge.improve(rows, 3.0, factors, np.zeros((len(lengths), 64), np.float32), steps=20).any()
 
 
 @pytest.mark.parametrize("weight", [1.0, 1e7])
 def test_unknown_columns_are_ignored(weight):
     factors = uneven_factors(np.random.default_rng(0), 10, 16)
-    rows = Rows(
+    rows = SparseRows(
         np.array([0, 2, 7]), np.array([3, 4, 10, 3, -1, 4, 2**31 - 1], np.int32), np.full(7, weight, np.float32)
     )
     known, mixed = ridge.solve(rows, 3.0, factors)
@@ -73,6 +73,6 @@ def test_unknown_columns_are_ignored(weight):
 
 
 def test_too_few_weights_are_refused():
-    rows = Rows(np.array([0, 2]), np.array([0, 1], np.int32), np.ones(1, np.float32))
+    rows = SparseRows(np.array([0, 2]), np.array([0, 1], np.int32), np.ones(1, np.float32))
     with pytest.raises(ValueError, match="one weight for each"):
         ridge.solve(rows, 3.0, np.zeros((2, 16), np.float32))

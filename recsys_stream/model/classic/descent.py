@@ -5,8 +5,8 @@ from scipy.sparse import csr_array
 
 from recsys_stream.model.classic.factors import Factors, random_factors
 from recsys_stream.model.rating.plain import converged
-from recsys_stream.numerics.posterior import Fixed, residuals
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.model.rating.solver import Fixed, residuals
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.methods import DescentParams
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions
@@ -15,7 +15,7 @@ _FIRST_STEP = 1e-3
 _MOST_HALVINGS = 60
 
 
-def cost_and_gradient(rows: Rows, factors: Floats, strength: float) -> tuple[float, Floats]:
+def cost_and_gradient(rows: SparseRows, factors: Floats, strength: float) -> tuple[float, Floats]:
     """J and its gradient. `factors` has the users' rows, then the items', padded for the kernels."""
     n_users = len(rows.starts) - 1
     users = factors[:n_users]
@@ -31,7 +31,7 @@ def fit_descent(data: Interactions, n_items: int, params: DescentParams, seed: i
     per_item = np.bincount(data.items, minlength=n_items)
     mean = float(data.ratings.mean(dtype=np.float64))
     biases = (np.bincount(data.items, data.ratings - mean, n_items) / np.maximum(per_item, 1)).astype(np.float32)
-    rows = Rows(data.starts, data.items, data.ratings - np.float32(mean) - biases[data.items])
+    rows = SparseRows(data.starts, data.items, data.ratings - np.float32(mean) - biases[data.items])
     start = random_factors(np.concatenate([per_user, per_item]), params.factors, np.random.default_rng(seed))
     if initial is not None:
         start[data.n_users :, : params.factors] = initial
@@ -40,7 +40,7 @@ def fit_descent(data: Interactions, n_items: int, params: DescentParams, seed: i
     return Factors(mean, np.zeros(data.n_users, np.float32), biases, users, items, tuple(objective))
 
 
-def _descend(rows: Rows, factors: Floats, params: DescentParams) -> tuple[Floats, list[float]]:
+def _descend(rows: SparseRows, factors: Floats, params: DescentParams) -> tuple[Floats, list[float]]:
     """A step's length comes from the curvature along the last (Barzilai and Borwein), and halves until J falls."""
     (cost, gradient) = cost_and_gradient(rows, factors, params.regularisation)
     step = _FIRST_STEP

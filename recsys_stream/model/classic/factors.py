@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_stream.model.rating import RatingHead
-from recsys_stream.numerics.posterior import fast_width
+from recsys_stream.model.rating.solver import fast_width
 from recsys_stream.numerics.simd import aligned_zeros
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
@@ -14,7 +14,7 @@ from recsys_stream.schema.interactions import Interactions
 
 @dataclass(frozen=True)
 class Factors:
-    """r̂ = mean + α_u + β_i + p_u·q_i, plus `in_time(users, items, times)` where the method and the caller have one."""
+    """r̂ = mean + α_u + β_i + p_u·q_i, plus `time_terms(users, items, times)` where the method and the caller have one."""
 
     mean: float
     user_biases: Floats
@@ -22,27 +22,27 @@ class Factors:
     user_factors: Floats
     item_factors: Floats
     objective: tuple[float, ...] = ()
-    in_time: Callable[[Ints, Ints, Longs], Doubles] | None = None
+    time_terms: Callable[[Ints, Ints, Longs], Doubles] | None = None
 
     @classmethod
     def of_head(cls, head: RatingHead, data: Interactions) -> "Factors":
         """The head, with the users of `data` folded in."""
         vectors = head.fold_in(data)
 
-        def in_time(users: Ints, items: Ints, times: Longs) -> Doubles:
+        def time_terms(users: Ints, items: Ints, times: Longs) -> Doubles:
             first = int(users.min())
             end = int(users.max()) + 1
             return head.in_time(data.between(first, end), vectors[first:end], users - first, items, times)
 
         biases = (vectors[:, -1], head.item_biases)
         factors = (vectors[:, :-1], head.item_factors)
-        return cls(head.mean, *biases, *factors, head.objective, None if head.drift is None else in_time)
+        return cls(head.mean, *biases, *factors, head.objective, None if head.drift is None else time_terms)
 
     def predict(self, users: Ints, items: Ints, times: Longs | None = None) -> Doubles:
         ratings = self.user_biases[users].astype(np.float64) + self.item_biases[items] + self.mean
         ratings += np.einsum("nk,nk->n", self.user_factors[users], self.item_factors[items])
-        if self.in_time is not None and times is not None and len(times):
-            ratings += self.in_time(users, items, times)
+        if self.time_terms is not None and times is not None and len(times):
+            ratings += self.time_terms(users, items, times)
         return ratings
 
 

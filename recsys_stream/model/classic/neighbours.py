@@ -10,9 +10,8 @@ import numpy as np
 
 from recsys_stream.model.classic.baseline import fit_baseline
 from recsys_stream.model.classic.similarity import COSINE, JACCARD, PEARSON, Comparison, Workspace, choose, compare
-from recsys_stream.numerics.blocks import transpose
 from recsys_stream.numerics.jit import across_cores
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows, transpose
 from recsys_stream.params.methods import NeighbourParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
@@ -28,9 +27,9 @@ class Base:
     of_rows: Doubles
     of_columns: Doubles
 
-    def subtracted(self, columns: Rows) -> Floats:
+    def subtracted(self, columns: SparseRows) -> Floats:
         """The entries of the transpose, less their base."""
-        values = columns.weights - np.repeat(self.of_columns, np.diff(columns.starts))
+        values = columns.values - np.repeat(self.of_columns, np.diff(columns.starts))
         values -= self.of_rows[columns.columns]
         return np.asarray(values, np.float32)
 
@@ -48,23 +47,23 @@ class Neighbours:
 
     @classmethod
     def fit(cls, data: Interactions, n_items: int, params: NeighbourParams, of_items: bool) -> "Neighbours":
-        by_user = Rows(data.starts, data.items, data.ratings)
+        by_user = SparseRows(data.starts, data.items, data.ratings)
         columns, n_rows = (by_user, n_items) if of_items else (transpose(by_user, n_items), data.n_users)
         bases = _bases(data, n_items, params, columns, n_rows, of_items)
         compared = columns
         if params.similarity in bases:
-            compared = columns._replace(weights=bases[params.similarity].subtracted(columns))
+            compared = columns._replace(values=bases[params.similarity].subtracted(columns))
         formula = _FORMULAS.get(params.similarity, COSINE)
         how = Comparison(transpose(compared, n_rows), compared, formula, params.min_support, float(params.shrinkage))
         base = bases[params.prediction]
-        return cls(of_items, params, how, columns.weights, base, base.subtracted(columns))
+        return cls(of_items, params, how, columns.values, base, base.subtracted(columns))
 
     def similarity(self, row: int, other: int) -> float:
         space = Workspace.of(self.comparison.n_rows)
         compare(self.comparison, row, space)
         return 1.0 if row == other else float(space.similarities[other])
 
-    def behind(self, user: int, item: int) -> tuple[Ints, Floats, Floats]:
+    def nearest(self, user: int, item: int) -> tuple[Ints, Floats, Floats]:
         """The neighbours behind one prediction, most similar first, with their similarities and ratings."""
         cell = self._cells(np.array([user], np.int32), np.array([item], np.int32))
         entries, similarities = (part[0] for part in self._choose(*cell, Workspace.of(self.comparison.n_rows)))
@@ -104,19 +103,19 @@ class Neighbours:
 
 
 def _bases(
-    data: Interactions, n_items: int, params: NeighbourParams, columns: Rows, n_rows: int, of_items: bool
+    data: Interactions, n_items: int, params: NeighbourParams, columns: SparseRows, n_rows: int, of_items: bool
 ) -> dict[str, Base]:
     """The base that each similarity and each prediction subtracts. A row with no rating has the global mean."""
     mean = float(data.ratings.mean(dtype=np.float64))
     per_column = np.diff(columns.starts)
     rows_zero = np.zeros(n_rows)
     columns_zero = np.zeros(len(per_column))
-    centred = columns.weights - mean
+    centred = columns.values - mean
     bases = dict.fromkeys(["mean", "weighted"], Base(rows_zero + mean, columns_zero))
     bases["mean-corrected"] = Base(mean + _means(columns.columns, centred, n_rows), columns_zero)
     if params.similarity == "adjusted-cosine":
         owners = np.repeat(np.arange(len(per_column), dtype=np.int32), per_column)
-        bases["adjusted-cosine"] = Base(rows_zero, _means(owners, columns.weights, len(per_column)))
+        bases["adjusted-cosine"] = Base(rows_zero, _means(owners, columns.values, len(per_column)))
     if "bias-corrected" in (params.similarity, params.prediction):
         fit = fit_baseline(data, n_items, params)
         biases = fit.item_biases + np.float64(fit.mean), fit.user_biases.astype(np.float64)

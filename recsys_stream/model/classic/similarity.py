@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.numerics.jit import inline, kernel
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.numerics.topk import select_k, top_k
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 
@@ -21,8 +21,8 @@ _PLACES = 2**25
 class Comparison(NamedTuple):
     """A matrix, its transpose, and how two rows are compared over the columns that both have."""
 
-    rows: Rows
-    columns: Rows
+    rows: SparseRows
+    columns: SparseRows
     formula: int
     min_support: int
     shrinkage: float
@@ -56,10 +56,10 @@ def compare(how: Comparison, row: int | np.int64, space: Workspace) -> Ints:
     count = 0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column = rows.columns[entry]
-        x = np.float64(rows.weights[entry])
+        x = np.float64(rows.values[entry])
         for shared in range(np.uint64(columns.starts[column]), np.uint64(columns.starts[column + 1])):
             other = np.uint32(columns.columns[shared])
-            y = np.float64(columns.weights[shared])
+            y = np.float64(columns.values[shared])
             space.touched[np.uint32(count)] = other
             count += sums[other, _COUNT] == 0
             sums[other, _COUNT] += 1

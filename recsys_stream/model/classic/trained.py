@@ -23,7 +23,7 @@ from recsys_stream.state.weights import Weighting
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedMethod:
     """A method and the histories that it learned from. Item-item k-NN has a `table`, and needs no ratings."""
 
     data: Interactions
@@ -41,7 +41,7 @@ class Trained:
         n_items: int,
         seed: int,
         initial: Floats | None,
-    ) -> "Trained":
+    ) -> "TrainedMethod":
         """`initial` are the item factors to start from."""
         ratings = rated(data)
         counts = np.bincount(data.items, minlength=n_items)

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from recsys_stream.model.rating.item_time_bias import Seasons
 from recsys_stream.model.rating.prior_kernels import WHO_RANK, add_priors
+from recsys_stream.model.rating.solver import Fixed, across_rows, residuals, table
 from recsys_stream.model.rating.user_time_bias import Timeline, Variances
-from recsys_stream.numerics.posterior import Fixed, across_rows, residuals, table
-from recsys_stream.numerics.ridge import Rows
 from recsys_stream.numerics.simd import aligned_zeros, width_of
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.ranking.fused import RatingTables, fold_in_ratings
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
@@ -123,7 +123,7 @@ class RatingHead:
         pull = self.penalty @ prior - self._fixed.slope * doubts * (np.arange(size) == self.rank - 1)
         asked = self._fixed.design[self._known(items), : self.rank] @ np.linalg.pinv(system, hermitian=True)[:-1]
         shares = np.zeros((len(items), len(data)))
-        shares[:, data.has(Kind.RATING)] = asked @ design.T * (rows.weights - self._fixed.offsets[rows.columns])
+        shares[:, data.has(Kind.RATING)] = asked @ design.T * (rows.values - self._fixed.offsets[rows.columns])
         return Contributions(shares, asked @ pull)
 
     def _known(self, items: Ints) -> Ints:
@@ -131,11 +131,11 @@ class RatingHead:
         unsigned = np.ascontiguousarray(items, np.int32).view(np.uint32)
         return np.minimum(unsigned, np.uint32(len(self.item_biases))).view(np.int32)
 
-    def _rows(self, data: Interactions) -> Rows:
+    def _rows(self, data: Interactions) -> SparseRows:
         columns = data.starts, data.items, data.kinds, data.ratings
-        return Rows(*rated_rows(*columns, float(self.mean), len(self.item_biases)))
+        return SparseRows(*rated_rows(*columns, float(self.mean), len(self.item_biases)))
 
-    def _priors(self, rows: Rows) -> Floats:
+    def _priors(self, rows: SparseRows) -> Floats:
         vectors = np.zeros((len(rows.starts) - 1, self._fixed.design.shape[1]), np.float32)
         if self.user_prior is not None:
             add_priors(rows.starts, rows.columns, self._places, self.user_prior, vectors)

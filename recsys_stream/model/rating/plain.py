@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from recsys_stream.model.rating.head import RatingHead
+from recsys_stream.model.rating.solver import Fixed, solve, table
 from recsys_stream.model.rating.tuned import STEP
 from recsys_stream.numerics.blocks import Blocks, ByItem
-from recsys_stream.numerics.posterior import Fixed, solve, table
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions
@@ -28,7 +28,7 @@ def fit_plain(
     rank = params.factors
     mean = blank.mean * params.centred
     strength = params.regularisation or 0.0
-    by_user = Rows(data.starts, data.items, data.ratings - np.float32(mean))
+    by_user = SparseRows(data.starts, data.items, data.ratings - np.float32(mean))
     by_item = ByItem.of(by_user, len(blank.counts), blocks)
     rng = np.random.default_rng(seed)
     penalty = np.eye(rank + 1, dtype=np.float32) * np.float32(strength)
@@ -62,7 +62,7 @@ def _solve_items(by_item: ByItem, users: Floats, penalty: Floats, biased: bool) 
     return by_item.blocks.join(items), cost
 
 
-def _half_sweep(rows: Rows, others: Floats, penalty: Floats, biased: bool) -> tuple[Floats, float]:
+def _half_sweep(rows: SparseRows, others: Floats, penalty: Floats, biased: bool) -> tuple[Floats, float]:
     """The best vectors against `others`, and their squared error plus penalty."""
     rank = len(penalty) - 1
     design = others.copy()

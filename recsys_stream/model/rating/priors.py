@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from recsys_stream.model.rating.prior_kernels import FEATURES, WHO_RANK, describe_rows
 from recsys_stream.model.taste.als import gram
 from recsys_stream.numerics.blocks import Blocks
-from recsys_stream.numerics.ridge import Rows
 from recsys_stream.numerics.simd import aligned_zeros
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
 _DAMPING = 20
@@ -23,7 +23,7 @@ _HALF_TRUST = 3
 _MOST_ROWS = 100_000
 
 
-def who_rated_what(rows: Rows, n_items: int, seed: int, blocks: Blocks) -> Floats:
+def who_rated_what(rows: SparseRows, n_items: int, seed: int, blocks: Blocks) -> Floats:
     """Each item's place in a truncated SVD of the normalised binary matrix, by subspace iteration.
 
     A user's place is the sum over their items. Only users start at random, so item numbers do not matter.
@@ -57,7 +57,7 @@ def _principal_axes(products: Doubles) -> Floats:
     return np.asarray((axes * scales)[:, ::-1], np.float32)
 
 
-def describe(rows: Rows, places: Floats, counts: Longs) -> Floats:
+def describe(rows: SparseRows, places: Floats, counts: Longs) -> Floats:
     """Each row's features: the direction of the sum of its `places`, its log count and a 1."""
     features = np.empty((len(counts), FEATURES), np.float32)
     describe_rows(rows.starts, rows.columns, places, counts, features)

@@ -11,7 +11,7 @@ from recsys_stream.model.rating.priors import who_rated_what
 from recsys_stream.model.rating.user_time_bias import USUAL_VARIANCES, Timeline, Variances
 from recsys_stream.model.rating.variational import Matrix, Posterior
 from recsys_stream.numerics.blocks import Blocks
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.schema.interactions import Interactions
@@ -62,8 +62,8 @@ def fit_tuned(
     return head, [error * float(unit) ** 2 for error in errors]
 
 
-def _rows(data: Interactions) -> Rows:
-    return Rows(data.starts, data.items, data.ratings)
+def _rows(data: Interactions) -> SparseRows:
+    return SparseRows(data.starts, data.items, data.ratings)
 
 
 def _sweep_until_worse(

@@ -12,9 +12,9 @@ import numpy as np
 
 from recsys_stream.model.rating.prior_kernels import WHO_RANK
 from recsys_stream.model.rating.priors import Regression, describe
+from recsys_stream.model.rating.solver import Fixed, residuals, solve, table
 from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks, ByItem
-from recsys_stream.numerics.posterior import Fixed, residuals, solve, table
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.schema.arrays import Doubles, Floats, Longs
 
 _FACTOR_VARIANCE = 0.2
@@ -31,12 +31,12 @@ _NOISE_RATINGS = 20
 class Matrix:
     """The ratings of this block's users, and those of its items. `total` counts all blocks' ratings."""
 
-    by_user: Rows
+    by_user: SparseRows
     by_item: ByItem
     total: int
 
     @classmethod
-    def of(cls, by_user: Rows, n_items: int, blocks: Blocks) -> "Matrix":
+    def of(cls, by_user: SparseRows, n_items: int, blocks: Blocks) -> "Matrix":
         by_item = ByItem.of(by_user, n_items, blocks)
         return cls(by_user, by_item, int(by_item.counts.sum()))
 
@@ -61,7 +61,7 @@ class Side:
     def penalty(self, noise: float) -> Floats:
         return np.asarray(noise * np.linalg.inv(self.covariance), np.float32)
 
-    def update(self, rows: Rows, fixed: Fixed, noise: float, own: slice = slice(None)) -> Floats:
+    def update(self, rows: SparseRows, fixed: Fixed, noise: float, own: slice = slice(None)) -> Floats:
         """Solve the `own` rows, and return their costs."""
         vectors = self.vectors[own]
         variances = self.variances[own]
@@ -92,7 +92,7 @@ class Posterior:
         self.blocks = matrix.by_item.blocks
         per_user = np.diff(matrix.by_user.starts)
         per_item = matrix.by_item.counts
-        itself = Rows(np.arange(len(places) + 1), np.arange(len(places), dtype=np.int32), places[:0, 0])
+        itself = SparseRows(np.arange(len(places) + 1), np.arange(len(places), dtype=np.int32), places[:0, 0])
         user_features = describe(matrix.by_user, places, per_user)
         item_features = describe(itself, places, per_item)
         self.users = Side.start(user_features, per_user, rank, rank + 1, self.blocks)
@@ -102,21 +102,21 @@ class Posterior:
         self._ones = np.ones(len(per_item), np.float32)
         self._start_items(matrix.by_user, per_item, seed)
 
-    def _start_items(self, rows: Rows, counts: Longs, seed: int) -> None:
+    def _start_items(self, rows: SparseRows, counts: Longs, seed: int) -> None:
         """Factors start as who rated what, and biases as shrunk means."""
         mix = np.eye(WHO_RANK, self.rank - 1)
         mix[:, WHO_RANK:] = np.random.default_rng(seed).normal(0, WHO_RANK**-0.5, mix[:, WHO_RANK:].shape)
         vectors = self.items.vectors
         shrunk = counts + 1 / _BIAS_VARIANCE
         vectors[:, : self.rank - 1] = _FIRST_FACTORS * self.items.features[:, :WHO_RANK] @ mix
-        vectors[:, self.rank - 1] = self.blocks.sum(np.bincount(rows.columns, rows.weights, len(counts))) / shrunk
+        vectors[:, self.rank - 1] = self.blocks.sum(np.bincount(rows.columns, rows.values, len(counts))) / shrunk
         vectors[:, self.rank] = 1
 
     def fixed_items(self) -> Fixed:
         biases = self.items.vectors[:, self.rank - 1].copy()
         return Fixed(self.items.vectors, self.items.variances, biases, self._ones, slope=1.0)
 
-    def errors(self, rows: Rows) -> Floats:
+    def errors(self, rows: SparseRows) -> Floats:
         return residuals(rows, self.fixed_items(), self.users.vectors)
 
     def sweep(self, matrix: Matrix) -> None:

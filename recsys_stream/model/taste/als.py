@@ -12,8 +12,9 @@ import numpy as np
 from recsys_stream.numerics.blas import one_blas_thread
 from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks, ByItem
 from recsys_stream.numerics.jit import across_cores
-from recsys_stream.numerics.ridge import Rows, improve
+from recsys_stream.numerics.ridge import improve
 from recsys_stream.numerics.simd import aligned_zeros
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Doubles, Floats
 
@@ -45,7 +46,7 @@ def whiten(factors: Floats, regularisation: float, blocks: Blocks = ONE_BLOCK) -
     return Whitened(whitened, lower.astype(np.float32), inverse)
 
 
-def half_sweep(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float = 1.0) -> Floats:
+def half_sweep(rows: SparseRows, vectors: Floats, fixed: Whitened, alpha: float, stride: float = 1.0) -> Floats:
     """Better vectors for a block of rows. Blocks do not depend on each other."""
     rank = vectors.shape[1]
     moving = aligned_zeros(*vectors.shape)
@@ -55,7 +56,7 @@ def half_sweep(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, strid
 
 
 def sweeps(
-    by_user: Rows, n_items: int, params: TasteParams, seed: int, blocks: Blocks = ONE_BLOCK
+    by_user: SparseRows, n_items: int, params: TasteParams, seed: int, blocks: Blocks = ONE_BLOCK
 ) -> Iterator[tuple[Floats, Floats]]:
     """This block's user factors and all item factors after each sweep. The same two arrays are updated in place."""
     by_item = ByItem.of(by_user, n_items, blocks)
@@ -110,7 +111,7 @@ def _update_items(by_item: ByItem, items: Floats, users: Whitened, alpha: float,
     by_item.share(items)
 
 
-def _update(rows: Rows, vectors: Floats, fixed: Whitened, alpha: float, stride: float) -> None:
+def _update(rows: SparseRows, vectors: Floats, fixed: Whitened, alpha: float, stride: float) -> None:
     def work(first: int, end: int) -> None:
         for start in range(first, end, _CHUNK_ROWS):
             stop = min(start + _CHUNK_ROWS, end)

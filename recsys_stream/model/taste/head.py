@@ -14,8 +14,8 @@ from recsys_stream.model.taste.shortlist import fit_shortlist
 from recsys_stream.numerics import gemm as panels
 from recsys_stream.numerics import ridge
 from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks
-from recsys_stream.numerics.ridge import Rows
 from recsys_stream.numerics.simd import Width, aligned, width_of
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
@@ -66,12 +66,12 @@ class TasteHead:
 
     def fold_in(self, data: Interactions, weights: Floats) -> Floats:
         """Each user's vector. Rows with items that the head does not know are ignored."""
-        vectors = ridge.solve(Rows(data.starts, data.items, weights), self.alpha, self._aligned_factors)
+        vectors = ridge.solve(SparseRows(data.starts, data.items, weights), self.alpha, self._aligned_factors)
         return np.ascontiguousarray(vectors[:, : self.item_factors.shape[1]])
 
-    def place_items(self, starts: Longs, user_vectors: Floats, weights: Floats) -> Floats:
+    def fold_in_items(self, starts: Longs, user_vectors: Floats, weights: Floats) -> Floats:
         """Factors for new items. Item i has events from the users `user_vectors[starts[i]:starts[i + 1]]`."""
-        rows = Rows(starts, np.arange(len(user_vectors), dtype=np.int32), weights)
+        rows = SparseRows(starts, np.arange(len(user_vectors), dtype=np.int32), weights)
         placed = ridge.solve(rows, self.alpha, aligned(user_vectors @ self.user_whitener))
         return placed[:, : len(self.user_whitener)] @ self.user_whitener.T
 
@@ -103,7 +103,7 @@ def fit_taste(
         data = data.where(used)
         weights = weights[used]
     # Users without rows are dropped, so that they do not shift the others' random start.
-    rows = Rows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
+    rows = SparseRows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
     for done, factors in enumerate(als.sweeps(rows, n_items, params, seed, blocks), 1):  # noqa: B007
         progress("taste", done, params.sweeps)
     return TasteHead.of(*factors, params, blocks)

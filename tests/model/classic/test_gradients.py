@@ -5,7 +5,7 @@ from recsys_stream.model.classic.descent import cost_and_gradient
 from recsys_stream.model.classic.factors import random_factors
 from recsys_stream.model.classic.sgd import Calendar, descend, first_weights
 from recsys_stream.model.classic.sgd_kernels import BIN_WEIGHT, Weights
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.methods import SgdParams
 from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.interactions import Interactions
@@ -39,7 +39,7 @@ def finite_differences(cost, array, columns=RANK):
 
 
 def test_the_joint_gradient_matches_finite_differences():
-    rows = Rows(DATA.starts, DATA.items, DATA.ratings)
+    rows = SparseRows(DATA.starts, DATA.items, DATA.ratings)
     factors = 10 * random_factors(np.ones(3 + N_ITEMS), RANK, np.random.default_rng(0))
     expected = finite_differences(lambda: cost_and_gradient(rows, factors, STRENGTH)[0], factors)
     assert cost_and_gradient(rows, factors, STRENGTH)[1] == pytest.approx(expected, abs=1e-3)

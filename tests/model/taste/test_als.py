@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from recsys_stream.model.taste import als
-from recsys_stream.numerics.ridge import Rows
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.taste import TasteParams
 
 PARAMS = TasteParams(factors=6, regularisation=0.5, alpha=3.0, sweeps=15)
@@ -20,7 +20,7 @@ def clustered_weights(n_users=120, n_items=80):
 
 def rows_of(weights):
     matrix = csr_array(weights)
-    return Rows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
+    return SparseRows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
 
 
 def loss(weights, users, items):

@@ -73,7 +73,7 @@ def test_placing_a_trained_item_finds_its_trained_factors(head, users):
     data = histories(*users)
     choosers = [data.users()[data.items == item] for item in (7, 40, 33)]
     vectors = head.fold_in(data, ones(data))[np.concatenate(choosers)]
-    placed = head.place_items(np.cumsum([0, *map(len, choosers)]), vectors, np.ones(len(vectors), np.float32))
+    placed = head.fold_in_items(np.cumsum([0, *map(len, choosers)]), vectors, np.ones(len(vectors), np.float32))
     np.testing.assert_allclose(placed, head.item_factors[[7, 40, 33]], atol=5e-3)
 
 

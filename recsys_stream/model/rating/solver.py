@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.numerics.jit import Result, across_cores, inline, kernel
-from recsys_stream.numerics.ridge import Rows
 from recsys_stream.numerics.simd import LANES, Width, add_scaled, aligned_zeros, dot, load, store, width_of, zeros
+from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 
 # An elimination costs about as much as this many ratings.
@@ -46,7 +46,7 @@ def fast_width(columns: int) -> int:
     return 1 << (columns - 1).bit_length()
 
 
-def solve(rows: Rows, fixed: Fixed, penalty: Floats, vectors: Floats, variances: Floats | None = None) -> Floats:
+def solve(rows: SparseRows, fixed: Fixed, penalty: Floats, vectors: Floats, variances: Floats | None = None) -> Floats:
     """Replace each row's prior mean m in `vectors` by the x that minimises the cost, and return the costs.
 
     The cost is Σ w (y - f·x)² + Σ doubts·x'² + (x - m)ᵀ penalty (x - m). In x', the last factor has `slope` added.
@@ -59,7 +59,7 @@ def solve(rows: Rows, fixed: Fixed, penalty: Floats, vectors: Floats, variances:
         spread = vectors[:0] if variances is None else variances[first:end]
         starts = rows.starts[first : end + 1]
         out = (vectors[first:end], spread, costs[first:end])
-        solve_rows(starts, rows.columns, rows.weights, *fixed, penalty, *out, width_of(vectors))
+        solve_rows(starts, rows.columns, rows.values, *fixed, penalty, *out, width_of(vectors))
 
     across_rows(work, rows.starts)
     return costs
@@ -172,7 +172,7 @@ def _eliminate(system: Floats, size: int, diagonal: Floats, width: Width) -> Non
         store(system, pivot * step, unit)
 
 
-def residuals(rows: Rows, fixed: Fixed, vectors: Floats) -> Floats:
+def residuals(rows: SparseRows, fixed: Fixed, vectors: Floats) -> Floats:
     """y - offsets[c] - design[c]·x for each entry, where x is its row of the `table` `vectors`."""
     return _residuals(*rows, fixed.design, fixed.offsets, vectors, width_of(vectors))
 
