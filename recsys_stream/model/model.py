@@ -44,7 +44,7 @@ class Model:
     def untrained(cls, params: Params) -> "Model":
         """Lists come from popularity alone."""
         heads = TasteHead.untrained(), RatingHead.untrained(), Follows.untrained()
-        return cls(params, np.zeros(0, bool), Weighting(weights_by_kinds(params.ranking)), *heads, Blend.popularity())
+        return cls(params, np.zeros(0, bool), Weighting(weights_by_kinds(params.ranking)), *heads, Blend.untrained())
 
     @property
     def n_items(self) -> int:

@@ -11,7 +11,7 @@ from numba.core.codegen import get_host_cpu_features
 
 from recsys_stream.numerics.jit import borrowing, kernel
 from recsys_stream.numerics.simd import LANES, Width, add_scaled, aligned_zeros, load, store, zeros
-from recsys_stream.ranking.signals.user_profile import dot
+from recsys_stream.numerics.vectors import dot
 from recsys_stream.schema.arrays import Floats, Ints
 
 PANEL = 64

@@ -2,64 +2,12 @@
 
 import numpy as np
 
-from recsys_stream.numerics.gemm import PANEL, TILE, multiply_panel
-from recsys_stream.numerics.jit import borrowing, kernel
-from recsys_stream.numerics.simd import LANES, add_scaled, load, maximum, store, zeros
+from recsys_stream.numerics.jit import kernel
 from recsys_stream.numerics.topk import top_k
-from recsys_stream.ranking.signals.user_profile import dot
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
 
 # The distance between the worst candidate and the best of the other items.
 _STEP_DOWN = 0.01
-_WHOLE = (0,) * (PANEL // LANES)
-
-
-@kernel
-def blend_scores(
-    signals: Floats, contexts: Floats, linear: Floats, hidden: Floats, hidden_context: Floats, output: Floats
-) -> Floats:
-    """score = (linear · context) · signals + output · max(hidden · signals + hidden_context · context, 0)"""
-    (n_users, n_signals, width) = signals.shape
-    n_hidden = len(output)
-    # A last signal of 1 carries what the context adds to each hidden unit, and a last unit is the linear part.
-    panel = np.ones((n_signals + 1, PANEL), np.float32)
-    weights = np.zeros((n_hidden + 1, n_signals + 1), np.float32)
-    scores = np.empty((n_users, width), np.float32)
-    sums = np.empty((n_hidden + 1, PANEL), np.float32)
-    for unit in range(n_hidden):
-        for signal in range(n_signals):
-            weights[unit, signal] = hidden[unit, signal]
-    for user in range(n_users):
-        for signal in range(n_signals):
-            weights[n_hidden, signal] = dot(linear[signal], contexts[user])
-        for unit in range(n_hidden):
-            weights[unit, n_signals] = dot(hidden_context[unit], contexts[user])
-        for first in range(0, width, PANEL):
-            count = min(PANEL, width - first)
-            _copy_columns(signals[user], first, count, panel, 0)
-            multiply_panel(weights, panel, sums, 0, TILE)
-            _add_units(sums, output)
-            _copy_columns(sums[n_hidden:], 0, count, scores[user : user + 1], first)
-    return scores
-
-
-@borrowing
-def _copy_columns(source: Floats, first: int, count: int, target: Floats, at: int) -> None:
-    for row in range(len(source)):
-        if count == PANEL:
-            store(target, row * target.shape[1] + at, load(source, row * source.shape[1] + first, _WHOLE))
-        else:
-            for n in range(count):
-                target[row, at + n] = source[row, first + n]
-
-
-@borrowing
-def _add_units(sums: Floats, output: Floats) -> None:
-    """Add the hidden units' outputs to the last row of `sums`."""
-    total = load(sums, len(output) * PANEL, _WHOLE)
-    for unit in range(len(output)):
-        total = add_scaled(total, output[unit], maximum(load(sums, unit * PANEL, _WHOLE), zeros(_WHOLE)))
-    store(sums, len(output) * PANEL, total)
 
 
 @kernel

@@ -7,8 +7,8 @@ import numpy as np
 from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.numerics.prefetch import fetch_row
 from recsys_stream.numerics.simd import prefetch
+from recsys_stream.numerics.vectors import dot
 from recsys_stream.ranking.signals.items import Factors, is_trained
-from recsys_stream.ranking.signals.user_profile import dot
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 
 # Room for the neighbours of a user's rows that have no column.

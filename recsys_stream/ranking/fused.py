@@ -2,48 +2,22 @@
 
 import numpy as np
 
-from recsys_stream.model.rating.prior_kernels import add_priors
-from recsys_stream.model.rating.solver import solve_rows
-from recsys_stream.numerics.jit import inline, kernel
+from recsys_stream.model.blend import blend_scores
+from recsys_stream.model.rating.fold_in import RatingTables, fold_in_ratings
+from recsys_stream.numerics.jit import kernel
 from recsys_stream.numerics.kernel_tables import KernelTables
 from recsys_stream.numerics.ridge import MOST_STEPS, conjugate_gradients
 from recsys_stream.numerics.simd import Width
-from recsys_stream.ranking.blend import blend_scores, write_lists
+from recsys_stream.numerics.vectors import first_columns
+from recsys_stream.ranking.blend import write_lists
 from recsys_stream.ranking.candidates import Layout, Rows, Trained, Vectors, pick_candidates
 from recsys_stream.ranking.cold_items import penalise_eventless
 from recsys_stream.ranking.signals.items import Live
-from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
-from recsys_stream.state.history_kernels import Events, merge_entries, standing
-from recsys_stream.state.row_kernels import mark_seen, rated_rows, weigh_rows
-from recsys_stream.state.statistics.changes import Columns, find_changes
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
+from recsys_stream.state.row_kernels import mark_seen, weigh_rows
 
-RatingTables = tuple[float, Floats, Floats, Floats, Floats, Floats, Floats, float, Floats, Width]
-"""The mean, the places and their map (which may have no rows), a `Fixed`, the penalty and the vectors' width."""
 Heads = KernelTables[tuple[tuple[Floats, float, float, float], bool, tuple[float, Floats, int, Width], RatingTables]]
 """The weighting, whether purchases may repeat, the taste head's α, factors, rank and width, and the rating head."""
-
-
-@kernel
-def merge_and_compare(
-    starts: Longs, old: Records, erased: Longs, events: Events, numbers: Ints, order: Ints, limit: int, by_kinds: Floats
-) -> tuple[tuple[Longs, Records, Longs], Columns, Records]:
-    """What `merge_entries` returns, what then stands, and how that differs from before."""
-    merged = merge_entries(starts, old, erased, events, numbers, order, limit)
-    after = standing(merged[0], merged[1], len(order))
-    return merged, after, find_changes(standing(starts, old, len(order)), after, by_kinds)
-
-
-@kernel
-def fold_in_ratings(starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, tables: RatingTables) -> Floats:
-    mean, places, prior, design, doubts, offsets, weights, slope, penalty, width = tables
-    rows = rated_rows(starts, items, kinds, ratings, mean, len(offsets) - 1)
-    n_users = len(starts) - 1
-    vectors = np.zeros((n_users, design.shape[1]), np.float32)
-    costs = np.empty(n_users, np.float32)
-    if len(prior):
-        add_priors(rows[0], rows[1], places, prior, vectors)
-    solve_rows(*rows, design, doubts, offsets, weights, slope, penalty, vectors, vectors[:0], costs, width)
-    return _first_columns(vectors, len(penalty))
 
 
 @kernel
@@ -63,16 +37,7 @@ def fold_in_both(
     for user in range(len(unsettled)):
         settled &= not unsettled[user]
     rating = fold_in_ratings(starts, items, kinds, ratings, rating_tables)
-    return weights, seen, _first_columns(taste, rank), rating, n_items, settled
-
-
-@inline
-def _first_columns(vectors: Floats, count: int) -> Floats:
-    cut = np.empty((len(vectors), count), np.float32)
-    for row in range(len(vectors)):
-        for k in range(count):
-            cut[row, k] = vectors[row, k]
-    return cut
+    return weights, seen, first_columns(taste, rank), rating, n_items, settled
 
 
 @kernel

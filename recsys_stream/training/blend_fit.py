@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.model.blend import Blend
+from recsys_stream.ranking.blend_weights import fixed_blend
 from recsys_stream.ranking.signals.items import AVERSION, PERSONAL, TASTE, TURN
 from recsys_stream.schema.arrays import Floats, Ints
 
@@ -54,7 +55,7 @@ def sample_examples(
     signals = signals[useful]
     contexts = contexts[useful]
     chosen = (chosen * offered)[useful]
-    scores = np.where(offered[useful], Blend.fixed().scores(signals, contexts), np.float32(-np.inf))
+    scores = np.where(offered[useful], fixed_blend().scores(signals, contexts), np.float32(-np.inf))
     importance = 1 / (8 + np.argsort(np.argsort(-scores))) + 1e3 * (chosen > 0)
     priorities = importance / (1 - rng.random(importance.shape))
     by_priority = np.argsort(-priorities)
@@ -85,7 +86,7 @@ def _levelled(blend: Blend, examples: Examples) -> Blend:
 
     The correction is linear in the context, and so takes two more hidden units: x = max(x, 0) - max(-x, 0).
     """
-    fixed, learned = (each.scores(examples.signals, examples.contexts).mean(1) for each in (Blend.fixed(), blend))
+    fixed, learned = (each.scores(examples.signals, examples.contexts).mean(1) for each in (fixed_blend(), blend))
     contexts = examples.contexts.astype(np.float64)
     level = np.linalg.solve(contexts.T @ contexts + np.eye(contexts.shape[1]), (fixed - learned) @ contexts)
     return replace(
@@ -124,7 +125,7 @@ class _Units:
         return Examples(signals, contexts, examples.chosen / examples.chosen.sum(1).mean(), examples.offsets)
 
     def blend(self, learned: _Weights) -> Blend:
-        fixed = Blend.fixed()
+        fixed = fixed_blend()
         hidden = learned.hidden * self.signal_scales
         linear, hidden_context = (part * self.context_scales for part in (learned.linear, learned.hidden_context))
         linear[:, 0] -= linear @ self.context_means

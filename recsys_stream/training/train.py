@@ -15,6 +15,7 @@ from recsys_stream.model.taste.head import fit_taste
 from recsys_stream.numerics.blas import one_blas_thread
 from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks
 from recsys_stream.params import Params
+from recsys_stream.ranking.blend_weights import fixed_blend
 from recsys_stream.ranking.scoring import Scorer
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
@@ -62,9 +63,9 @@ def train(
         follows = fit_follows(rows, weights, items.order, blocks)
         known = blocks.sum(np.bincount(rows.items, minlength=n_items)) > 0
         sizes = blocks.sum(rows.n_users), blocks.sum(len(rows))
-        return Model(params, known, weighting, taste, rating, follows, Blend.fixed(), *sizes)
+        return Model(params, known, weighting, taste, rating, follows, fixed_blend(), *sizes)
 
-    blend = Blend.fixed()
+    blend = fixed_blend()
     examples = 0
     if params.rank_by == "blend" and params.ranking.learn:
         blend, examples = _learn_blend(data, items, weighting, fit_heads, progress, blocks)
@@ -93,7 +94,7 @@ def _learn_blend(
     n_moments = blocks.sum(len(moments.cuts))
     n_users = blocks.sum(len(np.unique(moments.firsts)))
     if n_moments < _FEWEST_MOMENTS or n_users < _FEWEST_USERS or blocks.mean(past) < _TAIL_SHARE:
-        return Blend.fixed(), 0
+        return fixed_blend(), 0
     before = data.where(past)
     model = fit_heads(before)
     statistics = Statistics.of(before, items, model.params, n_rows, blocks)
@@ -103,13 +104,13 @@ def _learn_blend(
     n_scored = np.count_nonzero(blocks.sum(np.bincount(data.items, minlength=len(items))))
     data, moments = _sample(data, moments, int(n_scored), blocks)
     if blocks.index:
-        return Blend.fixed(), 0
+        return fixed_blend(), 0
     scorer = Scorer(model, statistics, items)
     rng = np.random.default_rng(model.params.seed)
     changes = changes[np.argsort(changes["time"], kind="stable")]
     examples = collect_examples(scorer, data, weighting.gains(data), changes, _with_newcomers(moments), rng, progress)
     if not len(examples.chosen):
-        return Blend.fixed(), 0
+        return fixed_blend(), 0
     return fit_blend(examples, min(n_users, len(examples.chosen)), rng), len(examples.chosen)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from recsys_stream.model.blend import Blend
 from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
+from recsys_stream.ranking.blend_weights import fixed_blend
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.ranking.scoring import Scorer
 from recsys_stream.schema.event import SECOND, Event, Kind
@@ -30,7 +30,7 @@ def test_one_event_is_enough_to_train(kind):
 def test_weights_stay_fixed_without_enough_timed_events(users, times, learn):
     model = System(clustered(users, 30, times=times), Params(ranking=RankingParams(learn=learn))).model
     assert model.blend_examples == 0
-    np.testing.assert_array_equal(model.blend.linear, Blend.fixed().linear)
+    np.testing.assert_array_equal(model.blend.linear, fixed_blend().linear)
 
 
 def test_the_same_seed_gives_the_same_blend_whatever_threads_blas_has():
@@ -57,7 +57,7 @@ def test_learning_finds_what_fixed_weights_miss():
         listed = Ranker(replace(system.model, blend=blend), system.statistics, system.items).top(users, 3).items
         return np.mean(listed >= len(system.items) - 4)
 
-    assert share_of_newest(system.model.blend) > max(0.9, share_of_newest(Blend.fixed()) + 0.1)
+    assert share_of_newest(system.model.blend) > max(0.9, share_of_newest(fixed_blend()) + 0.1)
 
 
 def test_examples_cannot_see_the_future():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from recsys_stream.model.rating.fold_in import RatingTables, fold_in_ratings
 from recsys_stream.model.rating.item_time_bias import Seasons
 from recsys_stream.model.rating.prior_kernels import WHO_RANK, add_priors
 from recsys_stream.model.rating.solver import Fixed, across_rows, residuals, table
@@ -14,7 +15,6 @@ from recsys_stream.model.rating.user_time_bias import Timeline, Variances
 from recsys_stream.numerics.simd import aligned_zeros, width_of
 from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.rating import RatingParams
-from recsys_stream.ranking.fused import RatingTables, fold_in_ratings
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions

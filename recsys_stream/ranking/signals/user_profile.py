@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.numerics.jit import borrowing, inline
+from recsys_stream.numerics.vectors import dot
 from recsys_stream.ranking.signals.items import Factors, Live
 from recsys_stream.schema.arrays import Floats, Ints, Longs
 from recsys_stream.schema.event import SECOND
@@ -32,14 +33,6 @@ class Profiles(NamedTuple):
     scales: Floats  # (1, the mean) ÷ the deviation of FOLDED's scores, and the disliked part of the remembered rows
     shares: Floats  # of each remembered row, oldest first, among the LATEST and among the RECENT
     contexts: Floats
-
-
-@borrowing
-def dot(left: Floats, right: Floats) -> np.float32:
-    total = np.float32(0)
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
 
 
 @inline

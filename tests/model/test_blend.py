@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys_stream.ranking.blend import blend_scores
+from recsys_stream.model.blend import blend_scores
 
 
 @given(st.integers(0, 3), st.integers(1, 25), st.integers(0, 200), st.integers(0, 17))
