@@ -14,8 +14,8 @@ from confluent_kafka import Producer
 
 from benchmarks import als_peer, peer_pipeline
 from benchmarks.testbed import COMMAND, until
-from recsys_stream.cli.options import Shared
-from recsys_stream.cli.parts import join
+from recsys_stream.cli.options import ConfigChanges
+from recsys_stream.cli.startup import prepare_system
 from recsys_stream.jobs.jobs import import_events
 from recsys_stream.local.kafka import running_kafka
 from recsys_stream.local.process import Child
@@ -61,8 +61,9 @@ class Testbed:
         """A trained system with one worker, in a namespace of its own."""
         system = replace(self.system, namespace=rank_by)
         store = Store.connect(system.redis, system.namespace)
-        join(
-            system, Shared({"variants": (Variant(overrides={"rank_by": rank_by}),), "max_list_age": _LIST_AGE_SECONDS})
+        prepare_system(
+            system,
+            ConfigChanges({"variants": (Variant(overrides={"rank_by": rank_by}),), "max_list_age": _LIST_AGE_SECONDS}),
         )
         with self.worker(rank_by, total=1) as worker:
             import_events(system, self.past)

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from recsys_stream.cli.options import Shared
-from recsys_stream.cli.parts import join
+from recsys_stream.cli.options import ConfigChanges
+from recsys_stream.cli.startup import prepare_system
 from recsys_stream.jobs.bulk import load_events
 from recsys_stream.jobs.retrain import Retrain
 from recsys_stream.jobs.state import prepare
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
-from recsys_stream.local.stack import Plan, Stack, running_stack
+from recsys_stream.local.stack import Stack, StackPlan, running_stack
 from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import LOCAL_KAFKA, KafkaAccess, System
 from recsys_stream.storage.redis.connection import Store
@@ -28,7 +28,7 @@ def local_stack(*, kafka: bool = False) -> Iterator[Stack]:
     """What `up` starts, in a temporary folder and with no retrain schedule."""
     with tempfile.TemporaryDirectory() as folder:
         system = System(Path(folder), "", kafka=KafkaAccess(LOCAL_KAFKA) if kafka else None)
-        with running_stack(Plan(system), lambda system: join(system, Shared({}))) as stack:
+        with running_stack(StackPlan(system), lambda system: prepare_system(system, ConfigChanges())) as stack:
             yield stack
 
 

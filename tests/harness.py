@@ -17,8 +17,8 @@ from recsys_stream.api.app import create_app
 from recsys_stream.jobs.pointers import publish
 from recsys_stream.jobs.retrain import Retrain
 from recsys_stream.jobs.state import prepare
-from recsys_stream.local import notice
 from recsys_stream.local.process import Child
+from recsys_stream.local.run_file import find_running_system
 from recsys_stream.monitoring.alerts import alerts_of
 from recsys_stream.monitoring.status import read_status
 from recsys_stream.settings import ApiKeys
@@ -170,7 +170,7 @@ class Up(Observer):
             starting.enter_context(self.process)
             eventually(lambda: "Ready" in self.log.read_text() or not self.process.alive(), 300)
             assert self.process.alive(), self.log.read_text()
-            found = notice.find(self.data_dir)
+            found = find_running_system(self.data_dir)
             super().__init__(found.system)
             self.url = found.url
             self.http = starting.enter_context(httpx.Client(base_url=found.url, timeout=60, trust_env=False))
@@ -182,7 +182,7 @@ class Up(Observer):
 
     @property
     def pids(self):
-        return notice.find(self.data_dir).pids
+        return find_running_system(self.data_dir).pids
 
     def run(self, *arguments, ok=True):
         """A command against this system."""

@@ -1,26 +1,37 @@
 """The `recsys-stream` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import sys
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 
-from recsys_stream.cli import data, demo, evaluate, parts, reads, repairs, status, undo
+from recsys_stream.cli import data, dead_letters, demo, evaluate, models, reads, recovery, services, status, undo
+from recsys_stream.cli.options import Command
 from recsys_stream.cli.terminal import errors
 from recsys_stream.errors import RecsysError
 
-_COMMANDS = {
-    "Running": {"demo": demo.demo, "up": parts.up, "worker": parts.worker, "serve": parts.serve},
+_COMMANDS: dict[str, Mapping[str, Command]] = {
+    "Running": {"demo": demo.demo, "up": services.up, "worker": services.worker, "serve": services.serve},
     "Data and models": {"import": data.import_file, "retrain": data.retrain, "datasets": data.datasets},
     "Measuring": {"evaluate": evaluate.evaluate, "tune": evaluate.tune},
     "Reading": reads.COMMANDS,
-    "Operating": status.COMMANDS
-    | {"erase": repairs.erase, "backup": repairs.backup, "rebuild": repairs.rebuild, "undo": undo.undo},
+    "Operating": {
+        "status": status.status,
+        "health": status.health,
+        "experiments": status.experiments,
+        "erase": recovery.erase,
+        "backup": recovery.backup,
+        "rebuild": recovery.rebuild,
+        "undo": undo.undo,
+    },
 }
+"""The commands by name, under the heading at which `--help` lists them."""
 
 
 def main() -> None:
+    """Run the command line. An error that the user can act on prints as one message, and any other as a traceback."""
     try:
         build()(prog_name="recsys-stream")
     except RecsysError as error:
@@ -28,45 +39,49 @@ def main() -> None:
     except Exception as error:
         from recsys_stream.storage.redis.connection import describe_error
 
-        if message := describe_error(error):
+        message = describe_error(error)
+        if message:
             _fail(message)
         raise
 
 
 def build() -> Any:
+    """Assemble all commands into one Click group, which `main` runs and the manual's reference page is written from."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_about)
     for panel, commands in _COMMANDS.items():
         for name, command in commands.items():
             app.command(name, rich_help_panel=panel)(command)
-    app.add_typer(repairs.models, name="models", rich_help_panel="Operating")
-    app.add_typer(repairs.dead_letters, name="dead-letters", rich_help_panel="Operating")
+    app.add_typer(models.app, name="models", rich_help_panel="Operating")
+    app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Operating")
     group = typer.main.get_command(app)
-    _add_variables(group)
+    _add_environment_variables(group)
     return group
 
 
 def _about(
     show_version: Annotated[
-        bool, typer.Option("--version", is_eager=True, callback=lambda asked: asked and _version(), help="Print it.")
+        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print it.")
     ] = False,
 ) -> None:
     """A streaming recommender: events in through Kafka, fresh top-k lists out of Redis."""
 
 
-def _version() -> None:
-    print(version("recsys-stream"))
-    raise typer.Exit
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("recsys-stream"))
+        raise typer.Exit
 
 
-def _add_variables(group: Any) -> None:
-    """Give every option a variable: `--data-dir` is RECSYS_DATA_DIR."""
+def _add_environment_variables(group: Any) -> None:
+    """Let an environment variable set every option: `--data-dir` is RECSYS_DATA_DIR."""
     for command in group.commands.values():
         if hasattr(command, "commands"):
-            _add_variables(command)
+            _add_environment_variables(command)
         for option in command.params:
             if option.param_type_name == "option":
-                option.envvar = "RECSYS_" + max(option.opts, key=len).lstrip("-").replace("-", "_").upper()
+                long_flag = max(option.opts, key=len)
+                option.envvar = "RECSYS_" + long_flag.lstrip("-").replace("-", "_").upper()
 
 
 def _fail(message: str) -> None:

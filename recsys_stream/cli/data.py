@@ -2,23 +2,20 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from recsys_stream.cli.file_options import with_file_options
-from recsys_stream.cli.options import Shared, expand, running_system, shared_settings
-from recsys_stream.cli.parts import join, start_part
+from recsys_stream.cli.options import ConfigChanges, expand, running_system, shared_settings
+from recsys_stream.cli.startup import prepare_service, prepare_system
+from recsys_stream.cli.summaries import describe_retrain, describe_size, describe_skipped
 from recsys_stream.cli.terminal import interrupt_on_sigterm, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError, ModelError
 from recsys_stream.schema.scale import Scale
 from recsys_stream.settings import System, parse_duration
 from recsys_stream.training.spark import Spark
-
-if TYPE_CHECKING:
-    from recsys_stream.schema.table import EventTable
-    from recsys_stream.storage.redis.retrains import Outcome
 
 
 @expand("system", running_system)
@@ -40,7 +37,7 @@ def import_file(
     from recsys_stream.storage.redis.config import read_config
     from recsys_stream.storage.redis.connection import Store
 
-    join(system, Shared({}))
+    prepare_system(system, ConfigChanges())
     store = Store.connect(system.redis, system.namespace)
     given = Scale.parse(scale) if scale else None
     with progress_bar() as progress:
@@ -49,26 +46,26 @@ def import_file(
             read = datasets.read_users(file, options)
             outcomes = import_events(system, read.events, progress, train=train, file=file.name)
             lines = [f"Imported {len(read.events):,} profiles: {printable(read.columns['attributes'])}."]
-            lines += left_out(read.skipped)
+            lines += describe_skipped(read.skipped)
         elif datasets.is_catalogue(file, options):
             catalogue = datasets.read_catalogue(file, options)
             outcomes = import_items(system, catalogue.items, progress, train=train, file=file.name)
-            lines = [f"Imported {len(catalogue.items):,} catalogue items.", *left_out(catalogue.skipped)]
+            lines = [f"Imported {len(catalogue.items):,} catalogue items.", *describe_skipped(catalogue.skipped)]
         else:
             read = datasets.read_events(file, options, given or read_config(store).scale)
             require_own_store(system, store)
-            Shared({"scale": given} if given else {}).store_in(store)
+            ConfigChanges({"scale": given} if given else {}).store_in(store)
             outcomes = import_events(system, read.events, progress, train=train, file=file.name, untimed=read.untimed)
             columns = ", ".join(f"{role} from {printable(name)}" for role, name in read.columns.items())
-            lines = [f"Imported {size_of(read.events)}: {columns}.", *left_out(read.skipped)]
-    say("\n".join([*lines, *map(describe, outcomes)]))
+            lines = [f"Imported {describe_size(read.events)}: {columns}.", *describe_skipped(read.skipped)]
+    say("\n".join([*lines, *map(describe_retrain, outcomes)]))
 
 
 @expand("system", running_system)
-@expand("shared", shared_settings)
+@expand("changes", shared_settings)
 def retrain(
     system: System,
-    shared: Shared,
+    changes: ConfigChanges,
     every: Annotated[str | None, typer.Option(help="Keep running, and retrain on this schedule, such as 1h.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Publish even if it does worse than the live one.")] = False,
     engine: Annotated[Literal["local", "spark"], typer.Option(help="Train on this machine, or on Spark.")] = "local",
@@ -83,15 +80,15 @@ def retrain(
     interrupt_on_sigterm()
     if every is not None:
         seconds = parse_duration(every)
-        start_part("retrain", system, shared)
+        prepare_service("retrain", system, changes)
         run_schedule(system, seconds, spark)
-    join(system, shared)
+    prepare_system(system, changes)
     with progress_bar() as progress:
         outcomes = retrain_now(system, progress, force=force, spark=spark)
     for outcome in outcomes:
         if not outcome.model:
-            raise ModelError(describe(outcome))
-        say(describe(outcome))
+            raise ModelError(describe_retrain(outcome))
+        say(describe_retrain(outcome))
 
 
 def _spark(engine: str, master: str | None, blocks: int | None) -> Spark | None:
@@ -119,18 +116,3 @@ def datasets(
     with progress_bar() as progress:
         path = download_movielens(name, to, progress)
     say(f"Saved {path}\nTry: recsys-stream demo --data {path}")
-
-
-def size_of(events: "EventTable") -> str:
-    return f"{len(events):,} events of {len(events.user_ids):,} users on {len(events.item_ids):,} items"
-
-
-def left_out(skipped: dict[str, int]) -> list[str]:
-    return [f"Left out {count:,} rows: {reason}." for reason, count in skipped.items()]
-
-
-def describe(outcome: "Outcome") -> str:
-    whose = "" if outcome.variant == "default" else f" for variant {outcome.variant}"
-    if outcome.model:
-        return f"Trained model {outcome.model}{whose} in {outcome.seconds:.1f} s. The lists use it."
-    return f"The new model{whose} was rejected, and the live one stays: {outcome.reason}. `retrain --force` overrides."

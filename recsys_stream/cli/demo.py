@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recsys_stream.cli.data import describe, left_out, size_of
 from recsys_stream.cli.file_options import with_file_options
-from recsys_stream.cli.options import Shared
-from recsys_stream.cli.parts import join
+from recsys_stream.cli.options import ConfigChanges
+from recsys_stream.cli.startup import prepare_system
+from recsys_stream.cli.summaries import describe_retrain, describe_size, describe_skipped
 from recsys_stream.cli.terminal import interrupt_on_sigterm, progress_bar, say, stop_signal
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.settings import LOCAL_KAFKA, KafkaAccess, System
@@ -34,9 +34,9 @@ def demo(
     """Start everything, load data, train, send new ratings and show a list change."""
     import asyncio
 
-    from recsys_stream.cli.showcase import show_a_list_change
+    from recsys_stream.cli.demo_list_change import show_a_list_change
     from recsys_stream.jobs.jobs import import_events, import_items, retrain_now
-    from recsys_stream.local.stack import Plan, running_stack
+    from recsys_stream.local.stack import StackPlan, running_stack
 
     interrupt_on_sigterm()
     events, catalogue = _read(data, items, options)
@@ -52,12 +52,12 @@ def demo(
             system = System(folder, "", namespace, access)
             running.callback(lambda: asyncio.run(delete_topics(access, namespace)))
         say(f"Starting Redis, {'Kafka, the Faust' if kafka else 'the'} worker and the HTTP API.")
-        plan = Plan(system, log=folder / "parts.log")
-        stack = running.enter_context(running_stack(plan, lambda system: join(system, Shared({})), say))
+        plan = StackPlan(system, log=folder / "parts.log")
+        stack = running.enter_context(running_stack(plan, lambda system: prepare_system(system, ConfigChanges()), say))
         with progress_bar() as progress:
             import_items(stack.system, catalogue, progress)
             outcomes = import_events(stack.system, events, progress) or retrain_now(stack.system, progress)
-        say(describe(outcomes[0]))
+        say(describe_retrain(outcomes[0]))
         asyncio.run(show_a_list_change(stack.system, events, catalogue))
         if stay:
             say(f"\nRunning at {stack.url} with Redis at {stack.system.redis}. Ctrl-C stops everything.")
@@ -70,10 +70,10 @@ def _read(data: Path | None, items: Path | None, options: FileOptions) -> tuple[
 
     if data is None:
         events, catalogue = datasets.synthetic_catalogue()
-        say(f"Data: a synthetic catalogue, with {size_of(events)}.")
+        say(f"Data: a synthetic catalogue, with {describe_size(events)}.")
         return events, catalogue
     read = datasets.read_events(data, options)
-    say("\n".join([f"Data: {data.name}, with {size_of(read.events)}.", *left_out(read.skipped)]))
+    say("\n".join([f"Data: {data.name}, with {describe_size(read.events)}.", *describe_skipped(read.skipped)]))
     beside = [path for name in _CATALOGUES_BESIDE if (path := data.with_name(name)).exists() and path != data]
     if items is None and beside:
         return read.events, datasets.read_items(beside[0], FileOptions(skip_bad_rows=True, encoding=options.encoding))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from recsys_stream.cli.data import left_out, size_of
 from recsys_stream.cli.file_options import with_event_file_options
 from recsys_stream.cli.options import AsJson
+from recsys_stream.cli.summaries import describe_size, describe_skipped
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.errors import InputError
@@ -81,7 +81,7 @@ def evaluate(
         methods += named.every_method(plan.has_ratings(read.events)) if compare else []
         asked = plan.Plan(params, k, given, liked_from, ages, methods, report is not None, catalogue, tasks)
         result = plan.evaluate(read.events, asked, progress)
-    summary = [f"{size_of(read.events)}.", *left_out(read.skipped)]
+    summary = [f"{describe_size(read.events)}.", *describe_skipped(read.skipped)]
     summary += [f"The catalogue has {len(catalogue):,} items."] if items else []
     if report:
         from recsys_stream.evaluation.report import report_of

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -81,12 +81,13 @@ def described_system(
 @functools.wraps(described_system)
 def running_system(**options: Any) -> System:
     """The system that `--redis` names, or else the one that `up` runs on the data folder."""
-    from recsys_stream.local.notice import find
+    from recsys_stream.local.run_file import find_running_system
 
     system = described_system(**options)
     if not system.redis:
-        if notice := find(system.data_dir):
-            return notice.system
+        running = find_running_system(system.data_dir)
+        if running:
+            return running.system
         raise ServiceError(
             f"nothing runs on {system.data_dir}: start `recsys-stream up` with that --data-dir, or pass --redis"
         )
@@ -105,10 +106,10 @@ def api_keys(
 
 
 @dataclass(frozen=True)
-class Shared:
+class ConfigChanges:
     """Changes to the config in Redis."""
 
-    changes: dict[str, Any]
+    changes: dict[str, Any] = field(default_factory=dict)
 
     def store_in(self, store: "Store") -> None:
         from recsys_stream.storage.redis.config import read_config, update_config
@@ -126,7 +127,7 @@ def shared_settings(
     list_length: Annotated[int | None, _shared("Items in each stored list; 100 by default.")] = None,
     max_list_age: Annotated[str | None, _shared("How old an idle user's list may get; 5m by default.")] = None,
     undo_window: Annotated[str | None, _shared("How far back `undo` reaches; 1d by default.")] = None,
-) -> Shared:
+) -> ConfigChanges:
     if list_length is not None and not 1 <= list_length <= MAX_K:
         raise InputError(f"--list-length must be from 1 to {MAX_K:,}")
     changes = {
@@ -136,4 +137,4 @@ def shared_settings(
         "max_list_age": max_list_age and parse_duration(max_list_age),
         "undo_window": undo_window and parse_duration(undo_window),
     }
-    return Shared({name: value for name, value in changes.items() if value})
+    return ConfigChanges({name: value for name, value in changes.items() if value})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from recsys_stream.cli.options import AsJson, Command, expand, running_system
+from recsys_stream.cli.options import AsJson, expand, running_system
 from recsys_stream.cli.terminal import console, printable, say
 from recsys_stream.errors import ServiceError
 from recsys_stream.settings import System
@@ -154,6 +154,3 @@ def _percent(interval: "Interval | None", sign: str) -> str:
         return ""
     value, *ends = (f"{100 * x:{sign}.1f}" for x in msgspec.structs.astuple(interval) if x is not None)
     return f"{value} ({' to '.join(ends)})" if ends else value
-
-
-COMMANDS: dict[str, Command] = {"status": status, "health": health, "experiments": experiments}

@@ -15,6 +15,8 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.local.process import Child
 
 LOOPBACK = "127.0.0.1"
+LOCK_FILE = "server.lock"
+"""The file in a data folder that is locked for as long as a server runs on that folder."""
 
 # Below the ports that the system hands to outgoing connections, one of which could take ours before the server does.
 _ANY_PORTS = range(20_000, 32_000)
@@ -45,7 +47,7 @@ def claim_port(port: int, name: str, option: str) -> int:
 @contextmanager
 def sole_use(folder: Path, name: str) -> Iterator[Path]:
     """Create and lock a server's folder, as two servers on the same files would ruin them."""
-    lock = FileLock(folder / "server.lock", thread_local=False)
+    lock = FileLock(folder / LOCK_FILE, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
-from recsys_stream.cli.options import Shared
-from recsys_stream.cli.parts import join
+from recsys_stream.cli.options import ConfigChanges
+from recsys_stream.cli.startup import prepare_system
 from recsys_stream.monitoring.alerts import alerts_of
 from recsys_stream.monitoring.status import read_status
 from recsys_stream.serving.publisher import Publisher
@@ -30,7 +30,7 @@ class OnKafka(Observer):
 
     def join(self, **options):
         """What each part does when it starts."""
-        join(self.system, Shared({}), **options)
+        prepare_system(self.system, ConfigChanges(), **options)
 
     @contextmanager
     def worker(self, **options):

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from recsys_stream.cli.options import Shared, api_keys, described_system, expand, running_system, shared_settings
-from recsys_stream.cli.terminal import interrupt_on_sigterm, progress_bar, say, stop_signal
+from recsys_stream.cli.options import ConfigChanges, api_keys, described_system, expand, running_system, shared_settings
+from recsys_stream.cli.startup import prepare_service, prepare_system
+from recsys_stream.cli.terminal import interrupt_on_sigterm, say, stop_signal
 from recsys_stream.errors import InputError
 from recsys_stream.settings import ApiKeys, System, parse_duration
 
@@ -23,11 +24,11 @@ _PORT = 8000
 
 
 @expand("system", described_system)
-@expand("shared", shared_settings)
+@expand("changes", shared_settings)
 @expand("keys", api_keys)
 def up(
     system: System,
-    shared: Shared,
+    changes: ConfigChanges,
     keys: ApiKeys,
     host: Host = _LOOPBACK,
     port: Port = _PORT,
@@ -38,7 +39,7 @@ def up(
     adopt_log: AdoptLog = False,
 ) -> None:
     """Run everything in the foreground: the worker, the HTTP API, the retrain schedule and any local servers."""
-    from recsys_stream.local.stack import Plan, running_stack
+    from recsys_stream.local.stack import StackPlan, running_stack
     from recsys_stream.storage.redis.connection import without_secrets
     from recsys_stream.telemetry import configure_logging
 
@@ -46,12 +47,14 @@ def up(
     if system.redis and redis_port is not None:
         raise InputError("--redis-port is for the Redis that `up` starts, and --redis for your own: give only one")
     every = None if retrain_every == "never" else parse_duration(retrain_every)
-    plan = Plan(system, host, port, redis_port, kafka_port, every, keys)
+    plan = StackPlan(system, host, port, redis_port, kafka_port, every, keys)
     configure_logging("up")
     interrupt_on_sigterm()
     with (
         suppress(KeyboardInterrupt),
-        running_stack(plan, lambda system: join(system, shared, accept_loss, adopt_log), say) as stack,
+        running_stack(
+            plan, lambda system: prepare_system(system, changes, accept_loss=accept_loss, adopt_log=adopt_log), say
+        ) as stack,
     ):
         stop = stop_signal()
         log = f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
@@ -61,14 +64,16 @@ def up(
 
 
 @expand("system", running_system)
-@expand("shared", shared_settings)
-def worker(system: System, shared: Shared, accept_loss: AcceptLoss = False, adopt_log: AdoptLog = False) -> None:
+@expand("changes", shared_settings)
+def worker(
+    system: System, changes: ConfigChanges, accept_loss: AcceptLoss = False, adopt_log: AdoptLog = False
+) -> None:
     """Run one stream worker. On Kafka, several share the partitions."""
     # A batch is too small for BLAS threads to pay, and their spinning would take the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from recsys_stream.worker.run import run_worker
 
-    start_part("worker", system, shared, accept_loss, adopt_log)
+    prepare_service("worker", system, changes, accept_loss=accept_loss, adopt_log=adopt_log)
     run_worker(system, stop_signal())
 
 
@@ -90,31 +95,9 @@ def serve(
     from recsys_stream.storage.redis.writable import takes_writes
 
     listener = listen(host, port)
-    start_part("api", system, Shared({}))
+    prepare_service("api", system, ConfigChanges())
     store = Store.connect(system.redis, system.namespace)
     # No worker can report while Redis takes no writes, and reads must not wait for that to end.
     while after_worker and takes_writes(store) and not any(heartbeat.partitions for heartbeat in live_workers(store)):
         time.sleep(0.05)
     run_server(system, keys, listener)
-
-
-def start_part(name: str, system: System, shared: Shared, accept_loss: bool = False, adopt_log: bool = False) -> None:
-    from recsys_stream.serving.warm import warm_up
-    from recsys_stream.telemetry import configure_logging
-
-    configure_logging(name)
-    join(system, shared, accept_loss, adopt_log)
-    warm_up()
-
-
-def join(system: System, shared: Shared, accept_loss: bool = False, adopt_log: bool = False) -> None:
-    """See to it that Redis and the topics are ready, and store the settings that were given."""
-    from recsys_stream.jobs.log_setup import prepare_log
-    from recsys_stream.jobs.state import prepare
-    from recsys_stream.storage.redis.connection import Store
-
-    store = Store.connect(system.redis, system.namespace)
-    with progress_bar() as progress:
-        prepare(system, store, progress, accept_loss=accept_loss)
-    prepare_log(system, store, accept_loss=accept_loss, adopt_log=adopt_log)
-    shared.store_in(store)
