@@ -3,10 +3,9 @@
 import asyncio
 import traceback
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from importlib.metadata import version
 
-import redis
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
@@ -22,7 +21,8 @@ from recsys_stream.errors import InputError, ModelError, RecsysError
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.serving.reader import Reader
 from recsys_stream.settings import ApiKeys, System
-from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store, describe_error
+from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
+from recsys_stream.storage.redis.errors import RedisError, describe_error
 
 _FOLLOW_SECONDS = 1.0
 _ABOUT = (
@@ -38,7 +38,7 @@ def create_app(system: System, keys: ApiKeys) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         store = Store.connect_async(system.redis, system.namespace, READ_TIMEOUT)
         capacity = Capacity()
-        async with store.redis, Publisher(system) as publisher:
+        async with aclosing(store), Publisher(system) as publisher:
             app.state.services = Services(system, store, reader, publisher, capacity)
             following = asyncio.create_task(_follow(reader))
             yield
@@ -60,7 +60,7 @@ def create_app(system: System, keys: ApiKeys) -> FastAPI:
     app.include_router(writes.router)
     app.include_router(operating.router, dependencies=[Depends(refuse_parameters)])
     app.include_router(docs.router, dependencies=[Depends(refuse_parameters)])
-    for error in (RecsysError, redis.RedisError, RequestValidationError, HTTPException):
+    for error in (RecsysError, RedisError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, _refuse)
     app.add_middleware(Access, keys=keys)
     return app
@@ -70,7 +70,7 @@ async def _follow(reader: Reader) -> None:
     """Keep up with the journal and the models between requests, so that no request has much to catch up on."""
 
     def catch_up() -> None:
-        with suppress(RecsysError, redis.RedisError), reader.current():
+        with suppress(RecsysError, RedisError), reader.current():
             pass
 
     while True:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-import redis
 from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
@@ -20,8 +19,8 @@ from recsys_stream.monitoring.experiments import read_report
 from recsys_stream.monitoring.health import outages, read_workers
 from recsys_stream.monitoring.metrics import render_metrics
 from recsys_stream.monitoring.status import read_status
-from recsys_stream.storage.redis.config import decode_config
-from recsys_stream.storage.redis.refusals import is_full
+from recsys_stream.storage.redis.config import read_config_async
+from recsys_stream.storage.redis.errors import RedisError, is_full
 from recsys_stream.storage.redis.writable import write_refusal
 
 
@@ -31,7 +30,7 @@ async def _sampling(app: FastAPI) -> AsyncIterator[None]:
 
     async def sample() -> None:
         while True:
-            with suppress(redis.RedisError):
+            with suppress(RedisError):
                 # An API that is not writing would otherwise go on reading from a former primary.
                 await write_refusal(app.state.services.store)
                 await run_in_threadpool(activity.sample, app.state.services.reader.store)
@@ -54,7 +53,7 @@ async def readyz(request: Request) -> Response:
     """
     found = services(request)
     refusal = await write_refusal(found.store)
-    decode_config(await found.store.redis.get(found.store.keys.config))
+    await read_config_async(found.store)
     await found.publisher.log.ping()
     if refusal is None or found.system.kafka:
         return reply({"ready": True})
@@ -68,7 +67,7 @@ def healthz(request: Request) -> Response:
     """200 while workers apply events, else 503 with the reason. It needs no key, so it names no host."""
     try:
         reasons = [outage.message for outage in outages(read_workers(services(request).reader.store))]
-    except redis.RedisError:
+    except RedisError:
         reasons = ["Redis does not answer."]
     return reply({"healthy": False, "reason": reasons[0]}, 503) if reasons else reply({"healthy": True})
 

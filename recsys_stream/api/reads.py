@@ -21,7 +21,7 @@ from recsys_stream.serving.blocks import blocks_of, encode_in_blocks
 from recsys_stream.serving.replies import Entry, Listing
 from recsys_stream.storage.redis.catalogue import read_items
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page, ran_out
+from recsys_stream.storage.redis.reads import Page, call_read_function_async, ran_out
 
 router = APIRouter(prefix="/v1", tags=["Reading"])
 
@@ -181,7 +181,7 @@ async def _read(request: Request, page: Page, cost: int) -> Response:
     found = services(request)
     work = found.reader.read
     if cost <= _DIRECT_READ_COST:
-        body: bytes = await found.store.redis.execute_command(*page.command(found.store.keys))
+        body = await call_read_function_async(found.store, page)
         if not ran_out(body):
             return Response(body, media_type=JSON)
         work = found.reader.recommend

@@ -16,8 +16,7 @@ from recsys_stream.schema.event import SECOND, Event, Message, decode_event, era
 from recsys_stream.schema.ignored import IgnoredFields, fields_in
 from recsys_stream.schema.item import Item, ItemMessage, decode_item
 from recsys_stream.serving.replies import Accepted
-from recsys_stream.storage.redis.config import decode_config
-from recsys_stream.storage.redis.connection import seconds
+from recsys_stream.storage.redis.config import read_config_and_clock_async
 
 router = APIRouter(prefix="/v1", tags=["Writing"])
 
@@ -39,10 +38,9 @@ async def post_events(request: Request) -> Response:
         return event
 
     async with uploaded(request) as upload:
-        pipe = found.store.redis.pipeline(transaction=False)
-        config, clock = await pipe.get(found.store.keys.config).time().execute()
-        scale = decode_config(config).scale
-        arrived = round(seconds(clock) * SECOND)
+        config, clock = await read_config_and_clock_async(found.store)
+        scale = config.scale
+        arrived = round(clock * SECOND)
         ends = await found.publisher.events(await upload.checked(check))
     return await _acknowledge(request, Accepted(upload.count, ignored=ignored.names or UNSET), ends, wait)
 

@@ -37,7 +37,7 @@ def main() -> None:
     except RecsysError as error:
         _fail(str(error))
     except Exception as error:
-        from recsys_stream.storage.redis.connection import describe_error
+        from recsys_stream.storage.redis.errors import describe_error
 
         message = describe_error(error)
         if message:

@@ -118,7 +118,7 @@ def _print_page(system: System, page: Page, explain: bool, as_json: bool) -> Non
 def _print(store: "Store", body: bytes, heading: str, offset: int, as_json: bool) -> None:
     from rich.table import Table
 
-    from recsys_stream.serving.pages import titles_of
+    from recsys_stream.storage.redis.catalogue import titles_of
 
     if as_json:
         print(body.decode())

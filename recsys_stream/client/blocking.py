@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
 from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
-from recsys_stream.storage.redis.reads import Page, ran_out
+from recsys_stream.storage.redis.reads import Page, call_read_function, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.storage.log.kafka import KafkaLog
@@ -29,7 +29,7 @@ class Client(Calls[Body]):
             self._background.stop()
         if self._has_redis:
             for store in self._logins.stores:
-                store.redis.close()
+                store.close()
         if self._url:
             self._http.close()
 
@@ -57,8 +57,7 @@ class Client(Calls[Body]):
     def _call_function(self, page: Page) -> bytes:
         for store in self._logins.stores:
             with self._logins.trying(store):
-                body: bytes = store.redis.execute_command(*page.command(store.keys))
-                return body
+                return call_read_function(store, page)
         raise self._logins.all_refused()
 
     def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:

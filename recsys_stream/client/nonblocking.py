@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
 from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
-from recsys_stream.storage.redis.reads import Page, ran_out
+from recsys_stream.storage.redis.reads import Page, call_read_function_async, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.storage.log.kafka import KafkaLog
@@ -25,7 +25,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
             await self._log.close()
         if self._has_redis:
             for store in self._logins.stores:
-                await store.redis.aclose()
+                await store.aclose()
         if self._url:
             await self._http.aclose()
 
@@ -51,8 +51,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
     async def _call_function(self, page: Page) -> bytes:
         for store in self._logins.stores:
             with self._logins.trying(store):
-                body: bytes = await store.redis.execute_command(*page.command(store.keys))
-                return body
+                return await call_read_function_async(store, page)
         raise self._logins.all_refused()
 
     async def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:

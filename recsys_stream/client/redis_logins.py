@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import redis
-
 from recsys_stream.client.wire import redis_failure
 from recsys_stream.errors import ServiceError
-from recsys_stream.storage.redis.connection import LOGIN_REFUSED, READ_TIMEOUT, Store
+from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
+from recsys_stream.storage.redis.errors import LOGIN_REFUSED, LoginRefusedError
 from recsys_stream.storage.redis.logins import urls_to_try
 
 
@@ -23,10 +22,10 @@ class RedisLogins:
         """Swallow a refused login, and try that store last from now on. Raise any other error as one of ours."""
         try:
             yield
-        except redis.AuthenticationError:
+        except LoginRefusedError:
             self.stores = sorted(self.stores, key=lambda other: other is store)
         except Exception as error:
-            raise redis_failure(error, store.keys.namespace) from None
+            raise redis_failure(error, store.namespace) from None
 
     def all_refused(self) -> ServiceError:
         return ServiceError(LOGIN_REFUSED)

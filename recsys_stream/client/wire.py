@@ -58,7 +58,7 @@ def http_errors() -> Iterator[None]:
 
 def redis_failure(error: Exception, namespace: str) -> Exception:
     """One of redis-py's errors as ours. Any other stays what it is."""
-    from recsys_stream.storage.redis.connection import describe_error
+    from recsys_stream.storage.redis.errors import describe_error
 
     if (message := describe_error(error)) is None:
         return error

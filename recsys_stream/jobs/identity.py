@@ -19,8 +19,8 @@ from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.snapshots import SnapshotInfo, SnapshotStore
 from recsys_stream.storage.redis.config import FORMAT, Config, Identity, decode_config, read_config, update_config
 from recsys_stream.storage.redis.connection import Store, without_secrets
+from recsys_stream.storage.redis.errors import unless_refused
 from recsys_stream.storage.redis.mix import restore_monitor
-from recsys_stream.storage.redis.refusals import unless_refused
 from recsys_stream.storage.redis.snapshots import descends_from
 from recsys_stream.storage.redis.workers import live_workers
 

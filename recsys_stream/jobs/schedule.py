@@ -13,8 +13,9 @@ from recsys_stream.jobs.state import save
 from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import read_config, update_config
-from recsys_stream.storage.redis.connection import Store, is_transient
+from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.dead_letters import expire_dead_letters
+from recsys_stream.storage.redis.errors import is_transient
 from recsys_stream.storage.redis.incidents import open_incidents
 from recsys_stream.storage.redis.lock import retrain_lock
 from recsys_stream.storage.redis.retrains import described, outcomes

@@ -7,7 +7,7 @@ import msgspec
 
 from recsys_stream.storage.log.partitions import kafka_partitions
 from recsys_stream.storage.redis.connection import Store, seconds
-from recsys_stream.storage.redis.refusals import unless_refused
+from recsys_stream.storage.redis.errors import unless_refused
 from recsys_stream.storage.redis.workers import ALIVE_SECONDS, Heartbeat
 
 STALLED_SECONDS = 30.0

@@ -16,7 +16,9 @@ from msgspec.structs import replace
 from recsys_stream.serving.blocks import blocks_of
 from recsys_stream.serving.reader import ItemFilter, Reader
 from recsys_stream.serving.replies import Entry, Listing
+from recsys_stream.storage.redis.lists import read_stored_lists
 from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.users import have_histories
 
 # A block is a few milliseconds of ranking, which is how long it can keep another query waiting.
 _BLOCK_USERS = 64
@@ -56,8 +58,7 @@ class BatchRead:
         return map(self._listings, blocks_of(users, size))
 
     def _listings(self, users: Sequence[str]) -> list[Listing]:
-        store = self._reader.store
-        found = zip(users, store.redis.mget([store.keys.top + user for user in users]), strict=True)
+        found = zip(users, read_stored_lists(self._reader.store, users), strict=True)
         stored = {user: _decode_list(value) for user, value in found if value is not None}
         lists = {user: self._filtered(own) for user, own in stored.items()}
         ran_out = [user for user, own in lists.items() if len(own.items) < self._end]
@@ -86,10 +87,8 @@ class BatchRead:
 
     def _without_lists(self, users: Sequence[str]) -> Iterator[tuple[str, Listing]]:
         """All unknown users of a variant get the same trending page. One who was just imported has a history."""
-        store = self._reader.store
-        histories = store.redis.mget([store.keys.history + user for user in users]) if users else []
-        for user, history in zip(users, histories, strict=True):
-            if history is not None:
+        for user, has_history in zip(users, have_histories(self._reader.store, users), strict=True):
+            if has_history:
                 yield user, self._read_alone(user)
                 continue
             variant = self._reader.active.split.variant_of(user)

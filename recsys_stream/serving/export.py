@@ -11,10 +11,12 @@ import msgspec
 
 from recsys_stream.errors import InputError
 from recsys_stream.schema.progress import Progress, silent
-from recsys_stream.serving.pages import Beyond, read_pages, titles_of
+from recsys_stream.serving.pages import Beyond, read_pages
 from recsys_stream.serving.replies import Listing
+from recsys_stream.storage.redis.catalogue import titles_of
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page, user_pages
+from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.user_registry import count_users, list_times, user_pages
 
 _ROWS_PER_PAGE = 20_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
@@ -48,11 +50,11 @@ def export_lists(store: Store, page: Page, beyond: Beyond, path: Path, progress:
 
 def _rows(store: Store, page: Page, beyond: Beyond, progress: Progress) -> Iterator[list[Row]]:
     done = 0
-    total = store.redis.zcard(store.keys.users)
-    for users in user_pages(store.redis, store.keys, max(1, _ROWS_PER_PAGE // page.k)):
+    total = count_users(store)
+    for users in user_pages(store, max(1, _ROWS_PER_PAGE // page.k)):
         bodies = read_pages(store, [page._replace(user=user) for user in users], beyond)
         # A user who was erased since the scan found them would get the trending list, under their id.
-        present = store.redis.zmscore(store.keys.users, users)
+        present = list_times(store, users)
         listings = [msgspec.json.decode(body, type=Listing) for body in bodies]
         titles = titles_of(store, {entry.item for listing in listings for entry in listing.items})
         yield [

@@ -13,10 +13,9 @@ from typing import NamedTuple
 from recsys_stream.model.model import Model
 from recsys_stream.ranking.nearest import Metric
 from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
-from recsys_stream.state.history import Histories
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import user_pages
-from recsys_stream.storage.redis.users import HEADER_BYTES
+from recsys_stream.storage.redis.user_registry import user_pages, users_with_newest_lists
+from recsys_stream.storage.redis.users import read_histories
 
 _PAGE = 500
 _SPARE = 20
@@ -49,8 +48,8 @@ class Neighbours:
             now = self._store.clock()
             since = self._seen_until - _LATE_SECONDS
             self._seen_until = now
-            latest = self._store.redis.zrevrangebyscore(self._store.keys.users, "+inf", since, 0, _PAGE)
-            self._fold_in(space, list({user, *(other.decode() for other in latest)}))
+            latest = users_with_newest_lists(self._store, since=since, limit=_PAGE)
+            self._fold_in(space, list({user, *latest}))
             while True:
                 shortlist = [neighbour.user for neighbour in space.near(user, k + _SPARE, metric)]
                 if self._fold_in(space, shortlist) <= _SPARE:
@@ -76,7 +75,7 @@ class Neighbours:
     def _build(self, model: Model) -> _Built:
         began = time.monotonic()
         space = UserSpace(model)
-        users = [user for page in user_pages(self._store.redis, self._store.keys) for user in page]
+        users = [user for page in user_pages(self._store) for user in page]
         space.make_room(users)
         self._fold_in(space, users)
         now = time.monotonic()
@@ -84,12 +83,10 @@ class Neighbours:
 
     def _fold_in(self, space: UserSpace, users: list[str]) -> int:
         """Put these users where their histories now place them. Returns how many have no place."""
-        prefix = self._store.keys.history
         unplaced = 0
         for first in range(0, len(users), _PAGE):
             page = users[first : first + _PAGE]
-            stored = self._store.redis.mget([prefix + user for user in page])
-            histories = Histories.unpack([(value or b"")[HEADER_BYTES:] for value in stored])
+            histories = read_histories(self._store, page)
             data = histories.interactions(int(histories.entries["item"].max(initial=0)) + 1)
             vectors = user_vectors(space.model, data)
             space.put(page, vectors)

@@ -1,12 +1,12 @@
 """Reading pages as HTTP does. No model is loaded unless a stored list runs out."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 from recsys_stream.settings import System
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page, ran_out
+from recsys_stream.storage.redis.reads import Page, call_read_function_for_each, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.serving.reader import Reader
@@ -23,17 +23,8 @@ def read_pages(store: Store, pages: Sequence[Page], beyond: Beyond) -> list[byte
     bodies: list[bytes] = []
     step = max(1, _ENTRIES_PER_TRIP // (pages[0].offset + pages[0].k + len(pages[0].exclude))) if pages else 1
     for first in range(0, len(pages), step):
-        pipe = store.redis.pipeline(transaction=False)
-        for page in pages[first : first + step]:
-            pipe.execute_command(*page.command(store.keys))
-        bodies += pipe.execute()
+        bodies += call_read_function_for_each(store, pages[first : first + step])
     return [beyond(page) if ran_out(body) else body for page, body in zip(pages, bodies, strict=True)]
-
-
-def titles_of(store: Store, items: Collection[str]) -> dict[str, str]:
-    """Of those that have one."""
-    stored = store.redis.hmget(store.keys.titles, list(items)) if items else []
-    return {item: title.decode() for item, title in zip(items, stored, strict=True) if title is not None}
 
 
 def lazy_reader(system: System) -> Callable[[], "Reader"]:

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Self
 
-from redis import RedisError
-
 from recsys_stream.schema.event import Event
 from recsys_stream.schema.item import Item
 from recsys_stream.settings import System
@@ -15,9 +13,12 @@ from recsys_stream.storage.log.connect import open_log
 from recsys_stream.storage.log.log import ITEMS, RATINGS
 from recsys_stream.storage.log.partitions import check_cluster
 from recsys_stream.storage.log.records import event_records, item_records
-from recsys_stream.storage.redis.config import decode_config
-from recsys_stream.storage.redis.connection import Store, seconds
-from recsys_stream.storage.redis.offsets import decode_offsets, reached
+from recsys_stream.storage.redis.catalogue import time_if_any_hidden
+from recsys_stream.storage.redis.config import find_config_async, read_config_async
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.errors import RedisError
+from recsys_stream.storage.redis.offsets import reached, stored_offsets_async
+from recsys_stream.storage.redis.user_registry import count_stale_lists_async
 
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
@@ -26,7 +27,7 @@ _LONGEST_PAUSE = 0.02
 class Publisher:
     def __init__(self, system: System) -> None:
         self._store = Store.connect_async(system.redis, system.namespace)
-        self.log = open_log(system, self._store.redis)
+        self.log = open_log(system, self._store)
         self._system = system
         self._log_is_checked = False
 
@@ -35,7 +36,7 @@ class Publisher:
 
     async def __aexit__(self, *_: object) -> None:
         await self.log.close()
-        await self._store.redis.aclose()
+        await self._store.aclose()
 
     async def events(self, events: Sequence[Event]) -> dict[str, int]:
         """Returns once they are durable, with the offsets to pass to `applied`."""
@@ -49,18 +50,14 @@ class Publisher:
         shown = [update.item for update in updates if update.hidden is False]
         if not shown:
             return None
-        pipe = self._store.redis.pipeline(transaction=False)
-        hidden, clock = await pipe.smismember(self._store.keys.hidden, shown).time().execute()
-        return seconds(clock) if any(hidden) else None
+        return await time_if_any_hidden(self._store, shown)
 
     async def refreshed(self, since: float, patience: float) -> bool:
         """Wait out a refresh of all lists that begins after `since`. False if it takes over `patience` seconds."""
-        redis = self._store.redis
-        keys = self._store.keys
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
-            stale_before = decode_config(await redis.get(keys.config)).stale_before
-            if stale_before >= since and not await redis.zcount(keys.users, "-inf", f"({stale_before}"):
+            stale_before = (await read_config_async(self._store)).stale_before
+            if stale_before >= since and not await count_stale_lists_async(self._store, before=stale_before):
                 return True
             await asyncio.sleep(_LONGEST_PAUSE)
         return False
@@ -70,7 +67,7 @@ class Publisher:
         began = moved_at = time.monotonic()
         before: list[int | None] = []
         while True:
-            stored = decode_offsets(await self._store.redis.hgetall(self._store.keys.offsets))
+            stored = await stored_offsets_async(self._store)
             if reached(stored, ends):
                 return True
             now = time.monotonic()
@@ -92,12 +89,10 @@ class Publisher:
 
     async def _check_log(self) -> None:
         """Refuse to write to a log that this system's workers do not read."""
-        redis = self._store.redis
-        keys = self._store.keys
-        offsets = decode_offsets(await redis.hgetall(keys.offsets))
+        offsets = await stored_offsets_async(self._store)
         if self._system.kafka is None:
             check_cluster(None, offsets)
-        elif config := await redis.get(keys.config):
+        elif config := await find_config_async(self._store):
             from recsys_stream.serving.topics import check_topics  # Only those who use Kafka load its client.
 
-            await check_topics(self._system.kafka, keys.namespace, decode_config(config), offsets)
+            await check_topics(self._system.kafka, self._store.namespace, config, offsets)

@@ -30,7 +30,7 @@ from recsys_stream.state.history import Histories
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 from recsys_stream.storage.redis.lists import ListWriter
-from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.reads import Page, call_read_function
 from recsys_stream.storage.redis.render import DECIMALS
 from recsys_stream.storage.redis.state_cache import StateCache, unpack_statistics
 
@@ -213,8 +213,7 @@ class Reader:
 
     def _read_continued(self, served: Served, data: Interactions, page: Page) -> bytes:
         (more,) = self._render_ranked(served, data, page)
-        reply: bytes = self.store.redis.execute_command(*page.command(self.store.keys, more))
-        return reply
+        return call_read_function(self.store, page, more)
 
     def _render_ranked(self, served: Served, data: Interactions, page: Page) -> list[bytes]:
         """Each user's eligible items up to the end of the page, in a stored list's form."""

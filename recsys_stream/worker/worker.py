@@ -22,9 +22,9 @@ from recsys_stream.storage.log.batch import Batch
 from recsys_stream.storage.log.log import Chunk
 from recsys_stream.storage.redis.commit import OutOfStepError
 from recsys_stream.storage.redis.config import MissingStateError, read_config
-from recsys_stream.storage.redis.connection import Store, is_transient
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.errors import is_transient, server_message
 from recsys_stream.storage.redis.offsets import stored_offsets
-from recsys_stream.storage.redis.refusals import server_message
 from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.storage.redis.workers import Heartbeat, beat, leave, live_workers
 from recsys_stream.telemetry import DELAY_BOUNDS, log

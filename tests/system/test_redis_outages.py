@@ -15,7 +15,8 @@ from recsys_stream.local.redis import running_redis
 from recsys_stream.local.server import LOOPBACK, claim_port
 from recsys_stream.settings import System
 from recsys_stream.storage.redis.config import read_config
-from recsys_stream.storage.redis.connection import Store, describe_error, is_transient
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.errors import describe_error, is_transient
 from recsys_stream.storage.redis.retrains import outcomes
 from tests.failover import running_pair
 from tests.harness import COMMAND, Observer, Rig, Up, eventually, ids

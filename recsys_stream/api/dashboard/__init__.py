@@ -6,6 +6,8 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from recsys_stream.api.services import reply, services
 from recsys_stream.state.history import ENTRY
+from recsys_stream.storage.redis.user_registry import random_users
+from recsys_stream.storage.redis.users import history_bytes
 
 router = APIRouter(include_in_schema=False)
 
@@ -38,9 +40,9 @@ def some_user(request: Request) -> Response:
     store = services(request).reader.store
 
     def distance(user: str) -> float:
-        return abs(float(store.redis.strlen(store.keys.history + user)) / ENTRY.itemsize - _TELLING_HISTORY)
+        return abs(history_bytes(store, user) / ENTRY.itemsize - _TELLING_HISTORY)
 
-    users = [user.decode() for user in store.redis.zrandmember(store.keys.users, _CANDIDATES)]
+    users = random_users(store, _CANDIDATES)
     return reply({"user": min(users, key=distance, default=None)})
 
 

@@ -1,12 +1,12 @@
 """The catalogue in Redis. Each field has a key of its own, so a partial update cannot lose the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
 from recsys_stream.schema.item import Item
 from recsys_stream.storage.redis.commit import Commit
-from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.connection import Store, seconds
 
 _PAGE = 5000
 
@@ -43,6 +43,23 @@ def read_catalogue(store: Store, ids: Sequence[str]) -> list[Item]:
     if not store.redis.exists(keys.titles, keys.categories, keys.descriptions, keys.hidden):
         return []
     return [item for item in read_items(store, ids) if item != Item(item.item)]
+
+
+def titles_of(store: Store, items: Collection[str]) -> dict[str, str]:
+    """The titles of those of the items that have one."""
+    if not items:
+        return {}
+    stored = store.redis.hmget(store.keys.titles, list(items))
+    return {item: title.decode() for item, title in zip(items, stored, strict=True) if title is not None}
+
+
+async def time_if_any_hidden(store: Store, items: Sequence[str]) -> float | None:
+    """Redis's time if one of the items is hidden now, and otherwise None. For an asyncio store."""
+    pipe = store.redis.pipeline(transaction=False)
+    pipe.smismember(store.keys.hidden, items)
+    pipe.time()
+    hidden, clock = await pipe.execute()
+    return seconds(clock) if any(hidden) else None
 
 
 def _text(value: bytes | None) -> str | None:

@@ -10,7 +10,7 @@ from recsys_stream.params.variants import Variant
 from recsys_stream.schema.imports import Import
 from recsys_stream.schema.scale import Scale
 from recsys_stream.storage.redis.commit import Commit
-from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.connection import Store, seconds
 
 FORMAT = 2
 """The version of everything that the product keeps in Redis."""
@@ -93,6 +93,26 @@ def encode_config(config: Config) -> str:
 
 def read_config(store: Store) -> Config:
     return decode_config(store.redis.get(store.keys.config))
+
+
+async def read_config_async(store: Store) -> Config:
+    """`read_config` for an asyncio store."""
+    return decode_config(await store.redis.get(store.keys.config))
+
+
+async def find_config_async(store: Store) -> Config | None:
+    """The stored config, or None if no system has started in the namespace. For an asyncio store."""
+    stored = await store.redis.get(store.keys.config)
+    return decode_config(stored) if stored else None
+
+
+async def read_config_and_clock_async(store: Store) -> tuple[Config, float]:
+    """The stored config and Redis's time in seconds, in one round trip. For an asyncio store."""
+    pipe = store.redis.pipeline(transaction=False)
+    pipe.get(store.keys.config)
+    pipe.time()
+    stored, clock = await pipe.execute()
+    return decode_config(stored), seconds(clock)
 
 
 def update_config(store: Store, changes: Callable[[Config], dict[str, Any]], *, refresh: bool = False) -> Config:

@@ -13,7 +13,6 @@ from redis.backoff import NoBackoff
 from recsys_stream.errors import InputError
 from recsys_stream.storage.redis.failover import follow_failovers
 from recsys_stream.storage.redis.keys import DEFAULT_NAMESPACE, Keys
-from recsys_stream.storage.redis.refusals import is_refusal, server_message
 
 Word = bytes | str | int | float
 
@@ -21,10 +20,6 @@ SENTINEL_SCHEME = "redis+sentinel"
 READ_TIMEOUT = 2.0
 """Seconds that a read for a caller waits, so that it fails fast when Redis is down."""
 WORK_TIMEOUT = 30.0
-LOGIN_REFUSED = (
-    "Redis refused the login: put its password in the URL, as in redis://:PASSWORD@HOST:PORT. "
-    "For the Redis that `up` starts, that is the API key, which a Python client takes as api_key."
-)
 _PACKED_WORDS = 128
 _PIECE_BYTES = 1 << 16
 
@@ -45,6 +40,23 @@ class Store:
     def connect_async(cls, url: str, namespace: str = DEFAULT_NAMESPACE, timeout: float = WORK_TIMEOUT) -> "Store":
         """The same, with a client whose calls are awaited."""
         return cls(_client(redis.asyncio, url, timeout), Keys(namespace))
+
+    @property
+    def namespace(self) -> str:
+        """The prefix of every key. Several systems can share one Redis under different namespaces."""
+        return self.keys.namespace
+
+    def erasure_marker(self, user: str) -> bytes:
+        """The hash of a user's id under which their erasure is recorded, so that the id itself need not be kept."""
+        return self.keys.marker(user)
+
+    def close(self) -> None:
+        """Close a blocking store's connections."""
+        self.redis.close()
+
+    async def aclose(self) -> None:
+        """Close an asyncio store's connections."""
+        await self.redis.aclose()
 
     def exchange(self, *commands: Sequence[Word], meanwhile: Callable[[], object] | None = None) -> Any:
         """Send commands together, and return the last one's raw reply. Blocking clients only.
@@ -75,20 +87,6 @@ class Store:
 def seconds(reply: Sequence[int | bytes]) -> float:
     """The reply to TIME."""
     return int(reply[0]) + int(reply[1]) / 1e6
-
-
-def is_transient(error: BaseException) -> bool:
-    """Whether Redis may accept the same command later: it is down, loading, full or failing over."""
-    if isinstance(error, redis.AuthenticationError):
-        return False
-    return isinstance(error, (redis.ConnectionError, redis.TimeoutError)) or is_refusal(error)
-
-
-def describe_error(error: BaseException) -> str | None:
-    """A message for one of redis-py's errors, and None for any other."""
-    if isinstance(error, redis.AuthenticationError):
-        return LOGIN_REFUSED
-    return f"Redis did not answer as needed: {server_message(error)}" if isinstance(error, redis.RedisError) else None
 
 
 def without_secrets(url: str) -> str:

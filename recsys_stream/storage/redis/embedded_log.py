@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from recsys_stream.errors import ServiceError
 from recsys_stream.storage.log.log import CONSUMED, MAX_CHUNK, Chunk, Record
+from recsys_stream.storage.redis.connection import Store
 
 FIELD = b"value"
 _PER_MILLISECOND = 1_000_000
@@ -35,10 +36,10 @@ def stream_key(namespace: str, topic: str) -> str:
 
 
 class StreamLog:
-    def __init__(self, redis: Any, namespace: str) -> None:
-        """`redis` is an asyncio client."""
-        self._redis = redis
-        self._namespace = namespace
+    def __init__(self, store: Store) -> None:
+        """`store` is an asyncio store."""
+        self._redis = store.redis
+        self._namespace = store.namespace
         self._persistent: bool | None = None
 
     async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from typing import Any
 import redis
 import redis.asyncio
 
-from recsys_stream.storage.redis.refusals import is_from_replica
+from recsys_stream.storage.redis.errors import is_from_replica
 
 MAX_AGE_SECONDS = 30.0
 """The longest that reads stay on a former primary. A handshake this often costs nothing measurable, even with TLS."""

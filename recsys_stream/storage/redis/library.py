@@ -5,8 +5,8 @@ import time
 
 import redis
 
-from recsys_stream.storage.redis.connection import Store, is_transient
-from recsys_stream.storage.redis.refusals import is_refusal, server_message
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.errors import is_refusal, is_transient, server_message
 from recsys_stream.telemetry import log
 
 _RETRY_SECONDS = 1.0

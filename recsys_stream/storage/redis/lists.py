@@ -8,7 +8,7 @@ end of an id without decoding the list.
 
 import threading
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -18,7 +18,7 @@ from recsys_stream.params.variants import Split
 from recsys_stream.ranking.ranker import Lists
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.storage.redis.commit import Commit
-from recsys_stream.storage.redis.connection import Word
+from recsys_stream.storage.redis.connection import Store, Word
 from recsys_stream.storage.redis.render import render_lists
 
 FORMAT = 1
@@ -52,6 +52,12 @@ class ListWriter:
         for item in items.ids[len(self._starts) - 1 :]:
             self._text += b'"%s"' % msgspec.json.encode(item)[1:-1].replace(b'\\"', b"\\u0022")
             self._starts.append(len(self._text))
+
+
+def read_stored_lists(store: Store, users: Sequence[str]) -> list[bytes | None]:
+    """Each user's list as it is stored, unfiltered. None for a user who has no list."""
+    lists: list[bytes | None] = store.redis.mget([store.keys.top + user for user in users])
+    return lists
 
 
 def trending_field(variant: str, category: str | None = None) -> str:

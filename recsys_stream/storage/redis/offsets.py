@@ -20,6 +20,11 @@ def stored_offsets(store: Store) -> dict[str, int]:
     return decode_offsets(store.redis.hgetall(store.keys.offsets))
 
 
+async def stored_offsets_async(store: Store) -> dict[str, int]:
+    """`stored_offsets` for an asyncio store."""
+    return decode_offsets(await store.redis.hgetall(store.keys.offsets))
+
+
 def decode_offsets(stored: Mapping[bytes, bytes]) -> dict[str, int]:
     return {partition.decode(): int(offset) for partition, offset in stored.items()}
 

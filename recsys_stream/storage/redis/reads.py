@@ -1,9 +1,12 @@
 """Asking the read function. The client imports this, so it loads nothing heavy."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from recsys_stream.storage.redis.keys import Keys
+
+if TYPE_CHECKING:
+    from recsys_stream.storage.redis.connection import Store
 
 
 class Page(NamedTuple):
@@ -34,12 +37,22 @@ def ran_out(reply: bytes) -> bool:
     return not reply.endswith(b"]}")
 
 
-def user_pages(redis: Any, keys: Keys, size: int = 500) -> Iterator[list[str]]:
-    """Every user who has a list, once, about `size` at a time."""
-    cursor = None
-    met = set[bytes]()
-    while cursor != 0:
-        cursor, members = redis.zscan(keys.users, cursor or 0, count=size)
-        if new := {user for user, _ in members} - met:
-            met |= new
-            yield sorted(user.decode() for user in new)
+def call_read_function(store: "Store", page: Page, more: bytes | None = None) -> bytes:
+    """The page as JSON. `more` is a rendered list to go on with when the stored one runs out."""
+    reply: bytes = store.redis.execute_command(*page.command(store.keys, more))
+    return reply
+
+
+async def call_read_function_async(store: "Store", page: Page) -> bytes:
+    """The page as JSON, from an asyncio store."""
+    reply: bytes = await store.redis.execute_command(*page.command(store.keys))
+    return reply
+
+
+def call_read_function_for_each(store: "Store", pages: Sequence[Page]) -> list[bytes]:
+    """Each page as JSON, in one round trip."""
+    pipe = store.redis.pipeline(transaction=False)
+    for page in pages:
+        pipe.execute_command(*page.command(store.keys))
+    replies: list[bytes] = pipe.execute()
+    return replies

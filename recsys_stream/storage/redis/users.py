@@ -14,6 +14,7 @@ from recsys_stream.state.dating import Dated, date_events
 from recsys_stream.state.history import NEVER_ERASED, Histories
 from recsys_stream.storage.redis.commit import Commit, interleave
 from recsys_stream.storage.redis.config import FORMAT
+from recsys_stream.storage.redis.connection import Store
 
 HEADER_BYTES = 8
 
@@ -79,6 +80,24 @@ class Users:
         """Let the commit through only if these users are still as they were read."""
         commit.expect_versions(self.keys, self.headers)
         commit.expect(self.erasures, "HGET", commit.store.keys.counts, "erasures")
+
+
+def read_histories(store: Store, ids: Sequence[str]) -> Histories:
+    """These users' histories, for a caller that writes nothing back. An unknown user's is empty."""
+    stored = store.redis.mget([store.keys.history + user for user in ids])
+    return Histories.unpack([(value or b"")[HEADER_BYTES:] for value in stored])
+
+
+def have_histories(store: Store, ids: Sequence[str]) -> list[bool]:
+    """Whether each of these users has a history."""
+    if not ids:
+        return []
+    return [value is not None for value in store.redis.mget([store.keys.history + user for user in ids])]
+
+
+def history_bytes(store: Store, user: str) -> int:
+    """The size of a user's stored history, with its header. It is 0 for an unknown user."""
+    return int(store.redis.strlen(store.keys.history + user))
 
 
 def new_header() -> bytes:

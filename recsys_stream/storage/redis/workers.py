@@ -3,7 +3,7 @@
 import msgspec
 
 from recsys_stream.storage.redis.connection import Store, seconds
-from recsys_stream.storage.redis.refusals import unless_refused
+from recsys_stream.storage.redis.errors import unless_refused
 
 ALIVE_SECONDS = 8.0
 """A worker that has been silent for longer is dead or stuck."""

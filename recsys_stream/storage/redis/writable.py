@@ -5,7 +5,7 @@ from typing import Any
 import redis
 
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.refusals import is_from_replica
+from recsys_stream.storage.redis.errors import is_from_replica
 
 
 def takes_writes(store: Store) -> bool:

@@ -6,6 +6,16 @@ from contextlib import contextmanager
 
 import redis
 
+RedisError = redis.RedisError
+"""Any failure of a call to Redis: no connection, a timeout, or an error reply."""
+LoginRefusedError = redis.AuthenticationError
+"""Redis wants a password, or another one."""
+
+LOGIN_REFUSED = (
+    "Redis refused the login: put its password in the URL, as in redis://:PASSWORD@HOST:PORT. "
+    "For the Redis that `up` starts, that is the API key, which a Python client takes as api_key."
+)
+
 # Redis cannot write to disk, runs a long script, lacks replicas, or has just changed its role.
 _TRANSIENT_CODES = {"MISCONF", "BUSY", "NOREPLICAS", "UNBLOCKED"}
 # redis-py turns these codes into classes, and drops them from the message.
@@ -22,6 +32,22 @@ _TRANSACTION_PREFIX = "Transaction discarded because of: "
 def server_message(error: BaseException) -> str:
     """The error's text without the command that redis-py quotes for a pipeline, which may hold a user's data."""
     return str(error).rpartition(_PIPELINE_PREFIX)[2].removeprefix(_TRANSACTION_PREFIX)
+
+
+def describe_error(error: BaseException) -> str | None:
+    """A message for an error of Redis, and None for any other error."""
+    if isinstance(error, LoginRefusedError):
+        return LOGIN_REFUSED
+    if isinstance(error, RedisError):
+        return f"Redis did not answer as needed: {server_message(error)}"
+    return None
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether Redis may accept the same command later: it is down, loading, full or failing over."""
+    if isinstance(error, LoginRefusedError):
+        return False
+    return isinstance(error, (redis.ConnectionError, redis.TimeoutError)) or is_refusal(error)
 
 
 def is_refusal(error: BaseException) -> bool:
