@@ -1,8 +1,11 @@
-"""The whole recommender in one process, with no servers. It runs the same code as the stream."""
+"""`Recommender`: the whole recommender in one process, with no servers.
+
+It trains, applies events and ranks with the same code as the streaming system, and keeps in memory what that system
+keeps in Redis. So it gives the same lists, and serves for notebooks, tests and batch jobs.
+"""
 
 from collections.abc import Iterable, Sequence
-from itertools import repeat
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from recsys_stream.model.model import Model
 from recsys_stream.params import Params
 from recsys_stream.ranking.because import CAUSES, Explained, explained
 from recsys_stream.ranking.nearest import Metric
-from recsys_stream.ranking.queries import Query, QueryService, Recommendation
+from recsys_stream.ranking.queries import QueryService, Recommendation
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
 from recsys_stream.schema.arguments import Ids, ids_from, items_from
@@ -23,12 +26,13 @@ from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.schema.query import Query, whole_number
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
 from recsys_stream.state.catalogue import Catalogue
-from recsys_stream.state.dating import arrivals_of_table, date_events
-from recsys_stream.state.history import NEVER_ERASED, Histories, histories_of, item_ids_of
+from recsys_stream.state.history import Histories, histories_of, item_ids_of
 from recsys_stream.state.items import ItemIndex
+from recsys_stream.state.memory_store import MemoryStore
 from recsys_stream.state.statistics.live import Statistics
 from recsys_stream.state.step import step
 from recsys_stream.training.cold_start import has_outgrown, with_item_map, with_user_map
@@ -39,6 +43,13 @@ __all__ = ["Explained", "Neighbour", "Recommendation", "Recommender"]
 _DEFAULT_PARAMS = Params()
 
 
+class _LastUpdate(NamedTuple):
+    """The users of the latest `update` and their interactions, kept because their lists are often asked for next."""
+
+    users: list[str]
+    data: Interactions
+
+
 class Recommender:
     """Fit on past events, feed it new ones, and ask for lists and ratings.
 
@@ -46,58 +57,61 @@ class Recommender:
     >>> [r.item for r in rec.recommend("ann")]
     ['jam']
 
+    Every call that returns a list takes the same page and filter: `k` items after the first `offset`, in any of the
+    categories in `category`, and without the items in `exclude`.
+
     `scale` is the range of ratings, such as `(1, 5)`. Unset, `fit` infers it. Not safe to share between threads.
     """
 
     def __init__(self, params: Params = _DEFAULT_PARAMS, scale: Scale | tuple[float, float] | None = None) -> None:
         self.params = params
-        self.scale = self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
-        self._entries: dict[str, Item] = {}
-        self._first_arrivals: dict[str, bytes]
-        self._next_arrival = 0
-        self._latest: tuple[list[str], Interactions] | None
-        self._start(Model.untrained(params), Statistics.empty(), ItemIndex())
+        self._given_scale = Scale(*scale) if isinstance(scale, tuple) else scale
+        self.scale = self._given_scale
+        # By id, because the catalogue outlives `fit`, which numbers the items anew.
+        self._catalogue_entries: dict[str, Item] = {}
+        self._reset(Model.untrained(params), Statistics.empty(), ItemIndex(), MemoryStore())
 
     @classmethod
     def of(cls, model: Model, item_ids: Sequence[str], scale: Scale | None = None) -> Self:
         """Serve a model that was made elsewhere, whose item n is `item_ids[n]`. No user has a history yet."""
-        self = cls(model.params, scale)
-        self._start(model, Statistics.empty(), ItemIndex(item_ids))
-        return self
+        recommender = cls(model.params, scale)
+        recommender._reset(model, Statistics.empty(), ItemIndex(item_ids), MemoryStore())
+        return recommender
 
     @property
     def model(self) -> Model:
+        """The model that answers now. Before `fit` it is an untrained one, which ranks by popularity."""
         return self._ranker.model
 
     def fit(self, events: Any, options: FileOptions = DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
-        """Start afresh from a file's path, a DataFrame or a list of events."""
-        arrived = max(now(), self._next_arrival)
+        """Train on a file's path, a DataFrame or a list of events. Earlier events are forgotten."""
+        arrived = max(now(), self._store.next_arrival)
         table = table_from(events, options, self._given_scale, arrived).by_user_id()
         if not item_ids_of(table):
             raise InputError("there are no events to fit")
-        first_arrivals: dict[str, bytes] = {}
-        table = self._dated(table, _in_turn(events), arrived, Histories.empty(len(table.user_ids)), first_arrivals)
+        store = MemoryStore()
+        no_histories = Histories.empty(len(table.user_ids))
+        table = store.date(table, no_histories, arrived, one_by_one=_arrive_one_by_one(events))
         histories, items = histories_of(table)
         data = histories.interactions(len(items))
         model = train(data, items, self.params, progress)
         statistics = Statistics.of(data, items, self.params)
         self.scale = self._given_scale or table.inferred_scale()
-        self._start(model, statistics, items)
-        self._first_arrivals = first_arrivals
-        self._keep(table.user_ids, histories)
+        self._reset(model, statistics, items, store)
+        self._store_histories(table.user_ids, histories)
         return self
 
     def update(self, events: Any) -> None:
-        """Apply new events, given as for `fit`. If one is bad, none is applied."""
-        arrived = max(now(), self._next_arrival)
+        """Apply new events, given as for `fit`, without retraining. If one is bad, none is applied."""
+        arrived = max(now(), self._store.next_arrival)
         table = table_from(events, DEFAULT_OPTIONS, self.scale, arrived)
-        before = self._histories_of(table.user_ids)
-        table = self._dated(table, _in_turn(events), arrived, before, self._first_arrivals)
+        before = self._store.histories(table.user_ids)
+        table = self._store.date(table, before, arrived, one_by_one=_arrive_one_by_one(events))
         self._items.extend(self._items.missing(item_ids_of(table)))
         histories, data, changes = step(before, table, self._items, self.params)
         self._ranker.statistics.apply(changes, len(self._items))
-        self._latest = list(table.user_ids), data
-        self._keep(table.user_ids, histories)
+        self._last_update: _LastUpdate | None = _LastUpdate(list(table.user_ids), data)
+        self._store_histories(table.user_ids, histories)
 
     def update_items(self, updates: Any) -> None:
         """Change the catalogue, from a file's path, a DataFrame or dicts such as `{"item": "i9", "hidden": True}`.
@@ -108,7 +122,7 @@ class Recommender:
             from recsys_stream.datasets import read_items
 
             updates = read_items(updates)
-        self._describe(items_from(updates))
+        self._update_catalogue(items_from(updates))
 
     def update_users(self, users: Any, options: FileOptions = DEFAULT_OPTIONS) -> None:
         """Set users' attributes from a file's path or a DataFrame: a column for the user, and one for each attribute.
@@ -122,40 +136,43 @@ class Recommender:
     def recommend(
         self, user: str | int, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[Recommendation]:
-        """Unseen items, best first, from any of the categories given. An unknown user gets the trending list."""
+        """The user's unseen items, best first. An unknown user gets the trending list."""
         data = self._interactions_of([id_from(user, "user")])
-        return self._queries.lists(data, _wanted(k, offset, category, exclude))[0]
+        return self._queries.lists(data, Query.of(k, offset, category, exclude).checked())[0]
 
     def recommend_many(
         self, users: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[list[Recommendation]]:
+        """What `recommend` gives each of these users, in their order. Ranking them together is faster."""
         data = self._interactions_of(ids_from(users, "user"))
-        return self._queries.lists(data, _wanted(k, offset, category, exclude))
+        return self._queries.lists(data, Query.of(k, offset, category, exclude).checked())
 
     def recommend_guest(
         self, items: Ids, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[Recommendation]:
         """The list for someone who has just chosen these items. Nothing is stored."""
-        data = self._queries.guest(ids_from(items, "item"))
-        return self._queries.lists(data, _wanted(k, offset, category, exclude))[0]
+        data = self._queries.guest_history(ids_from(items, "item"))
+        return self._queries.lists(data, Query.of(k, offset, category, exclude).checked())[0]
 
     def trending(self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> list[Recommendation]:
+        """What is popular now: the list for someone with no history."""
         return self.recommend_guest((), k, offset=offset, category=category, exclude=exclude)
 
     def onboarding(
         self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> list[Recommendation]:
         """Well-known, varied items that tell the most about a new user."""
-        return self._queries.onboarding(_wanted(k, offset, category, exclude))
+        return self._queries.onboarding(Query.of(k, offset, category, exclude).checked())
 
     def rank(self, user: str | int, items: Ids) -> list[Recommendation]:
         """Your own candidates in the user's order. Seen items stay, hidden ones go, and unknown ones come last."""
-        return self._queries.rank(self._interactions_of([id_from(user, "user")]), ids_from(items, "item"))
+        data = self._interactions_of([id_from(user, "user")])
+        return self._queries.rank(data, ids_from(items, "item"))
 
     def explain(self, user: str | int, listed: Iterable[Recommendation], because: int = CAUSES) -> list[Explained]:
         """Split the scores that `recommend` or `rank` gave this user. Each names at most `because` history items."""
         data = self._interactions_of([id_from(user, "user")])
-        return list(explained(self._ranker, data, list(listed), _at_least(0, because, "because")))
+        return list(explained(self._ranker, data, list(listed), whole_number(because, "because", at_least=0)))
 
     def similar_items(
         self,
@@ -167,105 +184,83 @@ class Recommender:
         category: Ids = (),
         exclude: Ids = (),
     ) -> list[Recommendation]:
-        """The nearest items, scored by cosine or by squared distance. There are none for an item that has no place."""
-        return self._queries.similar(id_from(item, "item"), _wanted(k, offset, category, exclude), metric)
+        """The nearest items, scored by cosine or by squared distance. An item that has no vector yet has none."""
+        return self._queries.similar(id_from(item, "item"), Query.of(k, offset, category, exclude).checked(), metric)
 
     def similar_users(self, user: str | int, k: int = 10, metric: Metric = "cosine") -> list[Neighbour]:
         """The nearest users. Only those with events since the last call are folded in again."""
-        if moved := list(self._moved):
-            self._users.put(moved, user_vectors(self.model, self._interactions_of(moved)))
-            self._moved.clear()
-        return self._users.near(id_from(user, "user"), _at_least(1, k, "k"), metric)
+        changed = list(self._store.changed)
+        if changed:
+            self._user_space.put(changed, user_vectors(self.model, self._interactions_of(changed)))
+            self._store.changed.clear()
+        return self._user_space.near(id_from(user, "user"), whole_number(k, "k", at_least=1), metric)
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
-        """The rating that each user would give to the item beside them, at its timestamp or else now."""
+        """The rating that `users[n]` would give `items[n]`, at `timestamps[n]` or else now."""
         if isinstance(users, str) or isinstance(items, str):
             raise InputError("predict takes a list of users and a list of items, not single ids")
-        rows: dict[str, int] = {}
-        owners = np.array([rows.setdefault(id_from(user, "user"), len(rows)) for user in users], np.int32)
-        numbers = self._items.number(id_from(item, "item") for item in items)
-        moments = [now()] * len(owners) if timestamps is None else [parse_time(plain(t)) for t in timestamps]
-        times = np.array(moments, np.int64)
-        if not len(owners) == len(numbers) == len(times):
+        # Each distinct user is folded in once, however many pairs name them.
+        positions: dict[str, int] = {}
+        user_numbers = [positions.setdefault(id_from(user, "user"), len(positions)) for user in users]
+        item_numbers = self._items.number(id_from(item, "item") for item in items)
+        if timestamps is None:
+            times = [now()] * len(user_numbers)
+        else:
+            times = [parse_time(plain(timestamp)) for timestamp in timestamps]
+        if not len(user_numbers) == len(item_numbers) == len(times):
             raise InputError("users, items and timestamps must be equally long")
-        return self._ranker.predict(self._interactions_of(list(rows)), owners, numbers, times, self.scale)
+        data = self._interactions_of(list(positions))
+        return self._ranker.predict(
+            data, np.array(user_numbers, np.int32), item_numbers, np.array(times, np.int64), self.scale
+        )
 
-    def _start(self, model: Model, statistics: Statistics, items: ItemIndex) -> None:
+    def _reset(self, model: Model, statistics: Statistics, items: ItemIndex, store: MemoryStore) -> None:
+        """Start again with this model and item numbering. Only the catalogue's entries carry over."""
         self._items = items
+        self._store = store
         self._catalogue = Catalogue(items)
-        self._users = UserSpace(model)
+        self._user_space = UserSpace(model)
+        self._last_update = None
+        # The cold-start maps predict factors from descriptions and profiles. They are refitted as those grow.
+        self._size_at_item_map = 0
+        self._size_at_user_map = 0
         self._serve(model, statistics)
-        self._mapped_items = self._mapped_users = 0
-        self._profiled: set[str] = set()
-        self._histories: dict[str, bytes] = {}
-        self._erased: dict[str, int] = {}
-        self._first_arrivals = {}
-        self._moved: set[str] = set()
-        self._latest = None
-        self._describe(list(self._entries.values()))
+        self._update_catalogue(list(self._catalogue_entries.values()))
 
     def _serve(self, model: Model, statistics: Statistics) -> None:
+        """Answer with this model from now on."""
         self._ranker = Ranker(model, statistics, self._items, self._catalogue.descriptions)
         self._queries = QueryService(self._ranker, self._catalogue)
 
-    def _describe(self, updates: Sequence[Item]) -> None:
+    def _update_catalogue(self, updates: Sequence[Item]) -> None:
+        """Apply checked updates, and refit the map from descriptions to factors if they have grown enough."""
         self._items.extend(self._items.missing(update.item for update in updates))
         self._ranker.statistics.grow(len(self._items))
         self._catalogue.apply(updates)
         for update in updates:
-            self._entries[update.item] = self._entries.get(update.item, update).after(update)
-        if has_outgrown(self._mapped_items, size := self._catalogue.descriptions.size):
-            self._mapped_items = size
-            self._serve(with_item_map(self.model, self._catalogue.descriptions), self._ranker.statistics)
+            entry = self._catalogue_entries.get(update.item, update)
+            self._catalogue_entries[update.item] = entry.after(update)
+        descriptions = self._catalogue.descriptions
+        if has_outgrown(self._size_at_item_map, descriptions.size):
+            self._size_at_item_map = descriptions.size
+            self._serve(with_item_map(self.model, descriptions), self._ranker.statistics)
 
-    def _dated(
-        self, table: EventTable, in_turn: bool, arrived: int, before: Histories, notes: dict[str, bytes]
-    ) -> EventTable:
-        """The events with none dated ahead of its arrival. Their first arrivals are added to `notes`."""
-        self._next_arrival = arrived + (len(table) if in_turn else 1)
-        if table.times.max(initial=0) < self._next_arrival and notes.keys().isdisjoint(table.user_ids):
-            return table
-        arrivals = arrived + np.arange(len(table)) if in_turn else arrivals_of_table(table, arrived)
-        self._next_arrival = int(arrivals.max()) + 1
-        dated = date_events(table, arrivals, before, [notes.get(user, b"") for user in table.user_ids], arrived)
-        for user, packed in dated.notes.items():
-            notes[table.user_ids[user]] = packed
-        return dated.events
-
-    def _keep(self, users: Sequence[str], histories: Histories) -> None:
-        self._histories.update(zip(users, histories.pack(), strict=True))
-        self._moved.update(users)
-        for user, erased in enumerate(histories.erased.tolist()):
-            if erased != NEVER_ERASED:
-                self._erased[users[user]] = erased
-        for user in histories.profiles:
-            self._profiled.add(users[user])
-        if has_outgrown(self._mapped_users, len(self._profiled)):
-            self._mapped_users, data = len(self._profiled), self._interactions_of(sorted(self._profiled))
+    def _store_histories(self, users: Sequence[str], histories: Histories) -> None:
+        """Store histories, and refit the map from profiles to factors if the profiles have grown enough."""
+        self._store.put(users, histories)
+        with_profile = self._store.with_profile
+        if has_outgrown(self._size_at_user_map, len(with_profile)):
+            self._size_at_user_map = len(with_profile)
+            data = self._interactions_of(sorted(with_profile))
             self._serve(with_user_map(self.model, data), self._ranker.statistics)
 
-    def _histories_of(self, users: Sequence[str]) -> Histories:
-        packed = list(map(self._histories.get, users, repeat(b"")))
-        return Histories.unpack(packed, list(map(self._erased.get, users, repeat(NEVER_ERASED))))
-
     def _interactions_of(self, users: Sequence[str]) -> Interactions:
-        # A list is often wanted for just the users of the latest update, whose rows that step has worked out.
-        if self._latest is not None and self._latest[0] == users:
-            return self._latest[1]
-        return self._histories_of(users).interactions(len(self._items))
+        """These users' histories in the form that the ranker reads."""
+        if self._last_update is not None and self._last_update.users == users:
+            return self._last_update.data
+        return self._store.histories(users).interactions(len(self._items))
 
 
-def _in_turn(events: Any) -> bool:
+def _arrive_one_by_one(events: Any) -> bool:
     """Whether the events arrive one after another, as dicts do, and not at once, as the rows of a table do."""
     return isinstance(events, list) or not (isinstance(events, EventTable) or is_table(events))
-
-
-def _wanted(k: int, offset: int, category: Ids, exclude: Ids) -> Query:
-    filters = ids_from(category, "category"), ids_from(exclude, "item")
-    return Query(_at_least(1, k, "k"), _at_least(0, offset, "offset"), *filters)
-
-
-def _at_least(least: int, value: int, name: str) -> int:
-    if type(plain(value)) is not int or value < least:
-        raise InputError(f"{name} is {value!r}; it must be a whole number of at least {least}")
-    return int(value)

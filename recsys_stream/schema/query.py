@@ -1,0 +1,80 @@
+"""`Query`: which page of a list a caller wants, and which items may be on it.
+
+Every interface builds this one type and passes it on unchanged: `Recommender`, the client, HTTP, the command line and
+export. Two places act on it: `ranking/queries.py` for lists that are ranked now, and `storage/redis/reads.py` for
+stored ones.
+
+A field is declared here once. Its annotation gives the HTTP API the parameter's name, limits and documentation, and the
+client sends every field by that name. The client imports this module, so it must not load NumPy.
+"""
+
+from typing import TYPE_CHECKING, Annotated, Self
+
+import msgspec
+from msgspec import Meta
+
+from recsys_stream.errors import InputError
+from recsys_stream.schema.arguments import Ids, ids_from
+from recsys_stream.schema.event import Id
+from recsys_stream.schema.limits import MAX_ID_LENGTH, MAX_K, MAX_OFFSET
+from recsys_stream.schema.objects import plain
+
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+"""An id or a category's name."""
+
+Count = Annotated[int, Meta(ge=1, le=MAX_K, description="How many.")]
+"""The length of a page."""
+
+# JSON may give an item's id as a number. `Query.__post_init__` turns it into text, so all other code sees text.
+if TYPE_CHECKING:
+    _ItemId = str
+else:
+    _ItemId = Id
+
+
+class Query(msgspec.Struct):
+    """A page (`k`, `offset`) of the items that pass a filter (`category`, `exclude`). It does not say whose list.
+
+    msgspec enforces the annotated limits when it decodes a request. A query made from Python arguments goes through
+    `of` and `checked` instead, and has no upper limits. Code that receives a query does not check or change it.
+    """
+
+    k: Count = 10
+    offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET, description="How many to skip.")] = 0
+    category: Annotated[list[Text], Meta(max_length=MAX_K, description="Only items in any of these.")] = []
+    exclude: Annotated[list[_ItemId], Meta(max_length=MAX_K, description="Items to leave out.")] = []
+
+    def __post_init__(self) -> None:
+        if self.exclude:
+            self.exclude = [str(item) for item in self.exclude]
+
+    @classmethod
+    def of(cls, k: int, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> Self:
+        """Build a query from the keywords of a Python call, where a list of ids may also be a single id."""
+        return cls(k=k, offset=offset, category=ids_from(category, "category"), exclude=ids_from(exclude, "item"))
+
+    def checked(self) -> Self:
+        """Refuse a bad `k` or `offset`, and return this query with both as plain integers.
+
+        The client skips this step, because the server that it asks checks them against its own limits.
+        """
+        self.k = whole_number(self.k, "k", at_least=1)
+        self.offset = whole_number(self.offset, "offset", at_least=0)
+        return self
+
+    @property
+    def end(self) -> int:
+        """How many items of the filtered list are needed to fill the page."""
+        return self.offset + self.k
+
+    @property
+    def has_filter(self) -> bool:
+        """Whether the query can leave out an item that is not hidden."""
+        return bool(self.category or self.exclude)
+
+
+def whole_number(value: int, name: str, *, at_least: int) -> int:
+    """Return the argument called `name` as an `int`. A NumPy integer is accepted; a float or a bool is not."""
+    if type(plain(value)) is not int or value < at_least:
+        raise InputError(f"{name} is {value!r}; it must be a whole number of at least {at_least}")
+    return int(value)

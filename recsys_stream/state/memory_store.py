@@ -1,0 +1,59 @@
+"""Users' histories in one process's memory. This is to `Recommender` what Redis is to the worker."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from recsys_stream.schema.table import EventTable
+from recsys_stream.state.dating import arrivals_of_table, date_events
+from recsys_stream.state.history import NEVER_ERASED, Histories
+
+
+class MemoryStore:
+    """Each user's packed history, when they were erased, and when their future-dated events first arrived."""
+
+    def __init__(self) -> None:
+        self.with_profile: set[str] = set()
+        """The users who have had attributes."""
+        self.changed: set[str] = set()
+        """The users whose history was stored since the caller last cleared this set."""
+        self.next_arrival = 0
+        """The earliest arrival time that the next event may get, so that arrivals never run backwards."""
+        self._histories: dict[str, bytes] = {}
+        self._erased_at: dict[str, int] = {}
+        self._first_arrivals: dict[str, bytes] = {}
+
+    def histories(self, users: Sequence[str]) -> Histories:
+        """These users' histories, in this order. An unknown user's is empty."""
+        packed = list(map(self._histories.get, users, repeat(b"")))
+        erased_at = list(map(self._erased_at.get, users, repeat(NEVER_ERASED)))
+        return Histories.unpack(packed, erased_at)
+
+    def put(self, users: Sequence[str], histories: Histories) -> None:
+        """Replace these users' histories."""
+        self._histories.update(zip(users, histories.pack(), strict=True))
+        self.changed.update(users)
+        for position, erased_at in enumerate(histories.erased.tolist()):
+            if erased_at != NEVER_ERASED:
+                self._erased_at[users[position]] = erased_at
+        for position in histories.profiles:
+            self.with_profile.add(users[position])
+
+    def date(self, table: EventTable, before: Histories, arrived: int, *, one_by_one: bool) -> EventTable:
+        """Give each future-dated event the time of its first arrival, as the worker does, and remember that time.
+
+        `before` holds the histories of the table's users. With `one_by_one` the events arrive a microsecond apart from
+        `arrived` on, as messages do. Otherwise they arrive together, as the rows of a file do.
+        """
+        self.next_arrival = arrived + (len(table) if one_by_one else 1)
+        none_is_ahead = table.times.max(initial=0) < self.next_arrival
+        if none_is_ahead and self._first_arrivals.keys().isdisjoint(table.user_ids):
+            return table
+        arrivals = arrived + np.arange(len(table)) if one_by_one else arrivals_of_table(table, arrived)
+        self.next_arrival = int(arrivals.max()) + 1
+        first_arrivals = [self._first_arrivals.get(user, b"") for user in table.user_ids]
+        dated = date_events(table, arrivals, before, first_arrivals, arrived)
+        for position, packed in dated.notes.items():
+            self._first_arrivals[table.user_ids[position]] = packed
+        return dated.events
