@@ -59,18 +59,18 @@ def build() -> Any:
     return group
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("recsys-stream"))
+        raise typer.Exit
+
+
 def _about(
     show_version: Annotated[
         bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print it.")
     ] = False,
 ) -> None:
     """A streaming recommender: events in through Kafka, fresh top-k lists out of Redis."""
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(version("recsys-stream"))
-        raise typer.Exit
 
 
 def _add_environment_variables(group: Any) -> None:
