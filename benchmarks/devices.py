@@ -101,7 +101,7 @@ class Paths:
 
     @cached_property
     def _reader(self) -> StreamReader:
-        return StreamReader(self._worker.store.redis, self._system.namespace)
+        return StreamReader(self._worker.store)
 
     @cached_property
     def _recommender(self) -> Recommender:

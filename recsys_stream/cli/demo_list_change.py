@@ -15,7 +15,7 @@ from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.settings import System
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.reads import Page, call_read_function
 
 _SHOWN = 8
 _NEW_EVENTS = 5
@@ -65,7 +65,7 @@ def _new_events(store: Store, user: str, others: list[str], events: EventTable) 
 
 
 def _list_of(store: Store, user: str) -> list[str]:
-    reply = msgspec.json.decode(store.redis.execute_command(*Page(user, 50).command(store.keys)))
+    reply = msgspec.json.decode(call_read_function(store, Page(user, 50)))
     return [entry["item"] for entry in reply["items"]]
 
 

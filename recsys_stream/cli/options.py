@@ -118,7 +118,9 @@ class ConfigChanges:
         if changed := {name for name, value in self.changes.items() if getattr(config, name) != value}:
             update_config(store, lambda _: self.changes, refresh=bool(changed & {"variants", "list_length"}))
         if "variants" in changed:
-            store.redis.unlink(store.keys.take_up)
+            from recsys_stream.storage.redis.take_up import clear_take_up
+
+            clear_take_up(store)
 
 
 def shared_settings(

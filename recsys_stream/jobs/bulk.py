@@ -16,9 +16,10 @@ from recsys_stream.state.history import item_ids_of, merge
 from recsys_stream.storage.redis.commit import Commit, ConflictError
 from recsys_stream.storage.redis.config import read_config, update_config
 from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.counts import update_counts
 from recsys_stream.storage.redis.first_arrivals import write_first_arrivals
 from recsys_stream.storage.redis.state_cache import StateCache
-from recsys_stream.storage.redis.users import drop_lists, event_counts, register, write_histories
+from recsys_stream.storage.redis.users import drop_lists, event_counts, register_users, write_histories
 
 _USERS_PER_COMMIT = 1000
 _EVENTS_PER_COMMIT = 100_000
@@ -74,11 +75,7 @@ def _count_once(store: Store, events: EventTable, arrived: int) -> None:
     """Add an import to the system's counts. One that was killed and is run again has the same time of arrival."""
     if store.counts().get(_LAST_COUNTED) == arrived:
         return
-    pipe = store.redis.pipeline().hset(store.keys.counts, _LAST_COUNTED, arrived)
-    for name, amount in event_counts(events).items():
-        if amount:
-            pipe.hincrby(store.keys.counts, name, amount)
-    pipe.execute()
+    update_counts(store, values={_LAST_COUNTED: arrived}, increments=event_counts(events))
 
 
 def _merge(cache: StateCache, events: EventTable, arrivals: Longs) -> None:
@@ -91,6 +88,6 @@ def _merge(cache: StateCache, events: EventTable, arrivals: Longs) -> None:
     dated = users.date(events, arrivals)
     present = write_histories(commit, users, merge(dated.histories, dated.events, cache.items))
     write_first_arrivals(commit, users, dated.notes)
-    register(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
+    register_users(commit, [user for user, here in zip(users.ids, present, strict=True) if here], users.read_at)
     drop_lists(commit, [user for user, here in zip(users.ids, present, strict=True) if not here])
     commit.send(cache.position)

@@ -66,4 +66,4 @@ def user_named_in(record: bytes) -> str | None:
 
 def _is_erased(store: Store, letter: DeadLetter, erased: Mapping[str, int]) -> bool:
     user = user_named_in(letter.record)
-    return user is not None and letter.arrival <= erased.get(store.keys.marker(user).hex(), -1)
+    return user is not None and letter.arrival <= erased.get(store.erasure_marker(user).hex(), -1)

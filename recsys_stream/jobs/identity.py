@@ -17,7 +17,15 @@ from recsys_stream.settings import System
 from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.snapshots import SnapshotInfo, SnapshotStore
-from recsys_stream.storage.redis.config import FORMAT, Config, Identity, decode_config, read_config, update_config
+from recsys_stream.storage.redis.config import (
+    FORMAT,
+    Config,
+    Identity,
+    decode_config,
+    has_config,
+    read_config,
+    update_config,
+)
 from recsys_stream.storage.redis.connection import Store, without_secrets
 from recsys_stream.storage.redis.errors import unless_refused
 from recsys_stream.storage.redis.mix import restore_monitor
@@ -39,7 +47,7 @@ def restored_identity(store: Store, snapshot: Snapshot | SnapshotInfo, newest_nu
     theirs = identity_of(snapshot)
     if not theirs.system:
         return Identity(_id_of_format_1(snapshot.taken_at), new_id(), newest_number, snapshot.taken_at)
-    if store.redis.exists(store.keys.config) and read_config(store).identity == theirs:
+    if has_config(store) and read_config(store).identity == theirs:
         return theirs
     return msgspec.structs.replace(theirs, timeline=new_id(), restored_from=newest_number)
 

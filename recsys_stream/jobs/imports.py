@@ -20,6 +20,7 @@ from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.imports import ImportStore
 from recsys_stream.storage.redis.config import read_config, update_config
 from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.counts import set_counts
 from recsys_stream.storage.redis.mix import review_import
 
 
@@ -37,7 +38,7 @@ def write_import(
         events, row_times = date_rows(events, untimed, info.digest, counts, began_on_format_1=began_on_format_1)
         info = msgspec.structs.replace(info, row_times=row_times)
         counters = {name: max(time, counts.get(name, 0)) for name, time in row_time_counters(info).items()}
-        store.redis.hset(store.keys.counts, mapping=counters)
+        set_counts(store, counters)
     with _unfinished(store, info):
         review_import(store, events, file)
         load_events(store, events, progress, info.arrived)

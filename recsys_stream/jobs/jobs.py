@@ -30,6 +30,7 @@ from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.lock import retrain_lock
 from recsys_stream.storage.redis.retrains import Outcome
 from recsys_stream.storage.redis.setup import check_server
+from recsys_stream.storage.redis.user_registry import count_users
 from recsys_stream.storage.redis.workers import live_workers
 from recsys_stream.training.spark import Spark
 
@@ -181,7 +182,7 @@ def rebuild_now(system: System, force: bool, progress: Progress = silent, *, acc
     if not asyncio.run(_drain(system, _PATIENCE)) or not live_workers(store):
         return "Redis holds the newest snapshot. A worker that runs will apply the log after it and make the lists."
     await_fresh_lists(store, progress)
-    return f"Redis holds the newest snapshot and the log after it: {store.redis.zcard(store.keys.users):,} users."
+    return f"Redis holds the newest snapshot and the log after it: {count_users(store):,} users."
 
 
 async def _drain(system: System, patience: float) -> bool:

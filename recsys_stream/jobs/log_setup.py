@@ -27,7 +27,7 @@ async def _prepare_kafka(access: KafkaAccess, store: Store, accept_loss: bool, a
     from recsys_stream.serving.topics import adopt_topics, check_topics, refuse_compaction
     from recsys_stream.storage.log.kafka import ensure_topics, open_admin
 
-    namespace = store.keys.namespace
+    namespace = store.namespace
     if not adopt_log:
         await check_topics(access, namespace, read_config(store), stored_offsets(store))
     await ensure_topics(access, namespace)

@@ -4,7 +4,7 @@ from recsys_stream.serving.topics import follow_topics
 from recsys_stream.storage.log.admin import Admin
 from recsys_stream.storage.log.partitions import CUT
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.storage.redis.offsets import settle_lost_records, stored_offsets
 from recsys_stream.telemetry import log
 
 
@@ -21,8 +21,6 @@ async def skip_missing(admin: Admin, store: Store) -> None:
         offset = stored[partition.name]
         cut = stored.get(CUT + partition.name, bounds.end)
         nearest = max(min(offset, cut, bounds.end), bounds.first)
-        pipe = store.redis.pipeline().hdel(store.keys.offsets, CUT + partition.name)
         if nearest != offset:
-            pipe.hset(store.keys.offsets, partition.name, nearest)
             log.warning("going on without lost records", partition=cluster.label(partition), was=offset, now=nearest)
-        pipe.execute()
+        settle_lost_records(store, partition.name, resume_at=None if nearest == offset else nearest)

@@ -37,7 +37,7 @@ def archive_log(system: System, store: Store, ends: Mapping[str, int]) -> None:
         start = max((info.end for info in segments.infos() if info.topic == topic), default=0)
         segment = Segment(topic, [], [])
         size = 0
-        for record in read_range(store.redis, system.namespace, topic, start, ends.get(topic, 0)):
+        for record in read_range(store, topic, start, ends.get(topic, 0)):
             segment.offsets.append(record.offset)
             segment.values.append(record.value or b"")
             size += len(segment.values[-1])
@@ -102,5 +102,5 @@ def _read_embedded(system: System, store: Store, starts: Mapping[str, int], ends
                 records = [record_at(offset, value) for offset, value in pairs if start <= offset < end]
                 yield Chunk(topic, 0, topic, start, min(info.end, end), records)
                 start = min(info.end, end)
-        if records := list(read_range(store.redis, system.namespace, topic, start, end)):
+        if records := list(read_range(store, topic, start, end)):
             yield Chunk(topic, 0, topic, start, end, records)

@@ -1,6 +1,6 @@
 """Removing erased users from the archive: from earlier snapshots, from imports and from the embedded log."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -20,7 +20,6 @@ from recsys_stream.storage.artifacts.snapshots import SnapshotStore
 from recsys_stream.storage.log.arrivals import arrival_times
 from recsys_stream.storage.log.log import RATINGS, Chunk
 from recsys_stream.storage.redis.embedded_log import record_at
-from recsys_stream.storage.redis.keys import Keys
 
 _NOTE = "purged"
 
@@ -36,14 +35,14 @@ def purged_erasures(root: Location) -> Mapping[str, int]:
     return _last_purge(root).erased
 
 
-def purge_archive(root: Location, keys: Keys, newest: Snapshot) -> list[str]:
+def purge_archive(root: Location, erasure_marker: Callable[[str], bytes], newest: Snapshot) -> list[str]:
     """Remove the users whom the newest snapshot knows as erased. Returns the folders that were too damaged for it."""
     if not newest.erased:
         return []
     archive = Archive(root)
     last = _last_purge(root)
     clean = last.folders if last.erased == newest.erased else frozenset()
-    erasures = Erasures(newest.erased, keys.marker)
+    erasures = Erasures(newest.erased, erasure_marker)
     segments = {info.name: info for info in SegmentStore(root).infos()}
     imports = ImportStore(root).names()
     damaged = []

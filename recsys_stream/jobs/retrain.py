@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-import redis
-
 from recsys_stream.errors import ModelError, StorageError, WrongSystemError
 from recsys_stream.jobs.bulk import UnfinishedImportError, finish_import, require_no_unfinished_import
 from recsys_stream.jobs.gate import Live, defect, judge
@@ -20,7 +18,8 @@ from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import read_config, update_config
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.retrains import Outcome, described, record
+from recsys_stream.storage.redis.errors import RedisError
+from recsys_stream.storage.redis.retrains import Outcome, count_metadata, record_outcome
 from recsys_stream.training.engine import Block
 from recsys_stream.training.saved import Saved
 from recsys_stream.training.spark import Spark
@@ -44,7 +43,7 @@ class Retrain:
         began = time.monotonic()
         outcomes = []
         events = store.counts().get("events", 0)
-        sizes = described(store)
+        sizes = count_metadata(store)
         try:
             require_own_store(self.system, store)
             require_no_unfinished_import(store)
@@ -58,14 +57,16 @@ class Retrain:
                     name, objection = self._train_and_publish(saved, variant)
                     facts = store.clock(), time.monotonic() - began, events, variant.name, name, objection, sizes
                     outcomes.append(Outcome("published" if name else "rejected", *facts))
-                    record(store, outcomes[-1])
+                    record_outcome(store, outcomes[-1])
             finish_import(store, refresh=not any(outcome.model for outcome in outcomes))
             retire_others(store, self._models, variants)
         except (WrongSystemError, UnfinishedImportError):
             raise
         except Exception as error:
-            with suppress(redis.RedisError):
-                record(store, Outcome("failed", store.clock(), time.monotonic() - began, events, reason=str(error)))
+            with suppress(RedisError):
+                record_outcome(
+                    store, Outcome("failed", store.clock(), time.monotonic() - began, events, reason=str(error))
+                )
             raise
         return outcomes
 

@@ -3,8 +3,6 @@
 import time
 from typing import NoReturn
 
-import redis
-
 from recsys_stream.errors import RecsysError
 from recsys_stream.jobs.identity import require_own_store
 from recsys_stream.jobs.pointers import prune_models
@@ -15,10 +13,11 @@ from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import read_config, update_config
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.dead_letters import expire_dead_letters
-from recsys_stream.storage.redis.errors import is_transient
+from recsys_stream.storage.redis.errors import RedisError, is_transient
 from recsys_stream.storage.redis.incidents import open_incidents
 from recsys_stream.storage.redis.lock import retrain_lock
-from recsys_stream.storage.redis.retrains import described, outcomes
+from recsys_stream.storage.redis.retrains import count_metadata, recent_outcomes
+from recsys_stream.storage.redis.user_registry import has_users
 from recsys_stream.telemetry import log
 from recsys_stream.training.cold_start import has_outgrown
 from recsys_stream.training.spark import Spark
@@ -36,7 +35,7 @@ def why_due(store: Store, every: float) -> str | None:
     """The reason to retrain now, if there is one."""
     config = read_config(store)
     events = store.counts().get("events", 0)
-    recent = outcomes(store)
+    recent = recent_outcomes(store)
     last = recent[0] if recent else None
     age, new_events = (store.clock() - last.at, events - last.events) if last else (every, events)
     if last and last.result != "published" and age < min(every, _RETRY_SECONDS) and new_events < _SMALLEST_DOUBLING:
@@ -45,9 +44,9 @@ def why_due(store: Store, every: float) -> str | None:
         return None
     if config.importing:
         return "an import has not been saved"
-    if last and last.result == "failed" and store.redis.exists(store.keys.users):
+    if last and last.result == "failed" and has_users(store):
         return "the last retrain failed"
-    if store.redis.exists(store.keys.users) and _log_is_newer_than(store, last.at - last.seconds if last else 0.0):
+    if has_users(store) and _log_is_newer_than(store, last.at - last.seconds if last else 0.0):
         return "the log no longer holds the events since the last snapshot"
     if not config.models:
         return "there is enough data for a first model" if events >= FIRST_MODEL_EVENTS else None
@@ -64,9 +63,9 @@ def _log_is_newer_than(store: Store, moment: float) -> bool:
 
 def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
     """Whether the last retrain had much less to learn from on how to place new items or users."""
-    recent = outcomes(store)
+    recent = recent_outcomes(store)
     names = ("the catalogue has grown", "many profiles have arrived")
-    for name, then, now in zip(names, recent[0].described if recent else (0, 0), described(store), strict=True):
+    for name, then, now in zip(names, recent[0].described if recent else (0, 0), count_metadata(store), strict=True):
         if has_outgrown(then, now) and now - then >= least:
             return name
     return None
@@ -94,7 +93,7 @@ def run_schedule(system: System, every: float, spark: Spark | None = None) -> No
         except RecsysError as error:
             log.error("retrain failed", cause=str(error))
             time.sleep(min(every, _RETRY_SECONDS / 10))
-        except redis.RedisError as error:
+        except RedisError as error:
             if not is_transient(error):
                 raise
 

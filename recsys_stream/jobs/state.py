@@ -5,7 +5,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import msgspec
-import redis
 
 from recsys_stream.errors import (
     DamagedError,
@@ -34,11 +33,13 @@ from recsys_stream.storage.artifacts.imports import ImportStore
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.artifacts.segments import SegmentStore
 from recsys_stream.storage.artifacts.snapshots import SnapshotInfo, SnapshotStore, folder_name
-from recsys_stream.storage.log.log import CONSUMED, RATINGS
-from recsys_stream.storage.redis.config import FORMAT, Config, decode_config, encode_config, read_config
+from recsys_stream.storage.log.log import CONSUMED
+from recsys_stream.storage.redis.compaction import compact_storage
+from recsys_stream.storage.redis.config import FORMAT, Config, decode_config, encode_config, has_config, read_config
 from recsys_stream.storage.redis.connection import SENTINEL_SCHEME, Store, without_secrets
+from recsys_stream.storage.redis.counts import delete_counts, set_counts
 from recsys_stream.storage.redis.dead_letters import expire_dead_letters
-from recsys_stream.storage.redis.embedded_log import elsewhere_counter, stream_key, trim
+from recsys_stream.storage.redis.embedded_log import elsewhere_counter, trim_log
 from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
 from recsys_stream.storage.redis.lock import retrain_lock
 from recsys_stream.storage.redis.offsets import stored_offsets
@@ -52,7 +53,7 @@ from recsys_stream.storage.redis.snapshots import (
     restore_snapshot,
     take_snapshot,
 )
-from recsys_stream.storage.redis.streams import rewrite_stream
+from recsys_stream.storage.redis.user_registry import has_users
 from recsys_stream.telemetry import log
 from recsys_stream.training.engine import OneMachine
 from recsys_stream.training.saved import Saved
@@ -76,7 +77,7 @@ def prepare(system: System, store: Store, progress: Progress = silent, *, accept
 
 def replace_state(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
     """Restore a Redis that may look whole, unless it has applied records that the log could not give it again."""
-    if store.redis.exists(store.keys.config) and not is_blank(store):
+    if has_config(store) and not is_blank(store):
         check_same_system(system, store, replacing=True)
         infos = SnapshotStore(system.snapshots_dir).infos()
         applied = LogPosition(stored_offsets(store), store.counts())
@@ -95,7 +96,7 @@ def restore(system: System, store: Store, progress: Progress = silent, *, accept
         _start_afresh(system, store)
         return
     base, damage = _newest_sound(snapshots)
-    erasures = Erasures(ErasureNotes(system.erasures_dir).added_to(base.erased), store.keys.marker)
+    erasures = Erasures(ErasureNotes(system.erasures_dir).added_to(base.erased), store.erasure_marker)
     erasures.include(purged_erasures(system.snapshots_dir))
     if damage or _has_imports_after(system, base):
         saved = _recompute(system, store, base, erasures, progress, accept_loss)
@@ -161,10 +162,10 @@ def saving(system: System, store: Store, progress: Progress = silent, spark: Spa
         publish_baseline(store, saved.statistics, position)
         prune_archive(root, read_config(store), store.clock(), reported_damage(store) if is_own else [])
         # What is damaged cannot be purged, so it goes whole.
-        Archive(root).remove(purge_archive(root, store.keys, snapshot))
+        Archive(root).remove(purge_archive(root, store.erasure_marker, snapshot))
         if is_own:
             report_damage(store, {})
-            trim(store.redis, system.namespace, snapshot.offsets)
+            trim_log(store, snapshot.offsets)
             _shed(system, store, snapshot)
         yield saved
 
@@ -179,7 +180,7 @@ def save_origin(system: System, store: Store) -> None:
 
 def _needs_restore(system: System, store: Store) -> bool:
     """Raises where Redis holds another system than the snapshots."""
-    if not store.redis.exists(store.keys.config):
+    if not has_config(store):
         return True
     try:
         check_same_system(system, store)
@@ -203,7 +204,7 @@ def _is_behind(system: System, store: Store) -> bool:
 
 
 def _start_afresh(system: System, store: Store) -> None:
-    if store.redis.exists(store.keys.users):
+    if has_users(store):
         raise StorageError(
             f"Redis at {without_secrets(system.redis)} holds users but not the rest of a system, and there is no "
             f"snapshot in {system.snapshots_dir}. Nothing was changed. Give the system's --data-dir or --model-store, "
@@ -287,7 +288,7 @@ def _recompute(
 
 def _accept_embedded_gaps(store: Store) -> None:
     """Let the embedded log's next reader take the stream as it finds it."""
-    store.redis.hdel(store.keys.counts, *map(elsewhere_counter, CONSUMED))
+    delete_counts(store, map(elsewhere_counter, CONSUMED))
 
 
 def _refuse_gaps(gaps: list[str]) -> None:
@@ -303,13 +304,8 @@ def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
     erasures = snapshot.counts.get("erasures", 0)
     if erasures != snapshot.counts.get("erasures_shed", 0):
         shed_erased(store, snapshot.erased)
-        rewrite_stream(store, store.keys.dead_letters)
-        rewrite_stream(store, stream_key(system.namespace, RATINGS))
-        # Redis's own file holds every past write until it is rewritten. A managed Redis refuses, and does it itself.
-        with suppress(redis.ResponseError):
-            if store.redis.info("persistence").get("aof_enabled"):
-                store.redis.bgrewriteaof()
-        store.redis.hset(store.keys.counts, "erasures_shed", erasures)
+        compact_storage(store)
+        set_counts(store, {"erasures_shed": erasures})
     expire_dead_letters(store)
     expire_first_arrivals(store, snapshot.first_arrivals, snapshot.erased)
     ErasureNotes(system.erasures_dir).drop_covered(snapshot.erased)

@@ -29,7 +29,7 @@ from recsys_stream.storage.artifacts.imports import ImportStore
 from recsys_stream.storage.artifacts.snapshots import SnapshotStore
 from recsys_stream.storage.redis.config import Config, decode_config, read_config
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.retrains import Outcome, described, record
+from recsys_stream.storage.redis.retrains import Outcome, count_metadata, record_outcome
 
 _CLOCK_MARGIN = 300.0
 """Kafka's clock dates a record and Redis's a snapshot. Where there is a choice, they may differ by these seconds."""
@@ -83,7 +83,7 @@ def undo(
     base = _base(system, store, mistake, present.snapshot)
     # The records of erased users are purged from the archive, so a replay alone would not note their first arrivals.
     base = replace(base, first_arrivals=base.first_arrivals | present.snapshot.first_arrivals)
-    erasures = Erasures(present.snapshot.erased, store.keys.marker)
+    erasures = Erasures(present.snapshot.erased, store.erasure_marker)
     scale = read_config(store).scale
     replayed = Replay(system, store, base, erasures, scale, mistake).run(LogPosition.of(present.snapshot), progress)
     preview = Preview(
@@ -165,4 +165,6 @@ def _record_models(store: Store, config: Config, seconds: float) -> None:
     """The schedule and the status count from the last retrain, and this was one."""
     events = store.counts().get("events", 0)
     for variant, model in config.models.items():
-        record(store, Outcome("published", store.clock(), seconds, events, variant, model, described=described(store)))
+        record_outcome(
+            store, Outcome("published", store.clock(), seconds, events, variant, model, described=count_metadata(store))
+        )

@@ -6,6 +6,7 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.user_registry import count_stale_lists, count_users
 from recsys_stream.storage.redis.workers import ALIVE_SECONDS, live_workers
 
 _LOOK_SECONDS = 0.02
@@ -16,10 +17,10 @@ _PATIENCE_SECONDS = 2 * ALIVE_SECONDS
 def await_fresh_lists(store: Store, progress: Progress = silent) -> None:
     """Return when every worker serves the live models, and no list is from before the last change that asked for it."""
     stale_before = read_config(store).stale_before
-    total = store.redis.zcard(store.keys.users)
+    total = count_users(store)
     worker_seen = time.monotonic()
     while True:
-        stale = store.redis.zcount(store.keys.users, "-inf", f"({stale_before}")
+        stale = count_stale_lists(store, before=stale_before)
         workers = live_workers(store)
         models = read_config(store).models
         progress("Refreshing lists", max(total - stale, 0), total)

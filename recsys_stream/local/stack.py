@@ -26,6 +26,7 @@ from recsys_stream.local.server import LOOPBACK, claim_port, sole_use
 from recsys_stream.settings import LOCAL_KAFKA, ApiKeys, KafkaAccess, System
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.logins import with_login
+from recsys_stream.storage.redis.workers import forget_stopped_processes
 from recsys_stream.telemetry import log
 
 USUAL_REDIS_PORT = 6379
@@ -179,7 +180,7 @@ def _start_redis(system: System, plan: StackPlan, running: ExitStack, announce: 
     server = running.enter_context(redis)
     url = with_login(server.url, "default", password) if plan.has_keys else server.url
     store = Store.connect(url, system.namespace)
-    store.redis.delete(store.keys.workers, store.keys.retrain_lock)  # Their owners died with the last run.
+    forget_stopped_processes(store)  # Their owners died with the last run.
     return server, url
 
 

@@ -6,13 +6,20 @@ from typing import Literal
 import msgspec
 
 from recsys_stream.storage.log.partitions import kafka_partitions
-from recsys_stream.storage.redis.connection import Store, seconds
+from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.errors import unless_refused
-from recsys_stream.storage.redis.workers import ALIVE_SECONDS, Heartbeat
+from recsys_stream.storage.redis.workers import (
+    ALIVE_SECONDS,
+    Heartbeat,
+    LagNote,
+    delete_lag_note,
+    read_heartbeats,
+    read_lag_note,
+    write_lag_note,
+)
 
 STALLED_SECONDS = 30.0
 """A worker that is behind, and applies nothing for longer, is stuck."""
-_REMEMBER_SECONDS = 3600
 
 State = Literal["working", "stalled", "silent", "replaced"]
 
@@ -43,10 +50,8 @@ class Alert(msgspec.Struct, frozen=True):
 
 def read_workers(store: Store) -> list[WorkerStatus]:
     """Sorted by name."""
-    pipe = store.redis.pipeline(transaction=False).time().hvals(store.keys.workers).hkeys(store.keys.offsets)
-    clock, stored, partitions = pipe.execute()
-    beats = sorted((msgspec.json.decode(value, type=Heartbeat) for value in stored), key=lambda beat: beat.worker)
-    alive = {beat.worker: beat for beat in beats if seconds(clock) - beat.at <= ALIVE_SECONDS}
+    now, beats, partitions = read_heartbeats(store)
+    alive = {beat.worker: beat for beat in beats if now - beat.at <= ALIVE_SECONDS}
     covered = bool(alive) and sum(beat.partitions for beat in alive.values()) >= _partition_count(partitions)
 
     def state(beat: Heartbeat) -> State:
@@ -72,24 +77,21 @@ def outages(workers: Sequence[WorkerStatus]) -> list[Alert]:
     return []
 
 
-def _partition_count(names: Sequence[bytes]) -> int:
+def _partition_count(names: Sequence[str]) -> int:
     """On Kafka, offsets from earlier logs stay in Redis, and must not add to the count."""
-    decoded = [name.decode() for name in names]
-    return len(kafka_partitions(decoded)) or sum("@" not in name for name in decoded)
+    return len(kafka_partitions(names)) or sum("@" not in name for name in names)
 
 
 def _stalled_for(store: Store, beat: Heartbeat) -> float:
     """One heartbeat cannot show this, so whoever first sees a worker behind leaves a note for the next to look."""
-    key = store.keys.behind + beat.worker
     applied = sum(beat.delay_counts)
-    noted = store.redis.get(key)
-    applied_then, since = msgspec.json.decode(noted) if noted else (None, beat.at)
+    note = read_lag_note(store, beat.worker)
     is_behind = beat.lag > beat.blocked
-    if is_behind and applied == applied_then:
-        return float(beat.at - since)
+    if is_behind and note and note.applied == applied:
+        return beat.at - note.since
     with unless_refused():
         if is_behind:
-            store.redis.set(key, msgspec.json.encode((applied, beat.at)), ex=_REMEMBER_SECONDS)
-        elif noted:
-            store.redis.delete(key)
+            write_lag_note(store, beat.worker, LagNote(applied=applied, since=beat.at))
+        elif note:
+            delete_lag_note(store, beat.worker)
     return 0.0

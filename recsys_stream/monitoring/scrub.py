@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import redis
-
 from recsys_stream.errors import DamagedError, RecsysError
 from recsys_stream.settings import Location
 from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.errors import RedisError
 from recsys_stream.storage.redis.incidents import Incident, clear_incident, open_incidents, report_incident
+from recsys_stream.storage.redis.lock import is_retrain_locked
 
 ALERT = "backup_damaged"
 _IDLE_PER_WORK = 200
@@ -64,7 +64,7 @@ class Scrubber:
     def _run(self) -> None:
         began = time.monotonic()
         try:
-            with suppress(RecsysError, redis.RedisError):
+            with suppress(RecsysError, RedisError):
                 self._scrub()
         finally:
             shortest = _SHORTEST_PAUSE_ON_DISK if isinstance(self._root, Path) else _SHORTEST_PAUSE_IN_BUCKET
@@ -79,5 +79,5 @@ class Scrubber:
             report_damage(self._store, problems)
 
     def _writer_state(self) -> tuple[bool, list[str]]:
-        is_locked = bool(self._store.redis.exists(self._store.keys.retrain_lock))
+        is_locked = is_retrain_locked(self._store)
         return is_locked, Archive(self._root).names()

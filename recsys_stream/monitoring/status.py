@@ -10,12 +10,16 @@ from recsys_stream.monitoring.mix_alerts import mix_incidents
 from recsys_stream.schema.scale import Scale
 from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.models import recent_infos
+from recsys_stream.storage.redis.catalogue import count_items
 from recsys_stream.storage.redis.config import Config, read_config
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.dead_letters import newest_dead_letters
 from recsys_stream.storage.redis.incidents import Incident, open_incidents
+from recsys_stream.storage.redis.journal import last_change_time
+from recsys_stream.storage.redis.lock import is_retrain_locked
 from recsys_stream.storage.redis.mix import read_monitor
-from recsys_stream.storage.redis.retrains import Outcome, outcomes
+from recsys_stream.storage.redis.retrains import Outcome, recent_outcomes
+from recsys_stream.storage.redis.user_registry import count_stale_lists, count_users, oldest_list_time
 from recsys_stream.telemetry import delay_quantile
 
 _LETTERS_SHOWN = 10
@@ -106,8 +110,8 @@ def read_status(system: System, store: Store) -> Status:
         namespace=system.namespace,
         log="Kafka" if system.kafka else "Redis Stream",
         scale=config.scale,
-        users=store.redis.zcard(store.keys.users),
-        items=store.redis.llen(store.keys.item_ids),
+        users=count_users(store),
+        items=count_items(store),
         events=counts.get("events", 0),
         lag=total_lag(workers),
         delay=Delay.of([worker.delay_counts for worker in workers if worker.alive]),
@@ -132,10 +136,10 @@ def _unfinished_import(config: Config) -> list[Incident]:
 
 def _lists(store: Store, config: Config, now: float) -> Lists:
     # A journal position starts with its time in milliseconds. A list dated 0 is due, and of no known age.
-    changed_at = int((store.redis.get(store.keys.position) or b"0").partition(b"-")[0]) / 1000
-    oldest = store.redis.zrangebyscore(store.keys.users, "(0", f"({changed_at}", 0, 1, withscores=True)
-    refreshing = store.redis.zcount(store.keys.users, "-inf", f"({config.stale_before}")
-    return Lists(now - oldest[0][1] if oldest else 0.0, config.max_list_age, refreshing)
+    changed_at = last_change_time(store)
+    oldest = oldest_list_time(store, before=changed_at)
+    refreshing = count_stale_lists(store, before=config.stale_before)
+    return Lists(now - oldest if oldest else 0.0, config.max_list_age, refreshing)
 
 
 def _models(system: System, config: Config) -> list[ModelStatus]:
@@ -147,12 +151,12 @@ def _models(system: System, config: Config) -> list[ModelStatus]:
 
 
 def _retrains(store: Store, config: Config, counts: dict[str, int]) -> Retrains:
-    recent = outcomes(store)
+    recent = recent_outcomes(store)
     trained_on = next((outcome.events for outcome in recent if outcome.result == "published"), 0)
     results = get_args(get_type_hints(Outcome)["result"])
     return Retrains(
         every=config.retrain_every,
-        running=bool(store.redis.exists(store.keys.retrain_lock)),
+        running=is_retrain_locked(store),
         waiting_events=max(counts.get("events", 0) - trained_on, 0),
         totals={result: counts.get(f"retrains_{result}", 0) for result in results},
         recent=recent,

@@ -9,10 +9,10 @@ from typing import Self
 from recsys_stream.schema.event import Event
 from recsys_stream.schema.item import Item
 from recsys_stream.settings import System
-from recsys_stream.storage.log.connect import open_log
 from recsys_stream.storage.log.log import ITEMS, RATINGS
 from recsys_stream.storage.log.partitions import check_cluster
 from recsys_stream.storage.log.records import event_records, item_records
+from recsys_stream.storage.open_log import open_log
 from recsys_stream.storage.redis.catalogue import time_if_any_hidden
 from recsys_stream.storage.redis.config import find_config_async, read_config_async
 from recsys_stream.storage.redis.connection import Store

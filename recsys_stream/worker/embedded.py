@@ -8,13 +8,14 @@ from recsys_stream.storage.log.log import CONSUMED
 from recsys_stream.storage.redis.commit import OutOfStepError
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.counts import set_counts
 from recsys_stream.storage.redis.embedded_log import StreamReader, applied_counter, elsewhere_counter
 from recsys_stream.storage.redis.offsets import claim_offsets, stored_offsets
 from recsys_stream.worker.worker import IDLE_SECONDS, RETRY_SECONDS, Worker
 
 
 def run_embedded(worker: Worker, stop: threading.Event) -> None:
-    reader = StreamReader(worker.store.redis, worker.store.keys.namespace)
+    reader = StreamReader(worker.store)
     upkeep_at = 0.0
     worker.in_step = False
     while not stop.wait(RETRY_SECONDS if worker.waiting else 0):
@@ -51,4 +52,4 @@ def _resume(reader: StreamReader, store: Store) -> None:
                 "To go on without them, start once with --accept-loss"
             )
         if elsewhere != known:
-            store.redis.hset(store.keys.counts, elsewhere_counter(topic), elsewhere)
+            set_counts(store, {elsewhere_counter(topic): elsewhere})

@@ -35,7 +35,7 @@ _YIELD_SECONDS = 0.001
 
 
 async def run_faust(worker: Worker, access: KafkaAccess, stop: threading.Event) -> None:
-    namespace = worker.store.keys.namespace
+    namespace = worker.store.namespace
     await ensure_topics(access, namespace)
     async with open_admin(access, namespace) as admin:
         with tempfile.TemporaryDirectory() as unused_by_us:
@@ -52,7 +52,7 @@ class _App(faust.App):  # type: ignore[misc]
 
 class _Run:
     def __init__(self, worker: Worker, access: KafkaAccess, admin: Admin, datadir: str) -> None:
-        namespace = worker.store.keys.namespace
+        namespace = worker.store.namespace
         self._worker = worker
         self._access = access
         self._admin = admin
@@ -158,7 +158,7 @@ class _Run:
             self._missing_since = time.monotonic()
             log.warning("a topic has been deleted", cause=str(error), creating_it_in=CREATE_AFTER_SECONDS)
         if time.monotonic() - self._missing_since >= CREATE_AFTER_SECONDS:
-            await ensure_topics(self._access, self._worker.store.keys.namespace)
+            await ensure_topics(self._access, self._worker.store.namespace)
 
     def _has_first_partition(self) -> bool:
         return any(p.identity.topic == RATINGS and p.number == 0 for p in self._consumer.positions())

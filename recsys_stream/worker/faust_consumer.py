@@ -244,7 +244,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         return batches
 
     def _place(self, chunk: Chunk) -> TP:
-        return TP(topic_name(self.worker.store.keys.namespace, chunk.topic), chunk.partition)
+        return TP(topic_name(self.worker.store.namespace, chunk.topic), chunk.partition)
 
     def _partition(self, place: TopicPartition) -> Partition:
         return Partition(self._identities[_topic(place)], place.partition)
@@ -252,7 +252,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
     @cached_property
     def _fetching_admin(self) -> Admin:
         """For use in the consumer's thread, which has its own event loop."""
-        return Admin(self._kafka._client, self.worker.store.keys.namespace)
+        return Admin(self._kafka._client, self.worker.store.namespace)
 
     @property
     def _kafka(self) -> Any:

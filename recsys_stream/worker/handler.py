@@ -106,7 +106,7 @@ class Handler:
     def _step(self, dated: Dated, users: Users) -> Step:
         after = step(dated.histories, dated.events, self._cache.items, self._active.params)
         if self._notes and (erased := users.newly_erased(after.histories)):
-            marker = self._cache.store.keys.marker
+            marker = self._cache.store.erasure_marker
             # The note of an erasure that was stored ahead would bring its old time back at a restore.
             stored = users.histories.erased
             if lowered := np.flatnonzero(dated.histories.erased < stored).tolist():
@@ -127,7 +127,7 @@ class Handler:
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
             counter = arrival_counter(chunk.name)
-            commit.add("HSET", commit.store.keys.counts, counter, users.counts[counter])
+            commit.set_count(counter, users.counts[counter])
             if is_embedded(chunk):
                 commit.count(applied_counter(chunk.topic), len(chunk.records))
         users.guard(commit)

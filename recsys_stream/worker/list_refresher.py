@@ -10,6 +10,7 @@ from recsys_stream.storage.redis.commit import Commit, ConflictError
 from recsys_stream.storage.redis.config import start_refresh, update_config
 from recsys_stream.storage.redis.mix import review_observations
 from recsys_stream.storage.redis.state_cache import StateCache
+from recsys_stream.storage.redis.user_registry import users_with_oldest_lists
 from recsys_stream.storage.redis.users import write_lists
 from recsys_stream.worker.lists import Lister
 
@@ -89,7 +90,7 @@ class ListRefresher:
         (place, workers) = self.share
         store = self._cache.store
         before = max(config.stale_before, min(now - _DUE_AT * config.max_list_age, self._changed_at))
-        oldest = store.redis.zrangebyscore(store.keys.users, "-inf", f"({before}", 0, count * workers * workers)
+        oldest = users_with_oldest_lists(store, before=before, limit=count * workers * workers)
         return [user.decode() for user in oldest if zlib.crc32(user) % workers == place][:count]
 
     def _refresh(self, ids: list[str]) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
-import redis
 
 from recsys_stream.monitoring.scrub import Scrubber
 from recsys_stream.serving.active_models import ActiveModels
@@ -23,10 +22,11 @@ from recsys_stream.storage.log.log import Chunk
 from recsys_stream.storage.redis.commit import OutOfStepError
 from recsys_stream.storage.redis.config import MissingStateError, read_config
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.errors import is_transient, server_message
+from recsys_stream.storage.redis.errors import RedisError, is_transient, server_message
+from recsys_stream.storage.redis.lock import is_retrain_locked
 from recsys_stream.storage.redis.offsets import stored_offsets
 from recsys_stream.storage.redis.state_cache import StateCache
-from recsys_stream.storage.redis.workers import Heartbeat, beat, leave, live_workers
+from recsys_stream.storage.redis.workers import Heartbeat, live_workers, remove_heartbeat, write_heartbeat
 from recsys_stream.telemetry import DELAY_BOUNDS, log
 from recsys_stream.worker.handler import Handler
 from recsys_stream.worker.list_refresher import ListRefresher
@@ -83,10 +83,10 @@ class Worker:
             self.in_step = False
         except MissingStateError:
             # Restores hold the lock. With nobody at work on the state, a restart restores it.
-            if not self.store.redis.exists(self.store.keys.retrain_lock):
+            if not is_retrain_locked(self.store):
                 raise
             self._wait("its state is being restored")
-        except redis.RedisError as error:
+        except RedisError as error:
             if not is_transient(error):
                 raise
             self._wait(server_message(error))
@@ -135,7 +135,7 @@ class Worker:
             delay_sum=self._delay_sum,
             model_store=self._store_id.latest(),
         )
-        beat(self.store, heartbeat)
+        write_heartbeat(self.store, heartbeat)
         # Only a write shows this: a Redis that is full, or is a replica, still answers reads.
         if self.waiting:
             log.info("Redis is back")
@@ -157,5 +157,5 @@ class Worker:
             raise OutOfStepError
 
     def leave(self) -> None:
-        with suppress(redis.RedisError):
-            leave(self.store, self.name)
+        with suppress(RedisError):
+            remove_heartbeat(self.store, self.name)

@@ -16,7 +16,7 @@ from recsys_stream.params.variants import Variant
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.lock import retrain_lock
-from recsys_stream.storage.redis.retrains import outcomes
+from recsys_stream.storage.redis.retrains import recent_outcomes
 from recsys_stream.training import saved
 from tests.harness import messages
 
@@ -86,7 +86,7 @@ def test_a_model_that_is_not_finite_is_rejected(live, monkeypatch):
 def test_retraining_on_nothing_says_so(rig):
     with pytest.raises(ModelError, match="no events"):
         rig.retrain()
-    assert outcomes(rig.store)[0].result == "failed"
+    assert recent_outcomes(rig.store)[0].result == "failed"
 
 
 def test_a_retrain_is_due_for_a_first_model_on_growth_on_time_and_for_new_settings(rig):

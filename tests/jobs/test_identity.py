@@ -11,7 +11,7 @@ from recsys_stream.jobs.jobs import back_up_now, import_events, rebuild_now, ret
 from recsys_stream.jobs.state import prepare, save
 from recsys_stream.local.redis import running_redis
 from recsys_stream.storage.redis.config import read_config
-from recsys_stream.storage.redis.retrains import outcomes
+from recsys_stream.storage.redis.retrains import recent_outcomes
 from tests.harness import Rig, messages, plain_state
 
 EVENTS = messages(power_law_events(60, 12, 20, seed=1))
@@ -57,7 +57,7 @@ def test_another_systems_folder_is_refused_and_nothing_changes(rig, second_redis
         assert all(read_config(one.store).identity.system in str(refusal.value) for one in (prod, dev))
     assert prod.state() == plain_state(EVENTS)
     assert (read_config(prod.store), files_of(dev.system)) == before
-    assert outcomes(prod.store) == []
+    assert recent_outcomes(prod.store) == []
 
 
 def test_a_copy_that_was_made_from_a_backup_is_another_system(rig, second_redis, tmp_path_factory):

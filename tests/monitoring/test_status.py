@@ -13,8 +13,8 @@ from recsys_stream.monitoring.status import read_status
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import update_config
 from recsys_stream.storage.redis.offsets import claim_offsets
-from recsys_stream.storage.redis.retrains import Outcome, record
-from recsys_stream.storage.redis.workers import Heartbeat, beat, live_workers
+from recsys_stream.storage.redis.retrains import Outcome, record_outcome
+from recsys_stream.storage.redis.workers import Heartbeat, live_workers, write_heartbeat
 from tests.harness import messages
 
 EVENT = {"user": "u", "item": "i"}
@@ -38,7 +38,7 @@ def report(rig, name, ago=0.0, **facts):
     rig.worker.report(partitions=1, lag=0)
     own = next(heartbeat for heartbeat in live_workers(rig.store) if heartbeat.worker == rig.worker.name)
     rig.worker.leave()
-    beat(rig.store, Heartbeat(**msgspec.structs.asdict(own) | {"worker": name, "at": own.at - ago} | facts))
+    write_heartbeat(rig.store, Heartbeat(**msgspec.structs.asdict(own) | {"worker": name, "at": own.at - ago} | facts))
 
 
 def states(rig):
@@ -137,11 +137,11 @@ def test_a_failed_retrain_raises_an_alert_until_one_succeeds(rig):
 
 
 def test_one_variants_success_does_not_hide_anothers_rejection(rig):
-    record(rig.store, Outcome("rejected", 1, 1, 10, "a", reason="it is worse"))
-    record(rig.store, Outcome("published", 2, 2, 10, "b", "model"))
+    record_outcome(rig.store, Outcome("rejected", 1, 1, 10, "a", reason="it is worse"))
+    record_outcome(rig.store, Outcome("published", 2, 2, 10, "b", "model"))
     assert "variant a was rejected: it is worse" in alerts(status_of(rig))["retrain_rejected"]
     assert retrain_trouble(status_of(rig)) is None
-    record(rig.store, Outcome("published", 3, 1, 10, "a", "model"))
+    record_outcome(rig.store, Outcome("published", 3, 1, 10, "a", "model"))
     assert "retrain_rejected" not in alerts(status_of(rig))
 
 

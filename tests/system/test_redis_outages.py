@@ -17,7 +17,7 @@ from recsys_stream.settings import System
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.errors import describe_error, is_transient
-from recsys_stream.storage.redis.retrains import outcomes
+from recsys_stream.storage.redis.retrains import recent_outcomes
 from tests.failover import running_pair
 from tests.harness import COMMAND, Observer, Rig, Up, eventually, ids
 from tests.redis_faults import busy, full, read_only, unable_to_save, without_replicas
@@ -57,7 +57,7 @@ def test_every_part_follows_a_failover_on_kafka_without_a_restart(pair, kafka_ad
         assert up.http.post("/v1/events", json=events).status_code == 202
         store = Observer(up.system).store
         eventually(lambda: store.counts().get("events") == len(events))
-        eventually(lambda: [outcome for outcome in outcomes(store) if outcome.model], 200)
+        eventually(lambda: [outcome for outcome in recent_outcomes(store) if outcome.model], 200)
         eventually(lambda: up.http.get("/v1/recommendations?user=u1").json()["model"])
         assert up.pids == pids
 

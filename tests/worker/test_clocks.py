@@ -20,7 +20,7 @@ from recsys_stream.storage.log.log import RATINGS, Chunk, Record
 from recsys_stream.storage.redis.commit import Commit
 from recsys_stream.storage.redis.offsets import claim_offsets
 from recsys_stream.storage.redis.state_cache import StateCache
-from recsys_stream.storage.redis.users import register, write_histories
+from recsys_stream.storage.redis.users import register_users, write_histories
 from tests.jobs.test_undo import agree, between_arrivals
 
 HOUR = 3600
@@ -155,7 +155,7 @@ def store_as_stated(rig, events):
     users = cache.read(table.user_ids)
     commit = Commit(rig.store)
     if all(write_histories(commit, users, merge(Histories.empty(1), table, cache.items))):
-        register(commit, users.ids, 0)
+        register_users(commit, users.ids, 0)
     commit.send(cache.position)
 
 

@@ -45,6 +45,11 @@ def read_catalogue(store: Store, ids: Sequence[str]) -> list[Item]:
     return [item for item in read_items(store, ids) if item != Item(item.item)]
 
 
+def count_items(store: Store) -> int:
+    """How many items have a number: those with an event or a catalogue entry."""
+    return int(store.redis.llen(store.keys.item_ids))
+
+
 def titles_of(store: Store, items: Collection[str]) -> dict[str, str]:
     """The titles of those of the items that have one."""
     if not items:

@@ -68,6 +68,10 @@ class Commit:
         if amount:
             self.add("HINCRBY", self.store.keys.counts, name, amount)
 
+    def set_count(self, name: str, value: int) -> None:
+        """Give one of the system's counts this value."""
+        self.add("HSET", self.store.keys.counts, name, value)
+
     def add(self, *command: Word) -> None:
         self._commands.append(command)
 

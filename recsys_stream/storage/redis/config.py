@@ -91,6 +91,11 @@ def encode_config(config: Config) -> str:
     return msgspec.json.encode(config).decode()
 
 
+def has_config(store: Store) -> bool:
+    """Whether a system has started in the namespace."""
+    return bool(store.redis.exists(store.keys.config))
+
+
 def read_config(store: Store) -> Config:
     return decode_config(store.redis.get(store.keys.config))
 

@@ -88,10 +88,10 @@ class StreamReader:
     Offsets are not consecutive, so they show no gap. The reader counts entries instead.
     """
 
-    def __init__(self, redis: Any, namespace: str) -> None:
-        self._redis = redis
-        self._keys = {topic: stream_key(namespace, topic) for topic in CONSUMED}
-        self._namespace = namespace
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._redis = store.redis
+        self._keys = {topic: stream_key(store.namespace, topic) for topic in CONSUMED}
         self.positions: dict[str, int] = {}
         self.passed: dict[str, int] = {}
         """By topic, how many of the entries that were ever added are not ahead of the position."""
@@ -101,7 +101,7 @@ class StreamReader:
         self.positions = dict(positions)
         self._extents = self._read_extents(self._redis.pipeline(transaction=False))[1]
         for topic, extent in self._extents.items():
-            ahead = read_range(self._redis, self._namespace, topic, positions[topic], _offset(extent.last_id) + 1)
+            ahead = read_range(self._store, topic, positions[topic], _offset(extent.last_id) + 1)
             self.passed[topic] = extent.added - sum(1 for _ in ahead)
 
     def read(self, wait: float) -> list[Chunk] | None:
@@ -157,19 +157,19 @@ def record_at(offset: int, value: bytes | None) -> Record:
     return Record(offset, offset // _PER_MILLISECOND, value)
 
 
-def read_range(redis: Any, namespace: str, topic: str, start: int, end: int) -> Iterator[Record]:
+def read_range(store: Store, topic: str, start: int, end: int) -> Iterator[Record]:
     """The records that the stream still has from offset `start` up to `end`."""
-    key = stream_key(namespace, topic)
-    while start < end and (page := redis.xrange(key, _entry_id(start), _entry_id(end - 1), count=_PAGE)):
+    key = stream_key(store.namespace, topic)
+    while start < end and (page := store.redis.xrange(key, _entry_id(start), _entry_id(end - 1), count=_PAGE)):
         yield from (record_at(_offset(id_), fields.get(FIELD)) for id_, fields in page)
         start = _offset(page[-1][0]) + 1
 
 
-def trim(redis: Any, namespace: str, offsets: Mapping[str, int]) -> None:
+def trim_log(store: Store, offsets: Mapping[str, int]) -> None:
     """Drop the records before these offsets, which a snapshot covers."""
     for topic in CONSUMED:
         if offsets.get(topic):
-            redis.xtrim(stream_key(namespace, topic), minid=_entry_id(offsets[topic]), approximate=False)
+            store.redis.xtrim(stream_key(store.namespace, topic), minid=_entry_id(offsets[topic]), approximate=False)
 
 
 def _offset(entry_id: bytes) -> int:

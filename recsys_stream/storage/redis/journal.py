@@ -3,6 +3,7 @@
 import numpy as np
 
 from recsys_stream.state.statistics.live import CHANGE, user_number
+from recsys_stream.storage.redis.connection import Store
 
 CHANGES = "user_changes"
 """The field that holds an entry's changes."""
@@ -20,3 +21,10 @@ def changes_in(position: bytes, fields: dict[bytes, bytes]) -> bytes:
     changes = np.pad(stored, ((0, 0), (0, CHANGE["user"].itemsize))).reshape(-1).view(CHANGE)
     changes["user"] = [user_number(f"{position.decode()} {n}") for n in range(len(changes))]
     return changes.tobytes()
+
+
+def last_change_time(store: Store) -> float:
+    """When the journal's last entry was added, in seconds on Redis's clock. It is 0 if there is no journal."""
+    position = store.redis.get(store.keys.position) or b"0"
+    milliseconds, _, _ = position.partition(b"-")
+    return int(milliseconds) / 1000

@@ -40,3 +40,8 @@ def retrain_lock(store: Store, progress: Progress = silent) -> Iterator[Callable
         done.set()
         with suppress(redis.RedisError):
             lock.release()
+
+
+def is_retrain_locked(store: Store) -> bool:
+    """Whether any process holds the retrain lock now."""
+    return bool(store.redis.exists(store.keys.retrain_lock))

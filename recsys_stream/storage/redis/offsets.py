@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import chain
 
+from recsys_stream.storage.log.partitions import CUT
 from recsys_stream.storage.redis.connection import Store
 
 _RENAME = """#!lua
@@ -42,6 +43,15 @@ def rename_offsets(store: Store, names: Mapping[str, str]) -> None:
     """Move offsets from old names to new ones, all at once. A new name that has an offset already keeps it."""
     if names:
         store.redis.eval(_RENAME, 1, store.keys.offsets, *chain.from_iterable(names.items()))
+
+
+def settle_lost_records(store: Store, partition: str, *, resume_at: int | None) -> None:
+    """Forget that Kafka lost a partition's last records, and move its offset to `resume_at` if given. Atomic."""
+    pipe = store.redis.pipeline()
+    pipe.hdel(store.keys.offsets, CUT + partition)
+    if resume_at is not None:
+        pipe.hset(store.keys.offsets, partition, resume_at)
+    pipe.execute()
 
 
 def reached(stored: Mapping[str, int], ends: Mapping[str, int]) -> bool:

@@ -22,7 +22,7 @@ class Outcome(msgspec.Struct, frozen=True):
     """What `described` gave when the retrain began."""
 
 
-def described(store: Store) -> tuple[int, int]:
+def count_metadata(store: Store) -> tuple[int, int]:
     """How much there is to place new items and users by: the catalogue's fields, and the profile events."""
     keys = store.keys
     pipe = store.redis.pipeline(transaction=False)
@@ -31,13 +31,13 @@ def described(store: Store) -> tuple[int, int]:
     return sum(fields), int(profiles or 0)
 
 
-def record(store: Store, outcome: Outcome) -> None:
+def record_outcome(store: Store, outcome: Outcome) -> None:
     keys = store.keys
     pipe = store.redis.pipeline()
     pipe.lpush(keys.retrains, msgspec.json.encode(outcome)).ltrim(keys.retrains, 0, _KEPT - 1)
     pipe.hincrby(keys.counts, f"retrains_{outcome.result}", 1).execute()
 
 
-def outcomes(store: Store) -> list[Outcome]:
+def recent_outcomes(store: Store) -> list[Outcome]:
     """Newest first."""
     return [msgspec.json.decode(value, type=Outcome) for value in store.redis.lrange(store.keys.retrains, 0, -1)]

@@ -53,5 +53,10 @@ def read_take_up(store: Store) -> Iterator[tuple[str, int, int]]:
         yield user.decode(), *divmod(int(packed), _ONE_EVENT)
 
 
+def clear_take_up(store: Store) -> None:
+    """Drop all counts, for a new experiment."""
+    store.redis.unlink(store.keys.take_up)
+
+
 def _top(stored: bytes | None) -> set[str]:
     return {item for item, _ in msgspec.json.decode(stored, type=_Stored).items[:TOP]} if stored else set()

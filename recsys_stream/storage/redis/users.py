@@ -139,7 +139,7 @@ def write_lists(
     keys = commit.store.keys
     kept = list(compress(ids, present))
     commit.put([keys.top + user for user in kept], compress(lists, present))
-    register(commit, kept, made_at)
+    register_users(commit, kept, made_at)
     drop_lists(commit, [user for user, here in zip(ids, present, strict=True) if not here])
 
 
@@ -148,6 +148,6 @@ def drop_lists(commit: Commit, ids: Sequence[str]) -> None:
     commit.add_many(["ZREM", commit.store.keys.users], ids)
 
 
-def register(commit: Commit, ids: Sequence[str], made_at: float) -> None:
+def register_users(commit: Commit, ids: Sequence[str], made_at: float) -> None:
     """Enter users in the set that snapshots and the refresh go through."""
     commit.add_many(["ZADD", commit.store.keys.users], interleave([b"%.6f" % made_at] * len(ids), ids))

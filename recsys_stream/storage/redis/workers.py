@@ -1,5 +1,7 @@
 """Heartbeats: who is working, on what, and how far behind."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from recsys_stream.storage.redis.connection import Store, seconds
@@ -8,6 +10,7 @@ from recsys_stream.storage.redis.errors import unless_refused
 ALIVE_SECONDS = 8.0
 """A worker that has been silent for longer is dead or stuck."""
 _FORGET_SECONDS = 600.0
+_LAG_NOTE_SECONDS = 3600
 
 
 class Heartbeat(msgspec.Struct, frozen=True):
@@ -31,11 +34,31 @@ class Heartbeat(msgspec.Struct, frozen=True):
     """The id of its model store, once it knows it."""
 
 
-def beat(store: Store, heartbeat: Heartbeat) -> None:
+class Heartbeats(NamedTuple):
+    """Every stored heartbeat, with what is needed to judge it."""
+
+    now: float
+    """Redis's time of the read."""
+    beats: list[Heartbeat]
+    """Sorted by worker."""
+    offset_names: list[str]
+    """The names of the stored offsets, which tell how many partitions the workers must cover."""
+
+
+class LagNote(NamedTuple):
+    """A note that a worker was seen to be behind, from which a later look can tell whether it has moved."""
+
+    applied: int
+    """How many events the worker had applied."""
+    since: float
+    """The time of the heartbeat that showed this."""
+
+
+def write_heartbeat(store: Store, heartbeat: Heartbeat) -> None:
     store.redis.hset(store.keys.workers, heartbeat.worker, msgspec.json.encode(heartbeat))
 
 
-def leave(store: Store, worker: str) -> None:
+def remove_heartbeat(store: Store, worker: str) -> None:
     store.redis.hdel(store.keys.workers, worker)
 
 
@@ -47,5 +70,38 @@ def live_workers(store: Store) -> list[Heartbeat]:
     for heartbeat in beats:
         if now - heartbeat.at > _FORGET_SECONDS:
             with unless_refused():
-                leave(store, heartbeat.worker)
+                remove_heartbeat(store, heartbeat.worker)
     return sorted((b for b in beats if now - b.at <= ALIVE_SECONDS), key=lambda b: b.worker)
+
+
+def read_heartbeats(store: Store) -> Heartbeats:
+    """The heartbeats of all workers, alive or not, in one round trip."""
+    pipe = store.redis.pipeline(transaction=False)
+    pipe.time()
+    pipe.hvals(store.keys.workers)
+    pipe.hkeys(store.keys.offsets)
+    clock, stored, offset_names = pipe.execute()
+    beats = [msgspec.json.decode(value, type=Heartbeat) for value in stored]
+    beats.sort(key=lambda beat: beat.worker)
+    return Heartbeats(now=seconds(clock), beats=beats, offset_names=[name.decode() for name in offset_names])
+
+
+def forget_stopped_processes(store: Store) -> None:
+    """Drop all heartbeats and the retrain lock. Call this only when no part of the system is running."""
+    store.redis.delete(store.keys.workers, store.keys.retrain_lock)
+
+
+def read_lag_note(store: Store, worker: str) -> LagNote | None:
+    """The worker's note, if it has one."""
+    stored = store.redis.get(store.keys.behind + worker)
+    return msgspec.json.decode(stored, type=LagNote) if stored else None
+
+
+def write_lag_note(store: Store, worker: str, note: LagNote) -> None:
+    """Replace the worker's note. It expires, so that a worker which is gone leaves nothing behind."""
+    store.redis.set(store.keys.behind + worker, msgspec.json.encode(note), ex=_LAG_NOTE_SECONDS)
+
+
+def delete_lag_note(store: Store, worker: str) -> None:
+    """Drop the note of a worker that has caught up."""
+    store.redis.delete(store.keys.behind + worker)

@@ -1,6 +1,12 @@
 """Rewriting a Redis Stream. XDEL and XTRIM only mark an entry, and its bytes stay in memory and in Redis's files."""
 
+from contextlib import suppress
+
+import redis
+
+from recsys_stream.storage.log.log import RATINGS
 from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.embedded_log import stream_key
 
 _PAGE = 500
 # KEYS: the stream and its copy. ARGV: the last id copied, and the page size. Returns the new last id, or nil when done.
@@ -18,7 +24,17 @@ return nil
 """
 
 
-def rewrite_stream(store: Store, key: str) -> None:
+def compact_storage(store: Store) -> None:
+    """Drop the bytes of deleted events and dead letters. The caller holds the retrain lock."""
+    _rewrite_stream(store, store.keys.dead_letters)
+    _rewrite_stream(store, stream_key(store.namespace, RATINGS))
+    # Redis's own file holds every past write until it is rewritten. A managed Redis refuses, and does it itself.
+    with suppress(redis.ResponseError):
+        if store.redis.info("persistence").get("aof_enabled"):
+            store.redis.bgrewriteaof()
+
+
+def _rewrite_stream(store: Store, key: str) -> None:
     """Replace a stream by a copy of its live entries, while others append to it. The caller holds the retrain lock."""
     copy = f"{key}:rewrite"
     store.redis.unlink(copy)
