@@ -21,9 +21,10 @@ from benchmarks.testbed import trained_system
 from benchmarks.timing import ROUNDS
 from recsys_stream.api.server import listen, run_server
 from recsys_stream.datasets import power_law_events
+from recsys_stream.schema.query import Query
 from recsys_stream.settings import ApiKeys, System
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page, ran_out
+from recsys_stream.storage.redis.reads import call_read_function, ran_out
 from recsys_stream.worker.worker import Worker
 
 _READS = 50 if QUICK else 600
@@ -46,7 +47,7 @@ def compare(results: Results, name: str, users: list[str], ours: Read, bare: Rea
 
 def over_redis(results: Results, store: Store, users: list[str]) -> None:
     def function(user: str) -> None:
-        assert not ran_out(store.redis.execute_command(*Page(user).command(store.keys)))
+        assert not ran_out(call_read_function(store, user, Query()))
 
     def bare(user: str) -> None:
         assert store.redis.get(store.keys.top + user)

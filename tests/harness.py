@@ -21,13 +21,14 @@ from recsys_stream.local.process import Child
 from recsys_stream.local.run_file import find_running_system
 from recsys_stream.monitoring.alerts import alerts_of
 from recsys_stream.monitoring.status import read_status
+from recsys_stream.schema.query import Query
 from recsys_stream.settings import ApiKeys
 from recsys_stream.storage.artifacts.models import ModelInfo, ModelStore, new_name
 from recsys_stream.storage.log.log import RATINGS, Chunk, Record
 from recsys_stream.storage.redis.config import update_config
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.offsets import claim_offsets
-from recsys_stream.storage.redis.reads import Page
+from recsys_stream.storage.redis.reads import call_read_function
 from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.worker.embedded import run_embedded
 from recsys_stream.worker.worker import Worker
@@ -73,7 +74,7 @@ class Observer:
 
     def read(self, user, k=10, **page):
         """The Redis function's reply."""
-        return json.loads(self.store.redis.execute_command(*Page(user, k, **page).command(self.store.keys)))
+        return json.loads(call_read_function(self.store, user, Query(k, **page)))
 
     def alerts(self):
         """The status's alerts: each one's message by its name."""

@@ -10,9 +10,9 @@ from recsys_stream.cli.options import AsJson, expand, running_system
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.schema.event import check_id
 from recsys_stream.schema.limits import MAX_K, MAX_OFFSET
+from recsys_stream.schema.query import Query
 from recsys_stream.serving.replies import Entry, Listing, Prediction
 from recsys_stream.settings import System
-from recsys_stream.storage.redis.reads import Page
 
 if TYPE_CHECKING:
     from recsys_stream.storage.redis.connection import Store
@@ -20,51 +20,51 @@ if TYPE_CHECKING:
 _CAUSES_SHOWN = 2
 
 
-def page_options(
+def query_options(
     k: Annotated[int, typer.Option("-k", "--k", min=1, max=MAX_K, help="How many items.")] = 10,
     offset: Annotated[int, typer.Option(min=0, max=MAX_OFFSET, help="How many to skip.")] = 0,
     category: Annotated[list[str] | None, typer.Option(help="Only items in this category. May be repeated.")] = None,
     exclude: Annotated[list[str] | None, typer.Option(help="An item to leave out. May be repeated.")] = None,
-) -> Page:
-    return Page(None, k, offset, category or (), exclude or ())
+) -> Query:
+    """The options of every command that gives a list."""
+    return Query(k=k, offset=offset, category=category or [], exclude=exclude or [])
 
 
 @expand("system", running_system)
-@expand("page", page_options)
+@expand("query", query_options)
 def recommend(
     user: Annotated[str, typer.Argument(help="The user's id.")],
     system: System,
-    page: Page,
+    query: Query,
     explain: Annotated[bool, typer.Option("--explain", help="Say what each item is listed for.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a user's list."""
-    _print_page(system, page._replace(user=check_id(user, "user")), explain, as_json)
+    _print_page(system, check_id(user, "user"), query, explain=explain, as_json=as_json)
 
 
 @expand("system", running_system)
-@expand("page", page_options)
-def trending(system: System, page: Page, as_json: AsJson = False) -> None:
+@expand("query", query_options)
+def trending(system: System, query: Query, as_json: AsJson = False) -> None:
     """Print what is popular now."""
-    _print_page(system, page, False, as_json)
+    _print_page(system, None, query, explain=False, as_json=as_json)
 
 
 @expand("system", running_system)
-@expand("page", page_options)
+@expand("query", query_options)
 def similar(
     item: Annotated[str, typer.Argument(help="The item's id.")],
     system: System,
-    page: Page,
+    query: Query,
     distance: Annotated[bool, typer.Option("--distance", help="Score by squared distance, not cosine.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print the items nearest to one."""
-    from recsys_stream.ranking.queries import Query
     from recsys_stream.serving.reader import Reader
 
     reader = Reader(system)
-    listing = reader.similar_items(check_id(item, "item"), Query(*page[1:]), "distance" if distance else "cosine")
-    _print(reader.store, msgspec.json.encode(listing), f"Similar to {item}", page.offset, as_json)
+    listing = reader.similar_items(check_id(item, "item"), query, "distance" if distance else "cosine")
+    _print(reader.store, msgspec.json.encode(listing), f"Similar to {item}", query.offset, as_json)
 
 
 @expand("system", running_system)
@@ -85,11 +85,11 @@ def predict(
 
 
 @expand("system", running_system)
-@expand("page", page_options)
+@expand("query", query_options)
 def export(
     file: Annotated[Path, typer.Argument(help="The file to write, ending in .parquet or .csv.")],
     system: System,
-    page: Page,
+    query: Query,
 ) -> None:
     """Write every user's list to a file."""
     from recsys_stream.serving.export import export_lists
@@ -99,20 +99,20 @@ def export(
     store = Store.connect(system.redis, system.namespace)
     reader = lazy_reader(system)
     with progress_bar() as progress:
-        rows = export_lists(store, page, lambda short: reader().recommend(short), file, progress)
+        rows = export_lists(store, query, reader, file, progress)
     say(f"Wrote {rows:,} rows to {file}.")
 
 
-def _print_page(system: System, page: Page, explain: bool, as_json: bool) -> None:
+def _print_page(system: System, user: str | None, query: Query, *, explain: bool, as_json: bool) -> None:
     from recsys_stream.serving.pages import lazy_reader, read_pages
     from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 
     store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
     reader = lazy_reader(system)
-    (body,) = read_pages(store, [page], lambda short: reader().recommend(short))
+    (body,) = read_pages(store, [user], query, reader)
     if explain:
-        body = msgspec.json.encode(reader().explain(page, body))
-    _print(store, body, "Everybody" if page.user is None else f"User {page.user}", page.offset, as_json)
+        body = msgspec.json.encode(reader().explain(user, query, body))
+    _print(store, body, "Everybody" if user is None else f"User {user}", query.offset, as_json)
 
 
 def _print(store: "Store", body: bytes, heading: str, offset: int, as_json: bool) -> None:

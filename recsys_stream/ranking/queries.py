@@ -44,6 +44,11 @@ class Recommendation(NamedTuple):
 _recommendation_from_pair = partial(tuple.__new__, Recommendation)
 
 
+def allowed_items(catalogue: Catalogue, query: Query) -> Mask:
+    """Which items, by number, are visible and pass the query's filter. Python applies the filter nowhere else."""
+    return catalogue.allowed(query.category, query.exclude)
+
+
 class QueryService:
     """Answers queries with one model. It follows the ranker's statistics and the catalogue as they change."""
 
@@ -51,10 +56,6 @@ class QueryService:
         self.ranker = ranker
         self.catalogue = catalogue
         self._items = ranker.items
-
-    def allowed(self, query: Query) -> Mask:
-        """Which items, by number, are visible and pass the query's filter. Every list here is filtered by this."""
-        return self.catalogue.allowed(query.category, query.exclude)
 
     def lists(self, data: Interactions, query: Query) -> list[list[Recommendation]]:
         """The page of each user's best unseen items. A user with an empty history gets the trending items."""
@@ -68,7 +69,7 @@ class QueryService:
         """
         length = min(query.end, len(self._items))
         # Without a filter the catalogue's cached mask will do, which saves building one for each call.
-        allowed = self.allowed(query) if query.has_filter else self.catalogue.visible()
+        allowed = allowed_items(self.catalogue, query) if query.has_filter else self.catalogue.visible()
         lists = ranker.top(data, length, allowed)
         lengths = lists.lengths.tolist()
         rankings = [Ranked(lists.items[user, :n], lists.scores[user, :n]) for user, n in enumerate(lengths)]
@@ -76,7 +77,7 @@ class QueryService:
             return rankings
         # The padding is items that are newer than the ranker's statistics, or only in the catalogue.
         known = (self.ranker.statistics.counts > 0) | self.catalogue.mask(self.catalogue.listed)
-        padding = np.flatnonzero(known & self.allowed(query)).astype(np.int32)
+        padding = np.flatnonzero(known & allowed_items(self.catalogue, query)).astype(np.int32)
         return [
             _padded(ranked, padding, seen=data.between(user, user + 1).items, length=length)
             for user, ranked in enumerate(rankings)
@@ -119,7 +120,7 @@ class QueryService:
             return []
         vectors = self._space.vectors()
         number = self._items.numbers[item]
-        allowed = self.allowed(query) & vectors.any(axis=1)
+        allowed = allowed_items(self.catalogue, query) & vectors.any(axis=1)
         allowed[number] = False
         items, scores = nearest(vectors, vectors[number], query.end, metric, self._items.order, allowed)
         return self._page_of(Ranked(items, scores), query)
@@ -127,7 +128,7 @@ class QueryService:
     def onboarding(self, query: Query) -> list[Recommendation]:
         """Popular, varied items to ask a new user about, each scored by the information that an answer would give."""
         counts = self.ranker.statistics.counts
-        eligible = np.flatnonzero(self.allowed(query) & (counts > 0)).astype(np.int32)
+        eligible = np.flatnonzero(allowed_items(self.catalogue, query) & (counts > 0)).astype(np.int32)
         most_popular_first = np.lexsort((self._items.order[eligible], -counts[eligible]))
         pool = eligible[most_popular_first[:ONBOARDING_POOL]]
         rows, information = most_telling(self._space.vectors()[pool], counts[pool], query.end)

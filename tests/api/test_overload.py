@@ -9,7 +9,7 @@ import pytest
 
 from recsys_stream.api import answering, bodies, capacity, protocol
 from recsys_stream.schema.limits import MAX_HEAD_BYTES, MAX_REQUEST_BYTES
-from recsys_stream.serving import reader
+from recsys_stream.serving import explanations
 from tests.api.raw_http import get_head, post_head, reply_on, send
 from tests.harness import eventually
 from tests.shop import describe, get, listening, small_rig
@@ -24,9 +24,9 @@ class Gate:
     def __init__(self, monkeypatch):
         self.opened = threading.Event()
         self.blocks = 0
-        self._explained = reader.explained
-        monkeypatch.setattr(reader, "explained", self)
-        monkeypatch.setattr(reader, "_BLOCK_ITEMS", 1)
+        self._explained = explanations.explained
+        monkeypatch.setattr(explanations, "explained", self)
+        monkeypatch.setattr(explanations, "_BLOCK_ITEMS", 1)
 
     def __call__(self, *arguments):
         self.blocks += 1

@@ -19,7 +19,7 @@ def everywhere(rig, http, capsys, user, k=10, offset=0, category=(), exclude=())
     page = {"k": k, "offset": offset, "category": category, "exclude": exclude}
     system = rig.system
     expected = get(http, "/v1/recommendations", user=user, **page)
-    assert rig.read(user, k, offset=offset, categories=category, exclude=exclude) == expected
+    assert rig.read(user, k, offset=offset, category=category, exclude=exclude) == expected
     assert post(http, "/v1/recommendations", {"users": [user], **page})["lists"] == [expected]
 
     async def ask_async(**transport):

@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from recsys_stream.ranking.queries import Query
+from recsys_stream.schema.query import Query
 from recsys_stream.serving.batch import BatchRead
 from recsys_stream.serving.reader import Reader
-from recsys_stream.storage.redis.reads import Page
 from tests.serving.test_reader import swap_without_refresh
 from tests.shop import describe, films, new_system, small_rig, trained_rig
 
@@ -24,12 +23,12 @@ def rig(redis_url, tmp_path_factory):
     return rig
 
 
-def together(reader, page, users):
-    return [msgspec.to_builtins(listing) for block in BatchRead(reader, page).blocks(users) for listing in block]
+def together(reader, query, users):
+    return [msgspec.to_builtins(listing) for block in BatchRead(reader, query).blocks(users) for listing in block]
 
 
-def one_by_one(reader, page, users):
-    return [json.loads(reader.read(page._replace(user=user))) for user in users]
+def one_by_one(reader, query, users):
+    return [json.loads(reader.read(user, query)) for user in users]
 
 
 def assert_same(found, expected):
@@ -45,17 +44,17 @@ def test_a_batch_equals_single_reads(rig, seed):
     reader = Reader(rig.system)
     categories = rng.sample(["Horror", "Crime", "Comedy", "none"], rng.choice([0, 1, 1, 2]))
     exclude = [item.item for item in rng.sample(ITEMS, rng.choice([0, 40]))]
-    page = Page(None, rng.choice([1, 5, 30, 1000]), rng.choice([0, 0, 12]), categories, exclude)
+    query = Query(rng.choice([1, 5, 30, 1000]), rng.choice([0, 0, 12]), categories, exclude)
     users = rng.choices([*EVENTS.user_ids[:40], "stranger", "another", "a third"], k=70)
-    assert_same(together(reader, page, users), one_by_one(reader, page, users))
+    assert_same(together(reader, query, users), one_by_one(reader, query, users))
 
 
 def test_during_a_swap_each_list_comes_wholly_from_one_model(system, monkeypatch):
     swap_without_refresh(small_rig(system), monkeypatch)
     reader = Reader(system)
-    short, long = (together(reader, Page(None, k), ["u"]) for k in (2, 50))
+    short, long = (together(reader, Query(k), ["u"]) for k in (2, 50))
     assert short[0]["model"] != long[0]["model"]
-    assert_same(short + long, one_by_one(reader, Page(None, 2), ["u"]) + one_by_one(reader, Page(None, 50), ["u"]))
+    assert_same(short + long, one_by_one(reader, Query(2), ["u"]) + one_by_one(reader, Query(50), ["u"]))
 
 
 def test_a_filtered_batch_does_not_call_the_read_function_for_each_user(rig):
@@ -65,14 +64,14 @@ def test_a_filtered_batch_does_not_call_the_read_function_for_each_user(rig):
     users = [*EVENTS.user_ids, *map("stranger {}".format, range(100))]
     before = calls()
     for k in (10, 1000):
-        assert len(together(Reader(rig.system), Page(None, k, categories=["Horror"]), users)) == len(users)
+        assert len(together(Reader(rig.system), Query(k, category=["Horror"]), users)) == len(users)
     assert calls() - before <= 8
 
 
 def test_reads_from_many_threads_during_new_events_leave_the_answers_of_a_fresh_reader(rig):
     def ask(reader, user):
-        page = Page(user, 30, categories=["Horror", "Crime"])
-        explained = reader.explain(page, reader.read(page))
+        query = Query(30, category=["Horror", "Crime"])
+        explained = reader.explain(user, query, reader.read(user, query))
         similar = reader.similar_items("new 0", Query(5), "cosine")
         return [entry.item for entry in (*explained.items, *similar.items)], explained.items[0].because[0].item
 

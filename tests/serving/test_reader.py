@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 
 from recsys_stream.model.rating import RatingHead
-from recsys_stream.ranking.queries import Query
+from recsys_stream.schema.query import Query
 from recsys_stream.serving.reader import Reader
-from recsys_stream.storage.redis.reads import Page
 from tests.harness import ids
 from tests.shop import small_rig
 from tests.small_model import FACTORS, ITEMS, small_model
@@ -24,13 +23,12 @@ def swap_without_refresh(rig, monkeypatch):
 
 def test_a_long_or_explained_list_comes_wholly_from_the_new_model(system, monkeypatch):
     rig = small_rig(system)
-    page = Page("u", 2)
     swap_without_refresh(rig, monkeypatch)
     reader = Reader(system)
     stored = rig.read("u", 2)
     assert ids(stored) == ["C", "E"]
-    long = json.loads(reader.recommend(Page("u", 50)))
-    explained = reader.explain(page, json.dumps(stored).encode())
+    long = json.loads(reader.read_continued("u", Query(50)))
+    explained = reader.explain("u", Query(2), json.dumps(stored).encode())
     assert ids(long) == ["B", "E", "C", "D"]
     assert [entry.item for entry in explained.items] == ["B", "E"]
     assert explained.items[0].parts["remainder"] == pytest.approx(0, abs=1e-4)
@@ -39,9 +37,9 @@ def test_a_long_or_explained_list_comes_wholly_from_the_new_model(system, monkey
 
 def test_similar_items_and_users_follow_a_swap(system, monkeypatch):
     def nearest():
-        return reader.similar_users("u", 1, "cosine").users[0].user, reader.similar_items(
-            "A", Query(1), "cosine"
-        ).items[0].item
+        users = reader.similar_users("u", 1, "cosine").users
+        items = reader.similar_items("A", Query(1), "cosine").items
+        return users[0].user, items[0].item
 
     rig = small_rig(system)
     rig.feed([{"user": f"fan of {item}", "item": item, "rating": 5} for item in "BC"])

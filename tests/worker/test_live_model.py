@@ -55,11 +55,11 @@ def test_a_run_of_low_ratings_lowers_predictions_for_others(trained):
 def test_live_biases_equal_a_numpy_calculation(trained):
     reader = Reader(trained.system)
     rng = np.random.default_rng(0)
-    head = reader.active.serving("").ranker.model.rating
+    head = reader.state.active.serving("").ranker.model.rating
     numbers = rng.permutation(50)[:20]
     items = np.tile(numbers, 3)
     ratings = rng.integers(1, 6, 60)
-    names = [reader.cache.items.ids[item] for item in items]
+    names = [reader.state.cache.items.ids[item] for item in items]
     trained.feed([{"user": f"new{n // 20}", "item": names[n], "rating": int(ratings[n])} for n in range(60)])
 
     shrinkage = head.item_shrinkage
@@ -68,9 +68,9 @@ def test_live_biases_equal_a_numpy_calculation(trained):
     residuals = ratings - usual[items]
     shift = residuals.sum() / (head.mean_shrinkage + 60)
     biases = head.item_biases + np.bincount(items, residuals - shift, len(added)) / (shrinkage + head.counts + added)
-    stranger = head.fold_in(reader.cache.read(["stranger"]).histories.interactions(0))[0]
+    stranger = head.fold_in(reader.state.cache.read(["stranger"]).histories.interactions(0))[0]
     expected = head.mean + shift + biases + stranger[-1] + head.item_factors @ stranger[:-1]
-    predicted = [reader.predict("stranger", item) for item in reader.cache.items.ids]
+    predicted = [reader.predict("stranger", item) for item in reader.state.cache.items.ids]
     assert predicted == pytest.approx(expected.clip(0, 5), abs=1e-4)
 
 

@@ -9,9 +9,9 @@ from recsys_stream.jobs.bulk import load_events
 from recsys_stream.jobs.schedule import why_due
 from recsys_stream.jobs.state import restore
 from recsys_stream.params.variants import Variant
+from recsys_stream.schema.query import Query
 from recsys_stream.serving.reader import Reader
 from recsys_stream.storage.log.log import ITEMS
-from recsys_stream.storage.redis.reads import Page
 from recsys_stream.worker.worker import Worker
 from tests.harness import Rig, ids
 from tests.shop import command, describe, get, listening, new_system, post
@@ -136,6 +136,6 @@ def test_each_model_is_served_with_lists_predictions_and_explanations(system, ov
     ratings = [reader.predict("ann", item) for item in asked]
     assert ratings == pytest.approx(twin.predict(["ann"] * 40, asked), abs=1e-3)
     assert np.mean(ratings[:20]) > np.mean(ratings[20:]) + 0.3
-    for entry in reader.explain(Page("ann", 3), reader.recommend(Page("ann", 3))).items:
+    for entry in reader.explain("ann", Query(3), reader.read_continued("ann", Query(3))).items:
         assert entry.because
         assert abs(entry.parts.get("combination", 0)) + abs(entry.parts["remainder"]) < 1e-3

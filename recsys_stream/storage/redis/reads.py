@@ -1,35 +1,41 @@
-"""Asking the read function. The client imports this, so it loads nothing heavy."""
+"""Calls the read function (`recommend.lua`), which answers a `Query` from the stored lists, inside Redis.
+
+`user=None` asks for the trending list. Replies are the JSON that HTTP sends, so they are passed on without decoding.
+The client imports this module, so it loads neither NumPy nor redis-py.
+"""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from recsys_stream.schema.query import Query
 from recsys_stream.storage.redis.keys import Keys
 
 if TYPE_CHECKING:
     from recsys_stream.storage.redis.connection import Store
 
 
-class Page(NamedTuple):
-    """Which part of whose list. Nobody's is the trending list. An item passes `categories` if it is in any of them."""
+def call_read_function(store: "Store", user: str | None, query: Query, more: bytes | None = None) -> bytes:
+    """One page of the user's list. `more` is a rendered list to go on with when the stored one runs out."""
+    command = _command(store.keys, user, query)
+    if more is not None:
+        command += ("more", more)
+    reply: bytes = store.redis.execute_command(*command)
+    return reply
 
-    user: str | None
-    k: int = 10
-    offset: int = 0
-    categories: Sequence[str] = ()
-    exclude: Sequence[str] = ()
 
-    def command(self, keys: Keys, more: bytes | None = None) -> list[str | int | bytes]:
-        """`more` is a rendered list to go on with when the stored one runs out."""
-        words: list[str | int | bytes] = ["FCALL_RO", keys.recommend_function, 0, self.user or "", self.k]
-        if self.user is None:
-            words = ["FCALL_RO", f"{keys.namespace}_trending", 0, self.k]
-        if self.offset:
-            words += ("offset", self.offset)
-        for category in self.categories:
-            words += ("category", category)
-        for item in self.exclude:
-            words += ("exclude", item)
-        return words if more is None else [*words, "more", more]
+async def call_read_function_async(store: "Store", user: str | None, query: Query) -> bytes:
+    """One page of the user's list, from an asyncio store."""
+    reply: bytes = await store.redis.execute_command(*_command(store.keys, user, query))
+    return reply
+
+
+def call_read_function_for_each(store: "Store", users: Sequence[str | None], query: Query) -> list[bytes]:
+    """The same page of each user's list, in one round trip."""
+    pipe = store.redis.pipeline(transaction=False)
+    for user in users:
+        pipe.execute_command(*_command(store.keys, user, query))
+    replies: list[bytes] = pipe.execute()
+    return replies
 
 
 def ran_out(reply: bytes) -> bool:
@@ -37,22 +43,17 @@ def ran_out(reply: bytes) -> bool:
     return not reply.endswith(b"]}")
 
 
-def call_read_function(store: "Store", page: Page, more: bytes | None = None) -> bytes:
-    """The page as JSON. `more` is a rendered list to go on with when the stored one runs out."""
-    reply: bytes = store.redis.execute_command(*page.command(store.keys, more))
-    return reply
-
-
-async def call_read_function_async(store: "Store", page: Page) -> bytes:
-    """The page as JSON, from an asyncio store."""
-    reply: bytes = await store.redis.execute_command(*page.command(store.keys))
-    return reply
-
-
-def call_read_function_for_each(store: "Store", pages: Sequence[Page]) -> list[bytes]:
-    """Each page as JSON, in one round trip."""
-    pipe = store.redis.pipeline(transaction=False)
-    for page in pages:
-        pipe.execute_command(*page.command(store.keys))
-    replies: list[bytes] = pipe.execute()
-    return replies
+def _command(keys: Keys, user: str | None, query: Query) -> list[str | int | bytes]:
+    """The query as a Redis command. `parse` in `recommend.lua` reads these words back."""
+    words: list[str | int | bytes]
+    if user is None:
+        words = ["FCALL_RO", f"{keys.namespace}_trending", 0, query.k]
+    else:
+        words = ["FCALL_RO", keys.recommend_function, 0, user, query.k]
+    if query.offset:
+        words += ("offset", query.offset)
+    for category in query.category:
+        words += ("category", category)
+    for item in query.exclude:
+        words += ("exclude", item)
+    return words

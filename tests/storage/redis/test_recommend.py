@@ -53,8 +53,8 @@ def test_a_list_that_runs_out_is_topped_up_and_says_so(trained):
     st.lists(st.sampled_from(sorted(GENRES)), max_size=30),
 )
 def test_pages_hold_each_eligible_item_once(trained, user, k, categories, exclude):
-    whole = trained.read(user, 1000, categories=categories, exclude=exclude)["items"]
-    pages = [trained.read(user, k, offset=n * k, categories=categories, exclude=exclude)["items"] for n in range(4)]
+    whole = trained.read(user, 1000, category=categories, exclude=exclude)["items"]
+    pages = [trained.read(user, k, offset=n * k, category=categories, exclude=exclude)["items"] for n in range(4)]
     assert [entry for page in pages for entry in page] == whole[: 4 * k]
     barred = {*exclude, *(film.item for film in FILMS[::7]), *(event.item for event in EVENTS if event.user == user)}
     eligible = [
@@ -78,7 +78,7 @@ def test_any_text_is_an_id_or_a_category(rig):
     for text, other in zip(HOSTILE, HOSTILE[1:] + HOSTILE[:1], strict=True):
         assert rig.read(text)["user"] == text
         assert sorted(ids(rig.read(text, 50, exclude=[other]))) == sorted(set(HOSTILE) - {text, other})
-        assert ids(rig.read(text, categories=[other])) == [other]
+        assert ids(rig.read(text, category=[other])) == [other]
     describe(rig, [{"item": text, "hidden": True} for text in HOSTILE])
     assert ids(rig.read("stranger")) == []
 

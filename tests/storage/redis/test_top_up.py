@@ -3,10 +3,10 @@
 import random
 
 from recsys_stream.params.variants import Variant
-from recsys_stream.ranking.queries import Query, QueryService
+from recsys_stream.ranking.queries import QueryService
+from recsys_stream.schema.query import Query
 from recsys_stream.serving.reader import Reader
 from recsys_stream.state.statistics.live import Statistics
-from recsys_stream.storage.redis.reads import Page
 from tests.harness import Rig, ids
 
 ITEMS = [f"i{n}" for n in range(12)]
@@ -39,14 +39,14 @@ def test_the_redis_function_and_python_top_up_with_the_same_untouched_items(syst
         touched = {entry.item for entry in reader.history(user).events}
         stored, *topped_up = ids(rig.read(user, 50))
         assert set(topped_up) == set(ITEMS) - touched - {stored}
-        with reader.current([user]) as histories:
+        with reader.state.current([user]) as histories:
             data = histories.interactions(len(ITEMS))
-            ranker = reader.active.serving(user).ranker
+            ranker = reader.state.active.serving(user).ranker
             # A ranker that knows of no event places nothing, so the whole list is Python's top-up.
-            blind = reader.active.ranker_of(ranker.model, Statistics.empty())
+            blind = reader.state.active.ranker_of(ranker.model, Statistics.empty())
             blind.statistics.grow(len(ITEMS))
-            (padded,) = QueryService(ranker, reader.cache.catalogue).top(data, Query(50), blind)
-        assert {reader.cache.items.ids[item] for item in padded.items} == set(ITEMS) - touched
+            (padded,) = QueryService(ranker, reader.state.cache.catalogue).top(data, Query(50), blind)
+        assert {reader.state.cache.items.ids[item] for item in padded.items} == set(ITEMS) - touched
 
 
 def test_bought_items_return_through_ranked_lists_only(system):
@@ -56,4 +56,4 @@ def test_bought_items_return_through_ranked_lists_only(system):
     stored, *topped_up = ids(rig.read("u", 50))
     assert stored in ITEMS[:5]
     assert set(topped_up) == set(ITEMS[5:])
-    assert all(f'"{item}"'.encode() in Reader(system).recommend(Page("u", 50)) for item in ITEMS)
+    assert all(f'"{item}"'.encode() in Reader(system).read_continued("u", Query(50)) for item in ITEMS)
