@@ -1,6 +1,12 @@
-"""Events and catalogues from files, DataFrames, MovieLens and synthetic generators.
+"""Read events, catalogues and users from files and DataFrames; download MovieLens; generate synthetic data.
 
-The names load on first use, so that the command line can import `options` without NumPy and DuckDB.
+A file is read in three steps, with DuckDB doing the work on whole columns:
+
+1. `source` opens it, and `formats` and `dialect` recognise CSV, JSON or Parquet.
+2. `columns` gives each column a role, such as user or time, and those are loaded as text into the table `cells`.
+3. `events`, `catalogue` or `users` parses and checks that text, with `cells` and `times`.
+
+The public names load on first use, so that the command line can import `options` without NumPy and DuckDB.
 """
 
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Events in whatever form a Python program hands them over."""
+"""Turn events, in whatever form a Python program passes them to the library, into a checked `EventTable`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,13 +11,14 @@ from recsys_stream.schema.table import EventTable, shortest
 
 
 def table_from(source: Any, options: FileOptions, scale: Scale | None, arrived: int | None = None) -> EventTable:
-    """From a file's path, a DataFrame, one dict, any number of dicts, or a table. `arrived` is as for `events_from`."""
+    """Convert a file's path, a DataFrame, one dict, any number of dicts, or an `EventTable`.
+
+    Ratings outside `scale` are refused. `arrived` is the time of arrival that `events_from` gives to dicts.
+    """
     if isinstance(source, list):
         return EventTable.of(events_from(source, scale, arrived=arrived))
     if isinstance(source, EventTable):
-        ratings = source.ratings[source.kinds == Kind.RATING]
-        for extreme in (ratings.min(), ratings.max()) if len(ratings) else ():
-            check_rating(shortest(extreme), scale)
+        _check_ratings(source, scale)
         return source
     if isinstance(source, Mapping):
         source = [source]
@@ -31,3 +32,10 @@ def table_from(source: Any, options: FileOptions, scale: Scale | None, arrived: 
 def is_table(source: Any) -> bool:
     """Whether this is a file's path or a DataFrame."""
     return isinstance(source, str) or hasattr(source, "columns") or not isinstance(source, Iterable)
+
+
+def _check_ratings(events: EventTable, scale: Scale | None) -> None:
+    ratings = events.ratings[events.kinds == Kind.RATING]
+    if len(ratings):
+        check_rating(shortest(ratings.min()), scale)
+        check_rating(shortest(ratings.max()), scale)

@@ -1,4 +1,7 @@
-"""Which column plays which role."""
+"""Recognise a table's columns by their names, and give each a role, such as "user", "item" or "time".
+
+A column that the user names in `FileOptions` takes its role first. The other roles are looked up by their usual names.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,16 +13,23 @@ Roles = Mapping[str, Sequence[str]]
 """Each role's usual column names, the likeliest first, in lower case with no spaces or punctuation."""
 
 
-def _ids(nouns: str) -> list[str]:
+def _id_names(nouns: str) -> list[str]:
+    """Each noun with each usual ending: userid, usercode and so on, and last the noun alone."""
     return [noun + ending for ending in ("id", "code", "no", "number", "") for noun in nouns.split()]
 
 
-_ITEMS = ["sku", "asin", "isbn", "iid", *_ids("item product movie stock article book track song film game content")]
+_ITEMS = [
+    "sku",
+    "asin",
+    "isbn",
+    "iid",
+    *_id_names("item product movie stock article book track song film game content"),
+]
 _TIMES = "timestamp datetime eventtime invoicedate orderdate ratedat createdat updatedat ts unixtime unixreviewtime"
 
 EVENT_ROLES: Roles = {
-    "user": [*_ids("user customer visitor member client reviewer account"), "uid", "username"],
-    "item": [*_ids("item product"), *_ITEMS],
+    "user": [*_id_names("user customer visitor member client reviewer account"), "uid", "username"],
+    "item": [*_id_names("item product"), *_ITEMS],
     "rating": ["rating", "ratings", "stars", "starrating", "score", "overall", "bookrating"],
     "time": [*_TIMES.split(), "timestampms", "date", "time"],
     "type": ["type", "eventtype", "event", "action", "feedbacktype"],
@@ -33,42 +43,60 @@ ITEM_ROLES: Roles = {
     "hidden": ["hidden", "ishidden"],
 }
 ID_ROLES = ("user", "item")
+"""The roles that a table cannot do without, and whose cells are ids even where they look like numbers."""
 
 
-def plain(name: str) -> str:
+def normalized(name: str) -> str:
     """A name without its case, spaces and punctuation: `User-ID` is `userid`."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def known_names(options: FileOptions) -> set[str]:
-    """The plain names that mark a row as a header."""
+    """The normalized names that mark a row as a header: the usual ones, and those that the options give."""
     usual = {name for roles in (EVENT_ROLES, ITEM_ROLES) for names in roles.values() for name in names}
-    named = {plain(options.column(role) or "") for role in {*EVENT_ROLES, *ITEM_ROLES}}
+    named = {normalized(options.column(role) or "") for role in {*EVENT_ROLES, *ITEM_ROLES}}
     return usual | {name for name in named if name and not name.isdecimal()}
 
 
-def assign(names: Sequence[str], roles: Roles, options: FileOptions, source: str) -> dict[str, int]:
-    """Each role's position among `names`. The options come first, then the usual names."""
-    named = {role: name for role in roles if (name := options.column(role)) is not None}
-    found = {role: _position(names, role, name, source) for role, name in named.items() if name.lower() != "none"}
+def assign_roles(names: Sequence[str], roles: Roles, options: FileOptions, source: str) -> dict[str, int]:
+    """The position among `names` of each role that has a column. `source` names the table in errors."""
+    found = {}
     for role in roles:
-        free = {plain(name): n for n, name in reversed(list(enumerate(names))) if n not in found.values()}
-        usual = [free[name] for name in roles[role] if name in free]
-        if usual and role not in named:
-            found[role] = usual[0]
+        named = options.column(role)
+        if named is not None and named.lower() != "none":
+            found[role] = _find_named(names, role, named, source)
+    for role, usual_names in roles.items():
+        if options.column(role) is None:
+            position = _find_usual(names, usual_names, taken=set(found.values()))
+            if position is not None:
+                found[role] = position
     return found
 
 
-def require_ids(found: Mapping[str, int], names: Sequence[str], roles: Roles, source: str, hint: str) -> None:
-    if missing := [role for role in ID_ROLES if role in roles and role not in found]:
+def require_ids(found: Mapping[str, int], names: Sequence[str], roles: Roles, source: str, hint: str = "") -> None:
+    """Raise unless the id columns among `roles` were found. `hint` ends the error's advice."""
+    missing = [role for role in ID_ROLES if role in roles and role not in found]
+    if missing:
         flags = " and ".join(f"--{role}-column" for role in missing)
         raise InputError(f"{source} has no {' or '.join(missing)} column among {_listed(names)}: use {flags}{hint}")
 
 
-def _position(names: Sequence[str], role: str, wanted: str, source: str) -> int:
-    for spellings, spelling in ((list(names), wanted), ([plain(name) for name in names], plain(wanted))):
-        if spelling in spellings:
-            return spellings.index(spelling)
+def _find_usual(names: Sequence[str], usual_names: Sequence[str], taken: set[int]) -> int | None:
+    """The first column, of those not taken, that has the likeliest of the usual names."""
+    free: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if position not in taken:
+            free.setdefault(normalized(name), position)
+    return next((free[name] for name in usual_names if name in free), None)
+
+
+def _find_named(names: Sequence[str], role: str, wanted: str, source: str) -> int:
+    """The column that an option names: by its exact name, by its normalized name, or by its number from 1."""
+    if wanted in names:
+        return names.index(wanted)
+    normalized_names = [normalized(name) for name in names]
+    if normalized(wanted) in normalized_names:
+        return normalized_names.index(normalized(wanted))
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return int(wanted) - 1
     raise InputError(f"{source} has no column {wanted!r} for --{role}-column: it has {_listed(names)}")

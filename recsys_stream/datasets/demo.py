@@ -5,13 +5,19 @@ from itertools import product
 
 import numpy as np
 
-from recsys_stream.datasets.synthetic import Population, power_law, ratings_of
+from recsys_stream.datasets.synthetic import Population, power_law, sample_ratings
 from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.item import Item
 from recsys_stream.schema.table import EventTable
 
 _USERS = 800
 _RATINGS = 30_000
+
+# Chosen by eye, so that the demo's lists clearly follow genres. They imitate no real data set.
+_POPULARITY_EXPONENT = 0.4
+_ACTIVITY_EXPONENT = 0.35
+_GENRE_PULL = 40
+"""A film of a favoured genre is this much likelier to be chosen, over and above its popularity."""
 
 # Each genre's titles pair one of its beginnings with one of its endings.
 _GENRES = {
@@ -60,16 +66,25 @@ def synthetic_catalogue(seed: int = 0) -> tuple[EventTable, list[Item]]:
     ]
     items = [Item(f"film-{n:03}", title, (genre,)) for n, (genre, title) in enumerate(films, 1)]
     membership = np.array([[genre == name for name in _GENRES] for genre, _ in films], np.float64)
-    events = ratings_of(_genre_lovers(membership, rng), _RATINGS, rng)
+    events = sample_ratings(_genre_population(membership, rng), _RATINGS, rng)
     return replace(events, item_ids=[item.item for item in items]), items
 
 
-def _genre_lovers(membership: Doubles, rng: np.random.Generator) -> Population:
-    """A taste is a genre. It makes that genre's films far likelier to be chosen, and better rated."""
+def _genre_population(membership: Doubles, rng: np.random.Generator) -> Population:
+    """Users whose tastes are genres, which make a film far likelier to be chosen, and better rated.
+
+    `membership` is (items, genres), with 1 where the film is of the genre.
+    """
     n_items, n_genres = membership.shape
-    tastes = rng.integers(n_genres, size=(_USERS, 2), dtype=np.uint8)[:, [0, 0, 1]]
-    choices = power_law(n_items, 0.4, rng) * (1 + 40 * membership.T)
+    genre_pairs = rng.integers(n_genres, size=(_USERS, 2), dtype=np.uint8)
+    tastes = genre_pairs[:, [0, 0, 1]]  # The first genre takes two of a user's three tastes.
+    choices = power_law(n_items, _POPULARITY_EXPONENT, rng) * (1 + _GENRE_PULL * membership.T)
+    # Positive for the favoured genres and negative for the rest.
     user_vectors = np.eye(n_genres)[tastes].sum(axis=1) * 0.9 - 0.6
     return Population(
-        power_law(_USERS, 0.35, rng), tastes, choices, user_vectors.astype(np.float32), membership.astype(np.float32)
+        activity=power_law(_USERS, _ACTIVITY_EXPONENT, rng),
+        tastes=tastes,
+        choices=choices,
+        user_vectors=user_vectors.astype(np.float32),
+        item_vectors=membership.astype(np.float32),
     )

@@ -1,4 +1,4 @@
-"""The MovieLens data sets, from GroupLens (Harper and Konstan, 2015). Their terms of use come in each download."""
+"""Download the MovieLens data sets from GroupLens (Harper and Konstan, 2015). Each comes with its terms of use."""
 
 import tempfile
 import zipfile
@@ -23,7 +23,7 @@ MOVIELENS = {
 
 
 def download_movielens(name: str, folder: Path, progress: Progress = silent, base_url: str = GROUPLENS) -> Path:
-    """The path of the data set's ratings under `folder`, where it is downloaded unless it is there already."""
+    """Download and unpack a data set under `folder`, unless it is there already. Returns the path of its ratings."""
     if name not in MOVIELENS:
         raise InputError(f"{name!r} is not a MovieLens data set: choose from {', '.join(MOVIELENS)}")
     ratings = folder / MOVIELENS[name]
@@ -35,8 +35,10 @@ def download_movielens(name: str, folder: Path, progress: Progress = silent, bas
     folder.mkdir(parents=True, exist_ok=True)
     # The data set appears by one rename, so an interrupted download leaves nothing that looks complete.
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        _fetch(url, Path(scratch) / "archive.zip", progress)
-        _unpack(Path(scratch) / "archive.zip", MOVIELENS[name], url).rename(ratings.parent)
+        archive = Path(scratch) / "archive.zip"
+        _fetch(url, archive, progress)
+        unpacked = _unpack(archive, MOVIELENS[name], url)
+        unpacked.rename(ratings.parent)
     return ratings
 
 

@@ -1,4 +1,7 @@
-"""Whole columns of the table `cells`, turned from text into arrays."""
+"""Read whole columns of the DuckDB table `cells` into NumPy arrays.
+
+`cells` holds a file as text, with a column for each role, such as "user" or "rating". See `formats`.
+"""
 
 from typing import Any
 
@@ -13,16 +16,17 @@ THOUSANDS = r"\s*-?[1-9]\d{0,2},\d{3}\s*"
 
 
 def column(database: DuckDBPyConnection, expression: str) -> NDArray[Any]:
-    """An expression that is never NULL, for each row."""
+    """The value of an SQL expression for each row. The expression must never be NULL."""
     return np.asarray(database.sql(f"SELECT {expression} AS value FROM cells").fetchnumpy()["value"])
 
 
 def present(database: DuckDBPyConnection, role: str) -> Mask:
+    """The rows in which this role's cell is filled."""
     return column(database, f'"{role}" IS NOT NULL')
 
 
-def coded(database: DuckDBPyConnection, role: str) -> tuple[list[str], Ints]:
-    """The distinct texts in order of first appearance, and each row's position among them. Missing is ""."""
+def factorize(database: DuckDBPyConnection, role: str) -> tuple[list[str], Ints]:
+    """A column's distinct texts in order of first appearance, and each row's position among them. NULL counts as ""."""
     text = f"""coalesce("{role}", '')"""
     database.execute(
         f"CREATE OR REPLACE TABLE texts AS SELECT {text} AS text FROM cells GROUP BY ALL ORDER BY min(rowid)"
@@ -35,7 +39,11 @@ def coded(database: DuckDBPyConnection, role: str) -> tuple[list[str], Ints]:
 
 
 def numbers(database: DuckDBPyConnection, role: str, sign_only: bool = False) -> Doubles:
-    """NaN where a cell is missing or no number. A comma is a decimal sign, unless all of them could be thousands."""
+    """A column as numbers, with NaN where a cell is missing or no number.
+
+    A comma is read as a decimal sign, unless every comma in the column could be a thousands separator. Those cells are
+    then NaN, except with `sign_only`, for a caller that needs no more than the sign.
+    """
     [(decimal,)] = database.sql(
         f"""SELECT bool_or(NOT regexp_full_match("{role}", '{THOUSANDS}')) FROM cells WHERE contains("{role}", ',')"""
     ).fetchall()
