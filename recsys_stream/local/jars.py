@@ -1,4 +1,4 @@
-"""Apache Kafka's own jars, which Maven fetches once into the user's cache."""
+"""Fetch Apache Kafka's jars with Maven, once, into the user's cache, so that `--kafka local` can start a broker."""
 
 import os
 from pathlib import Path
@@ -32,11 +32,12 @@ _COPY_JARS = (
 
 
 def kafka_jars(announce: Announce = quiet) -> Path:
-    """The folder of jars that make up the broker."""
+    """The folder of jars that make up the broker. The first call on a machine downloads them."""
     return cached(f"kafka-{KAFKA_VERSION}", lambda folder: _fetch(folder, announce)) / "jars"
 
 
 def _fetch(folder: Path, announce: Announce) -> None:
+    """Write a Maven project that depends only on Kafka, and have Maven copy its dependencies into `folder`/jars."""
     java = locate(JAVA, announce)
     maven = locate(MAVEN, announce)
     announce(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven into {folder} (first run only)")

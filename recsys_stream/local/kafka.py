@@ -1,4 +1,4 @@
-"""A real Apache Kafka on loopback: one process that is both broker and controller (KRaft)."""
+"""Run a real Apache Kafka on loopback, for `--kafka local`: one process that is both broker and controller (KRaft)."""
 
 import base64
 import json
@@ -26,7 +26,7 @@ SINGLE_BROKER = {
     "transaction.state.log.num.partitions": "1",
     "transaction.state.log.replication.factor": "1",
 }
-"""How clients find a lone broker to behave, wherever it runs."""
+"""The settings of a one-broker cluster that its clients depend on. docker-compose.yml has the same ones."""
 
 SYSTEM_USER = "system"
 """Where API keys are set, the login of the system's own parts. Its password is new at each start."""
@@ -34,14 +34,14 @@ WRITER = "writer"
 """The login of apps, whose password is the write key."""
 
 _PORT_OPTION = "--kafka-port"
-_CONFIG = "server.properties"
+_CONFIG_FILE = "server.properties"
 # Relative to the server's folder, so that no character of the user's path needs escaping and the folder can move.
-_DATA = "data"
-_PROCESS = {
+_DATA_FOLDER = "data"
+_PROCESS_SETTINGS = {
     "node.id": "1",
     "process.roles": "broker,controller",
     "controller.listener.names": "CONTROLLER",
-    "log.dirs": _DATA,
+    "log.dirs": _DATA_FOLDER,
     "log.cleaner.dedupe.buffer.size": str(16 << 20),
     # Start-up waits for heartbeats, and after a kill for the old session to lapse.
     "broker.heartbeat.interval.ms": "250",
@@ -63,8 +63,11 @@ _JAVA_ENV = {"LC_ALL": "C.UTF-8"}  # Java decodes file names by the locale.
 
 
 class LocalKafka(Server):
+    """The process of a Kafka broker on this machine."""
+
     @property
     def address(self) -> str:
+        """Its bootstrap address, as HOST:PORT."""
         return f"{LOOPBACK}:{self.port}"
 
 
@@ -79,11 +82,11 @@ def running_kafka(
     with sole_use(folder, "Kafka") as folder:
         port = claim_port(port, "Kafka", _PORT_OPTION)
         java = [str(locate(JAVA, announce)), *_JAVA_OPTIONS, "-cp", str(kafka_jars(announce) / "*")]
-        (folder / _CONFIG).write_text(_config(port, passwords))
-        if not (folder / _DATA / "meta.properties").exists():
+        (folder / _CONFIG_FILE).write_text(_config_text(port, passwords))
+        if not (folder / _DATA_FOLDER / "meta.properties").exists():
             _format_storage(folder, java)
         with LocalKafka(
-            [*java, "kafka.Kafka", _CONFIG],
+            [*java, "kafka.Kafka", _CONFIG_FILE],
             name="Kafka",
             port=port,
             port_option=_PORT_OPTION,
@@ -96,7 +99,8 @@ def running_kafka(
             yield server
 
 
-def _config(port: int, passwords: Mapping[str, str] | None) -> str:
+def _config_text(port: int, passwords: Mapping[str, str] | None) -> str:
+    """The content of server.properties. The controller gets a free port of its own."""
     controller_port = port
     while controller_port == port:
         controller_port = claim_port(0, "Kafka", _PORT_OPTION)
@@ -106,11 +110,13 @@ def _config(port: int, passwords: Mapping[str, str] | None) -> str:
         # A static quorum: a dynamic one stores its address with the data, and the next start has another port.
         "controller.quorum.voters": f"1@{LOOPBACK}:{controller_port}",
     }
-    settings = _PROCESS | SINGLE_BROKER | addresses | (_logins(passwords) if passwords else {})
+    settings = _PROCESS_SETTINGS | SINGLE_BROKER | addresses
+    if passwords:
+        settings |= _sasl_settings(passwords)
     return "".join(f"{name}={value}\n" for name, value in settings.items())
 
 
-def _logins(passwords: Mapping[str, str]) -> dict[str, str]:
+def _sasl_settings(passwords: Mapping[str, str]) -> dict[str, str]:
     """The settings that make both listeners ask for a password."""
     options = {"username": SYSTEM_USER, "password": passwords[SYSTEM_USER]}
     options |= {f"user_{user}": password for user, password in passwords.items()}
@@ -129,9 +135,10 @@ def _logins(passwords: Mapping[str, str]) -> dict[str, str]:
 
 
 def _format_storage(folder: Path, java: list[str]) -> None:
+    """Give a new data folder a cluster id, without which Kafka does not start."""
     cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-    command = [*java, "kafka.tools.StorageTool", "format", f"--config={_CONFIG}", f"--cluster-id={cluster}"]
+    command = [*java, "kafka.tools.StorageTool", "format", f"--config={_CONFIG_FILE}", f"--cluster-id={cluster}"]
     log = folder / "format.log"
     with Child(command, env=_JAVA_ENV, cwd=folder, log=log) as tool:
         if tool.wait() != 0:
-            raise ServiceError(f"Kafka cannot prepare {folder / _DATA}. From {log}:\n{cause_in(log)}")
+            raise ServiceError(f"Kafka cannot prepare {folder / _DATA_FOLDER}. From {log}:\n{cause_in(log)}")

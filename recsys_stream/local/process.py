@@ -1,4 +1,7 @@
-"""Child processes that stop when told to and never outlive their parent."""
+"""Child processes that stop when told to and never outlive their parent.
+
+Each child gets a guard: a tiny shell process that kills the child's process group as soon as the parent is gone.
+"""
 
 import os
 import signal
@@ -59,6 +62,7 @@ class Child:
         )
 
     def alive(self) -> bool:
+        """Whether it has been started and has not exited."""
         return self._process is not None and self.exit_code() is None
 
     def exit_code(self) -> int | None:
@@ -78,7 +82,7 @@ class Child:
         return code
 
     def stop(self) -> None:
-        """Ask with SIGTERM, and kill it when the grace is over or the wait is interrupted."""
+        """Send SIGTERM, and kill it if it outlasts `grace` or if the wait is interrupted."""
         try:
             if self.alive():
                 self._started().terminate()
@@ -94,6 +98,7 @@ class Child:
             self.wait()
 
     def restart(self) -> None:
+        """Stop it, and start the same command again."""
         self.stop()
         self.start()
 

@@ -1,4 +1,4 @@
-"""The programs that the local servers need: from PATH where recent enough, else fetched once into the user's cache."""
+"""Find the programs that the local servers need: on PATH if recent enough, or else fetch them once from conda-forge."""
 
 import asyncio
 import re
@@ -18,19 +18,23 @@ Announce = Callable[[str], None]
 
 
 def quiet(message: str) -> None:
-    """Announce to nobody."""
+    """An `Announce` that prints nothing."""
 
 
 @dataclass(frozen=True)
 class Program:
-    """An executable, the oldest version that will do, and the conda-forge package that stands in for it."""
+    """An executable that is needed, and the conda-forge package to fetch where it is missing."""
 
     name: str
     oldest: tuple[int, ...]
+    """The oldest version on PATH that will do."""
     version_pattern: str
+    """Finds the version in the output of `--version`, with a group for each number."""
     package: str
     versions: str
+    """The package's acceptable versions, in conda's notation."""
     folder: str = "bin"
+    """Where the executable lies within the installed package."""
     needs_dependencies: bool = True
 
 
@@ -56,7 +60,7 @@ def locate(program: Program, announce: Announce = quiet) -> Path:
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """A folder in the user's cache that `fill` has completed once. What an interrupted `fill` left is discarded."""
+    """The folder `name` in the user's cache, which `fill` fills on first use. What an interrupted one left is removed."""
     folder = platformdirs.user_cache_path("recsys-stream") / name
     # A marker rather than a rename, because conda packages record the path that they were installed to.
     complete = folder / ".complete"
@@ -76,7 +80,7 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
 
 
 def _version(executable: str, program: Program) -> tuple[int, ...]:
-    """Empty for an executable that does not say, such as macOS's stand-in for a missing Java."""
+    """The version that an executable reports. Empty if it reports none, as macOS's stub for a missing Java does."""
     try:
         answer = subprocess.run([executable, "--version"], capture_output=True, text=True, errors="replace")
     except OSError:

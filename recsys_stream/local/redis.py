@@ -1,4 +1,4 @@
-"""A real Redis on loopback that keeps its data in a folder."""
+"""Run a real Redis on loopback that keeps its data in a folder. `up` does so unless it is given `--redis`."""
 
 import stat
 from collections.abc import Iterator
@@ -32,8 +32,11 @@ def make_private(folder: Path) -> None:
 
 
 class LocalRedis(Server):
+    """The process of a Redis server on this machine."""
+
     @property
     def url(self) -> str:
+        """Its URL, with no login."""
         return f"redis://{LOOPBACK}:{self.port}/0"
 
 
@@ -59,8 +62,9 @@ def running_redis(
             make_private(folder)
             (folder / _ACL_FILE).write_text(access_list)
             settings["aclfile"] = _ACL_FILE
+        arguments = [word for name, value in settings.items() for word in (f"--{name}", value)]
         with LocalRedis(
-            [executable, *(word for name, value in settings.items() for word in (f"--{name}", value))],
+            [executable, *arguments],
             name="Redis",
             port=port,
             port_option=_PORT_OPTION,

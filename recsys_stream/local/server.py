@@ -27,11 +27,15 @@ _CAUSE_LINES = 10
 
 
 def claim_port(port: int, name: str, option: str) -> int:
-    """`port` if `name` can listen there, or any free port for 0. `option` is how the user chooses another."""
+    """Check that a server can listen on `port`, and return it. For 0, return any free port.
+
+    Errors call the server `name`, and say to choose another port with the command-line `option`.
+    """
     deadline = time.monotonic() + _RELEASE_SECONDS
     while True:
+        candidate = port or random.SystemRandom().choice(_ANY_PORTS)
         try:
-            with socket.create_server((LOOPBACK, port or random.SystemRandom().choice(_ANY_PORTS))) as listener:
+            with socket.create_server((LOOPBACK, candidate)) as listener:
                 return int(listener.getsockname()[1])
         except (OSError, OverflowError) as error:
             if getattr(error, "errno", None) != errno.EADDRINUSE:
@@ -62,9 +66,10 @@ def sole_use(folder: Path, name: str) -> Iterator[Path]:
 
 
 def cause_in(log: Path) -> str:
-    """The end of a log without Java's stack frames, indented to go under an error message."""
+    """The last lines of a log, as the cause to show under an error message: indented, and without Java's stack frames."""
     lines = [line for line in log.read_text(errors="replace").splitlines() if line.strip() and line[0] != "\t"]
-    return "\n".join(f"  {line}" for line in list(dict.fromkeys(lines))[-_CAUSE_LINES:])
+    distinct = list(dict.fromkeys(lines))
+    return "\n".join(f"  {line}" for line in distinct[-_CAUSE_LINES:])
 
 
 @dataclass(eq=False, kw_only=True)
@@ -77,11 +82,12 @@ class Server(Child):
     name: str
     port: int
     port_option: str
+    """The command-line option that sets the port, for error messages."""
     ready_line: str
     log: Path
 
     def start(self) -> None:
-        """Start on the same port and data as before, and return when it answers."""
+        """Start on the same port and data as before, and return when it is ready."""
         if self.alive():
             return
         claim_port(self.port, self.name, self.port_option)
