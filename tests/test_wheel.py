@@ -35,6 +35,14 @@ def test_it_holds_every_file_of_the_package_and_nothing_else(installed):
     assert {path.name for path in installed.iterdir() if path.suffix != ".dist-info"} == {"bin", "recsys_stream"}
 
 
+def test_each_vendored_library_comes_with_its_licence_and_its_version(installed):
+    folders = list(installed.rglob("vendor"))
+    assert len(folders) == 2
+    for folder in folders:
+        assert (folder / "LICENSE").is_file()
+        assert re.match(r"# .+ \d+\.\d+\.\d+\n", (folder / "README.md").read_text())
+
+
 def test_it_runs_outside_the_checkout(installed, tmp_path):
     def run(*arguments):
         env = os.environ | {"PYTHONPATH": str(installed)}

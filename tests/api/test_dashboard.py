@@ -1,6 +1,5 @@
-"""The dashboard in a real Chromium, behind API keys."""
+"""The dashboard and the API page in a real Chromium, behind API keys."""
 
-import re
 import shutil
 import threading
 import uuid
@@ -22,8 +21,27 @@ from recsys_stream.worker.embedded import run_embedded
 from tests.harness import Rig, eventually, ids, messages
 
 KEYS = ApiKeys("write-key", "read-key")
-ODD_USER, ODD_ITEM = " a b/{c}:*?&#%2F+🙂 ", "<i> x/../{y} & 🙂"
+ODD_USER = " a b/{c}:*?&#%2F+🙂 "
+ODD_ITEM = "<i> x/../{y} & 🙂"
 ODD_TITLE = '<script>document.title="run"</script><img src=x>' + "long" * 40
+
+PHONE = {"width": 360, "height": 740}
+
+# How far above the bottom of a chart's canvas, in pixels, the colour of its first line reaches. 0 if it is absent.
+LINE_HEIGHT = """chart => {
+    const canvas = chart.querySelector("canvas");
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const pixels = copy.getImageData(0, 0, canvas.width, canvas.height).data;
+    const colour = getComputedStyle(chart.querySelector(".series-0")).color.match(/\\d+/g);
+    for (let at = 0; at < pixels.length; at += 4) {
+        const matches = pixels[at + 3] > 128 && colour.every((value, n) => Math.abs(pixels[at + n] - value) < 8);
+        if (matches) return canvas.height - Math.floor(at / 4 / canvas.width);
+    }
+    return 0;
+}"""
+# A line at zero reaches this high: the padding under the plot, and half of a dot.
+HEIGHT_OF_ZERO = 11
 
 expect.set_options(timeout=30_000)
 
@@ -80,13 +98,13 @@ def visit(browser):
     contexts = []
     problems = []
 
-    def open_page(url, user=None, key=KEYS.write, **options):
+    def open_page(url, user=None, key=KEYS.write, path="", **options):
         contexts.append(browser.new_context(http_credentials={"username": "", "password": key}, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda line: line.text.startswith("Failed to load") or problems.append(line.text))
         page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
-        page.goto(url + (f"#{urlencode({'user': user})}" if user else ""))
+        page.goto(url + path + (f"#{urlencode({'user': user})}" if user else ""))
         return page
 
     yield open_page
@@ -127,16 +145,42 @@ def test_a_rating_changes_the_list_and_reaches_the_charts(site, visit):
     explained.locator("summary").click()
     *terms, score = map(float, explained.locator(".terms > :nth-child(3n)").all_inner_texts())
     assert sum(terms) == pytest.approx(score, abs=0.08)
-    expect(
-        page.locator("#delay .series-0 .dots, #delay .series-0 .line").and_(page.locator("[d^=M]"))
-    ).not_to_have_count(0)
-    expect(page.locator("#throughput .line")).to_have_attribute("d", re.compile(r" \d\d?\.\d\d(L|$)"))
+    eventually(lambda: page.locator("#delay").evaluate(LINE_HEIGHT) > 0)
+    eventually(lambda: page.locator("#throughput").evaluate(LINE_HEIGHT) > HEIGHT_OF_ZERO)
     page.locator("#history button").click()
     expect(page.locator("#history")).to_contain_text("No events yet")
 
 
+def test_a_chart_follows_the_pointer_the_colour_scheme_and_the_width(site, visit):
+    def sample(at, lag):
+        return {"at": at, "events_per_second": 0, "lag": lag, "delay": {"median": None, "p99": None}}
+
+    # The first sample has no neighbour, so it is a dot.
+    samples = [sample(1000, lag=700), *(sample(at, lag=3) for at in range(1040, 1061, 2))]
+    page = visit(site.url)
+    page.route("**/v1/activity*", lambda route: route.fulfill(json={"every": 2, "span": 300, "samples": samples}))
+    chart = page.locator("#lag")
+    expect(chart.locator("strong")).to_have_text("3")
+    eventually(lambda: chart.evaluate(LINE_HEIGHT) > 70)
+    assert page.locator("#throughput").evaluate(LINE_HEIGHT) in range(1, HEIGHT_OF_ZERO + 1)
+    assert page.locator("#delay").evaluate(LINE_HEIGHT) == 0
+
+    chart.locator(".u-over").hover(position={"x": 2, "y": 40})
+    expect(chart.locator("strong")).to_have_text("700")
+    expect(chart.locator(".time-axis")).not_to_contain_text("now")
+    page.mouse.move(0, 0)
+    expect(chart.locator("strong")).to_have_text("3")
+
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size(PHONE)
+    eventually(
+        lambda: chart.locator("canvas").bounding_box()["width"] == chart.locator(".plot").bounding_box()["width"]
+    )
+    eventually(lambda: chart.evaluate(LINE_HEIGHT) > 70)
+
+
 def test_users_text_stays_text_and_fits_a_phone(site, visit):
-    page = visit(site.url, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    page = visit(site.url, viewport=PHONE, color_scheme="dark")
     expect(page.locator("#list li")).to_have_count(10)
     page.fill("#user", ODD_USER)
     page.keyboard.press("Enter")
@@ -158,10 +202,36 @@ def test_a_read_key_is_told_that_it_cannot_rate(site, visit):
     assert page.locator(".panes button").count() == page.locator(".panes button:disabled").count() > 0
 
 
-def test_the_policy_allows_no_frame_and_no_inline_code(site):
+def test_the_api_page_shows_every_route_and_asks_no_other_site(site, visit):
+    document = httpx.get(site.url + "openapi.json", auth=("", KEYS.read), trust_env=False).json()
+    routes = {(method.upper(), path) for path, methods in document["paths"].items() for method in methods}
+    page = visit(site.url, key=KEYS.read, path="docs", viewport=PHONE, color_scheme="dark")
+    expect(page.locator(".opblock")).to_have_count(len(routes))
+    methods = page.locator(".opblock-summary-method").all_inner_texts()
+    paths = [path.get_attribute("data-path") for path in page.locator(".opblock-summary-path").all()]
+    assert set(zip(methods, paths, strict=True)) == routes
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    page.locator(".opblock-get", has=page.locator("[data-path='/v1/recommendations']")).click()
+    expect(page.locator("tr[data-param-name=user]")).to_be_visible()
+    assert page.evaluate("() => document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_the_api_page_calls_the_api_with_the_key_of_the_login(site, visit):
+    page = visit(site.url, key=KEYS.read, path="docs")
+    page.locator(".opblock-get", has=page.locator("[data-path='/v1/trending']")).click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    reply = page.locator(".live-responses-table .response")
+    expect(reply.locator(".response-col_status")).to_have_text("200")
+    expect(reply).to_contain_text('"items"')
+
+
+@pytest.mark.parametrize(("page", "folder"), [("", "dashboard"), ("docs", "docs")])
+def test_the_policy_allows_no_frame_and_no_inline_code(site, page, folder):
     with httpx.Client(auth=("", KEYS.read), trust_env=False) as client:
-        policy = client.get(site.url).headers["Content-Security-Policy"]
-        assert client.get(site.url + "dashboard/__init__.py").status_code == 404
+        policy = client.get(site.url + page).headers["Content-Security-Policy"]
+        assert client.get(f"{site.url}{folder}/__init__.py").status_code == 404
+        assert client.get(site.url + page, auth=None).status_code == 401
     assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
     assert "unsafe" not in policy
 

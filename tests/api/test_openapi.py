@@ -39,10 +39,10 @@ def test_every_example_request_works_and_every_reply_fits_its_schema(http):
             check(content["example"], content)
 
 
-def test_the_page_shows_every_call_and_needs_nothing_from_outside(http):
-    page = http.get("/docs").text
-    for method, path, _ in calls(get(http, "/openapi.json")):
-        assert f"{method.upper()} {path}<" in page
-    assert "<script" not in page
-    links = set(re.findall(r'(?:href|src)="([^"]*)"', page))
-    assert links - {f"#{name}" for name in re.findall(r'id="([^"]*)"', page)} == {"data:,", "openapi.json"}
+def test_the_page_names_only_files_that_the_api_serves(http):
+    """What the page then shows, and what its scripts ask for, is tested in a browser in `test_dashboard.py`."""
+    links = re.findall(r'(?:href|src)="([^"]*)"', http.get("/docs").text)
+    assert {"docs/vendor/swagger-ui-bundle.js", "openapi.json"} <= set(links)
+    for link in links:
+        assert re.fullmatch(r"\w[\w./-]*", link)
+        assert http.get(f"/{link}").status_code == 200

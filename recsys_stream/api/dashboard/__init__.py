@@ -1,53 +1,59 @@
-"""The dashboard: static files that call the same API as any app."""
+"""The dashboard at `/`: a page of static files that calls the same HTTP API as any app.
+
+`static/main.js` is its entry point. The one route that exists only for the page suggests a user to look at.
+"""
 
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from recsys_stream.api.services import reply, services
+from recsys_stream.api.static_files import PageFiles
 from recsys_stream.state.history import ENTRY
 from recsys_stream.storage.redis.user_registry import random_users
 from recsys_stream.storage.redis.users import history_bytes
 
 router = APIRouter(include_in_schema=False)
 
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _MEDIA_TYPES}
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    # The browser then refuses every way of turning a string into markup.
-    "require-trusted-types-for 'script'; trusted-types 'none'"
+    "img-src 'self'",
+    # With these two, the browser refuses every way of turning a string into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
 )
-_HEADERS = {
-    "Content-Security-Policy": _POLICY,
-    "X-Frame-Options": "DENY",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
-_CANDIDATES = 30
-_TELLING_HISTORY = 10
+_FILES = PageFiles("the dashboard", Path(__file__).with_name("static"), _POLICY)
+
+# The suggested user is the one, of this many random users, whose history is nearest to this many events.
+# Both numbers are judgements.
+_SAMPLED_USERS = 30
+_IDEAL_HISTORY_LENGTH = 10
 
 
 @router.get("/")
 def page() -> Response:
-    return asset("index.html")
+    """Return the dashboard's page."""
+    return _FILES.response("index.html")
 
 
 @router.get("/dashboard/some-user")
 def some_user(request: Request) -> Response:
-    """A user to start with: one whose history shows a taste, yet is short enough for one rating to move their list."""
+    """Suggest a user whose history is long enough to show a taste, yet short enough for one rating to matter."""
     store = services(request).reader.store
 
     def distance(user: str) -> float:
-        return abs(history_bytes(store, user) / ENTRY.itemsize - _TELLING_HISTORY)
+        return abs(history_bytes(store, user) / ENTRY.itemsize - _IDEAL_HISTORY_LENGTH)
 
-    users = random_users(store, _CANDIDATES)
+    users = random_users(store, _SAMPLED_USERS)
     return reply({"user": min(users, key=distance, default=None)})
 
 
 @router.get("/dashboard/{name}")
 def asset(name: str) -> Response:
-    if name not in _FILES:
-        raise HTTPException(404, "the dashboard has no such file")
-    return Response(_FILES[name].read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[_FILES[name].suffix])
+    """Return one of the dashboard's own scripts, style sheets or images."""
+    return _FILES.response(name)
+
+
+@router.get("/dashboard/vendor/{name}")
+def vendored_asset(name: str) -> Response:
+    """Return one of the files of uPlot, which draws the charts."""
+    return _FILES.response(f"vendor/{name}")

@@ -1,49 +1,52 @@
-// Building elements. A string only ever becomes a text node, so users' text stays text.
+// Functions that build the dashboard's elements. A string only ever becomes a text node, never markup, so ids and
+// titles that come from users are safe to show.
+//
+// Wherever children are taken, nested arrays are flattened and false, null and "" are left out.
 
 export const byId = (id) => document.getElementById(id);
 
-/** `html("td.number", { title }, "text", child)`. The attributes are optional, and empty children are left out. */
-export function html(selector, ...rest) {
+/** Build an element, as in `html("td.number", { title }, "text", child)`. The object of properties is optional. */
+export function html(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
-  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  const hasProperties = children[0]?.constructor === Object;
+  const properties = hasProperties ? children.shift() : {};
   if (classes.length) element.classList.add(...classes);
-  element.append(...present(rest));
-  return Object.assign(element, attributes);
+  element.append(...flattened(children));
+  return Object.assign(element, properties);
 }
 
+/** Build an SVG element. */
 export function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...present(children));
+  element.append(...flattened(children));
   return element;
 }
 
-/** Replace the content only if it differs, so that a selection or a scroll position outlasts a refresh. */
+/** Replace the target's children, but only if they differ, so that a selection or a scroll position is kept. */
 export function show(target, ...children) {
-  const [fresh, old] = [present(children), target.childNodes];
-  if (fresh.length !== old.length || fresh.some((node, n) => !node.isEqualNode(old[n]))) {
-    target.replaceChildren(...fresh);
-  }
+  const wanted = flattened(children);
+  const current = target.childNodes;
+  const isSame = wanted.length === current.length && wanted.every((node, n) => node.isEqualNode(current[n]));
+  if (!isSame) target.replaceChildren(...wanted);
 }
 
-/** Each column is its heading, a function from a row to a cell's content, and optionally the cells' class. */
+/** Build a table. A column has a `heading`, a function `cell` from a row to its content, and maybe a CSS `style` class. */
 export function table(columns, rows) {
-  const cell = (tag, kind, content) => html(kind ? `${tag}.${kind}` : tag, content);
-  const head = html(
-    "tr",
-    columns.map(([heading, , kind]) => cell("th", kind, heading)),
-  );
-  const body = rows.map((row) =>
-    html(
-      "tr",
-      columns.map(([, content, kind]) => cell("td", kind, content(row))),
-    ),
-  );
-  return html("div.scrolls", html("table", html("thead", head), html("tbody", body)));
+  const cellOf = (tag, column, content) => html(column.style ? `${tag}.${column.style}` : tag, content);
+  const headings = columns.map((column) => cellOf("th", column, column.heading));
+  const body = rows.map((row) => {
+    const cells = columns.map((column) => cellOf("td", column, column.cell(row)));
+    return html("tr", cells);
+  });
+  return html("div.scrolls", html("table", html("thead", html("tr", headings)), html("tbody", body)));
 }
 
+/** A small label. `tone` is a colour class of page.css: plain, accent, good, warning or critical. */
 export const badge = (text, tone = "plain") => html(`span.badge.${tone}`, text);
-export const note = (...parts) => html("p.muted", ...parts);
 
-const present = (children) => children.flat(Infinity).filter(Boolean);
+/** A paragraph of secondary text. */
+export const note = (...children) => html("p.muted", ...children);
+
+const flattened = (children) => children.flat(Infinity).filter(Boolean);

@@ -1,50 +1,52 @@
-// The report on an A/B test.
+// The dashboard's report on an A/B test: one row for each variant, from GET /v1/experiments.
 
 import { badge, byId, html, note, show, svg, table } from "./dom.js";
-import { count, percent, points } from "./format.js";
+import { count, percent, percentagePoints } from "./format.js";
 
-const TONES = { better: "good", worse: "critical" };
+const VERDICT_TONES = { better: "good", worse: "critical" };
+const TAKE_UP = "Take-up is the share of events whose item was in the top 10 of the user's list.";
 
+/** Show the report, or how to start an experiment if none runs. */
 export function showExperiment({ confidence, variants }) {
   if (!variants.length) {
-    const [option, name] = [html("code", "--settings"), html("code", "[variants.NAME]")];
-    return show(
-      byId("experiment"),
-      note("None runs. To start one, give ", option, " a file with two or more ", name, " tables."),
-    );
+    const option = html("code", "--settings");
+    const section = html("code", "[variants.NAME]");
+    const advice = note("None runs. To start one, give ", option, " a file with two or more ", section, " tables.");
+    show(byId("experiment"), advice);
+    return;
   }
-  const reach = Math.max(...variants.flatMap(({ difference }) => [difference?.high ?? 0, -(difference?.low ?? 0)]));
+  // All the intervals are drawn to one scale, which the bound furthest from zero sets.
+  const furthest = Math.max(...variants.flatMap(({ difference }) => [difference?.high ?? 0, -(difference?.low ?? 0)]));
   const columns = [
-    ["Variant", (result) => html("strong", result.variant)],
-    ["Verdict", (result) => badge(result.verdict, TONES[result.verdict])],
-    ["Take-up", (result) => interval(result.take_up, percent), "number"],
-    ["Difference, points", (result) => interval(result.difference, points), "number"],
-    ["", (result) => whisker(result, reach)],
-    ["Traffic", (result) => percent(result.share), "number"],
-    ["Users", (result) => count(result.users), "number"],
-    ["Events", (result) => count(result.events), "number"],
+    { heading: "Variant", cell: (row) => html("strong", row.variant) },
+    { heading: "Verdict", cell: (row) => badge(row.verdict, VERDICT_TONES[row.verdict]) },
+    { heading: "Take-up", cell: (row) => withInterval(row.take_up, percent), style: "number" },
+    { heading: "Difference, points", cell: (row) => withInterval(row.difference, percentagePoints), style: "number" },
+    { heading: "", cell: (row) => whisker(row, furthest) },
+    { heading: "Traffic", cell: (row) => percent(row.share), style: "number" },
+    { heading: "Users", cell: (row) => count(row.users), style: "number" },
+    { heading: "Events", cell: (row) => count(row.events), style: "number" },
   ];
-  const meaning = "Take-up is the share of events whose item was in the top 10 of the user's list.";
-  show(
-    byId("experiment"),
-    table(columns, variants),
-    note(`${meaning} Intervals are ${100 * confidence}%, over users.`),
-  );
+  const caption = note(`${TAKE_UP} Intervals are ${100 * confidence}%, over users.`);
+  show(byId("experiment"), table(columns, variants), caption);
 }
 
-function interval(estimate, format) {
+/** An estimate as text, with its confidence interval if it has one. */
+function withInterval(estimate, format) {
   if (!estimate) return "–";
   const { value, low, high } = estimate;
-  return [format(value), low !== null && html("span.muted", ` (${format(low)} to ${format(high)})`)];
+  if (low === null) return format(value);
+  return [format(value), html("span.muted", ` (${format(low)} to ${format(high)})`)];
 }
 
-/** The difference's interval, against a line at zero. */
-function whisker({ difference, verdict }, reach) {
+/** A small drawing of the difference from the baseline and its confidence interval, against a line at zero. */
+function whisker({ difference, verdict }, furthest) {
   if (!difference || difference.low === null) return null;
-  const x = (value) => 60 + (54 * value) / reach;
+  // The drawing is 120 wide, with zero in the middle and a margin of 6 at each side.
+  const x = (value) => 60 + (54 * value) / furthest;
   return svg(
     "svg",
-    { class: `whisker ${TONES[verdict] ?? "plain"}`, viewBox: "0 0 120 20", "aria-hidden": true },
+    { class: `whisker ${VERDICT_TONES[verdict] ?? "plain"}`, viewBox: "0 0 120 20", "aria-hidden": true },
     svg("path", { class: "zero", d: "M60 0V20" }),
     svg("path", { d: `M${x(difference.low)} 10H${x(difference.high)}` }),
     svg("circle", { cx: x(difference.value), cy: 10, r: 4 }),

@@ -1,23 +1,25 @@
-// Numbers and times for people.
+// Formats numbers and times for the dashboard. The comment beside a function is an example of its result.
 
-const UNITS = { d: 86400, h: 3600, min: 60 };
+const SECONDS_IN = { d: 86400, h: 3600, min: 60 };
 
 const format = (options) => new Intl.NumberFormat("en", options).format;
 
-export const count = format({});
-export const compact = format({ notation: "compact", maximumSignificantDigits: 3 });
-export const figure = format({ minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
-export const signed = format({ signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 });
-export const percent = format({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
+export const count = format({}); // 12,345
+export const compact = format({ notation: "compact", maximumSignificantDigits: 3 }); // 12.3K
+export const figure = format({ minimumSignificantDigits: 3, maximumSignificantDigits: 3 }); // 0.0650
+export const signed = format({ signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 }); // +1.50
+export const percent = format({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 }); // 8.7%
 
-export const points = (share) => signed(100 * share);
-export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const percentagePoints = (share) => signed(100 * share); // -1.77
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`; // 3 users
 
-export function span(seconds) {
-  const [unit, size] = Object.entries(UNITS).find(([, size]) => seconds >= 2 * size || seconds === size) ?? [];
-  if (unit) return `${Math.round(seconds / size)} ${unit}`;
+/** A length of time, in the largest unit of which it is exactly one or at least two: "1 h", "90 min", "20 ms". */
+export function duration(seconds) {
+  for (const [unit, size] of Object.entries(SECONDS_IN)) {
+    if (seconds === size || seconds >= 2 * size) return `${Math.round(seconds / size)} ${unit}`;
+  }
   return seconds >= 1 ? `${compact(seconds)} s` : `${compact(seconds * 1000)} ms`;
 }
 
-export const ago = (seconds) => (seconds < 120 ? "just now" : `${span(seconds)} ago`);
-export const clock = (epoch) => new Date(epoch * 1000).toLocaleTimeString();
+export const ago = (seconds) => (seconds < 120 ? "just now" : `${duration(seconds)} ago`); // 7 min ago
+export const clock = (epochSeconds) => new Date(epochSeconds * 1000).toLocaleTimeString(); // 14:05:09
