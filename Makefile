@@ -35,12 +35,12 @@ lint: .venv/.dev
 # The kernels are compiled first, beside the linters, or every process that the tests start would compile them too.
 test: browser
 	$(BIN)/python -c 'from recsys_stream.serving.warm import warm_up; warm_up()' & $(MAKE) --no-print-directory lint && wait $$!
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Between them, these tests use every direct dependency.
 OLDEST_TESTS := tests/cli/test_help.py tests/cli/test_evaluate.py tests/datasets/test_events.py \
 	tests/api/test_openapi.py tests/system/test_access.py tests/system/test_redis_outages.py \
-	tests/system/test_redis_login.py tests/artifacts/test_upload_parts.py tests/spark/test_retrain.py
+	tests/system/test_redis_login.py tests/storage/artifacts/test_upload_parts.py tests/training/spark/test_retrain.py
 OLDEST := .venv/oldest
 
 # Not part of `make test`, as it compiles every kernel again with another Numba.

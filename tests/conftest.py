@@ -19,6 +19,15 @@ settings.load_profile("repeatable")
 
 REDIS_IMAGE = "redis:8.2"
 
+# These start whole systems, and spend much of their time waiting.
+SLOW_FOLDERS = ("faults", "system", "spark", "log")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slow files first, so that the quick ones fill the cores until the end."""
+    order = {folder: place for place, folder in enumerate(SLOW_FOLDERS)}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
+
 
 @pytest.fixture(scope="session")
 def docker_answers():
