@@ -1,4 +1,8 @@
-"""What a history's rows say: how much the user cared for each item, and where in the history it stands."""
+"""Kernels that read the rows of `Interactions`: each row's weight, whether it is seen, and its depth in the history.
+
+A row is all that one user has done with one item. Its `kinds` is a bit mask of event types. User u owns the rows
+`starts[u]:starts[u + 1]`. Indexes are cast to unsigned types, which spares Numba's handling of negative ones.
+"""
 
 import numpy as np
 
@@ -7,31 +11,41 @@ from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
 from recsys_stream.schema.event import Kind
 
 RATED = 1 << Kind.RATING
+"""The bit of `kinds` that says that the row has a rating."""
 _PURCHASED = 1 << Kind.PURCHASE
 
-# Places on the rating scale, from 0 to 1. Two stars of five are below the first, and four stars reach the second.
+# Places on the rating scale, from 0 to 1. They are judgements: two stars of five are below the first, and four stars
+# reach the second.
 _INDIFFERENT = 0.35
 _LIKED = 0.75
 
 
 @inline
 def rating_in(kinds: int, rating: float) -> float:
+    """Return a row's rating, or NaN if it has none."""
     return rating if kinds & RATED else np.nan
 
 
 @inline
 def weigh(implicit: float, rating: float, low: float, high: float) -> float:
-    """A row's weight, from its heaviest other event and its rating (NaN for none). Negative means disliked."""
+    """Return a row's weight, from that of its heaviest other event and its rating (NaN for none).
+
+    A negative weight means disliked, and a dislike event overrides the rating. A rating weighs -1 at `low`, 0 where
+    the user is indifferent, and 1 once it is liked. A liked row keeps an `implicit` above 1, such as a purchase's.
+    """
     if implicit < 0 or np.isnan(rating):
         return implicit
     place = max(rating - low, 0.0) / (high - low) if high > low else 1.0
-    # A sum of three parts, as a branch on a rating is seldom foreseen.
-    rise = min(max(place - _INDIFFERENT, 0.0) / (_LIKED - _INDIFFERENT), 1.0)
-    return min(place / _INDIFFERENT - 1, 0.0) + rise + (place >= _LIKED) * max(implicit - 1.0, 0.0)
+    # A sum of three parts, since the CPU would often mispredict a branch on the rating.
+    disliking = min(place / _INDIFFERENT - 1, 0.0)
+    liking = min(max(place - _INDIFFERENT, 0.0) / (_LIKED - _INDIFFERENT), 1.0)
+    beyond_liking = (place >= _LIKED) * max(implicit - 1.0, 0.0)
+    return disliking + liking + beyond_liking
 
 
 @kernel
 def weigh_rows(kinds: Bytes, ratings: Floats, by_kinds: Floats, low: float, high: float, unit: float) -> Floats:
+    """Return each row's `weigh`, over `unit`. `by_kinds` is [256]; `kinds`, `ratings` and the result are [rows]."""
     weights = np.empty(len(kinds), np.float32)
     for row in range(len(kinds)):
         weights[row] = weigh(by_kinds[kinds[row]], rating_in(kinds[row], ratings[row]), low, high) / unit
@@ -40,7 +54,11 @@ def weigh_rows(kinds: Bytes, ratings: Floats, by_kinds: Floats, low: float, high
 
 @kernel
 def mark_seen(items: Ints, kinds: Bytes, weights: Floats, repeat_purchases: bool, seen: Mask) -> int:
-    """Mark the rows that keep their item out of the user's list. Returns one more than the largest item."""
+    """Set `seen` for the rows that keep their item out of the user's list. All arrays are [rows].
+
+    That is every row, except with `repeat_purchases` a purchase that is not disliked. Returns one more than the largest
+    item number, so that the caller needs no pass of its own to check bounds.
+    """
     n_items = 0
     for row in range(len(items)):
         seen[row] = not (repeat_purchases and kinds[row] & _PURCHASED) or weights[row] < 0
@@ -52,26 +70,34 @@ def mark_seen(items: Ints, kinds: Bytes, weights: Floats, repeat_purchases: bool
 def rated_rows(
     starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, mean: float, n_known: int
 ) -> tuple[Longs, Ints, Floats]:
-    """The starts, items and ratings less `mean` of the rows that have a rating. Unknown items become `n_known`."""
-    firsts = np.empty(len(starts), np.int64)
-    count = np.uint64(0)
-    columns = np.empty(starts[-1] - starts[0], np.int32)
+    """Return the ratings less `mean` as a CSR matrix: starts [users + 1], items [ratings] and values [ratings].
+
+    `starts` is [users + 1], and the other arrays are [rows]. Items that the model does not know become `n_known`.
+    """
+    rated_starts = np.empty(len(starts), np.int64)
+    rated_items = np.empty(starts[-1] - starts[0], np.int32)
     targets = np.empty(starts[-1] - starts[0], np.float32)
-    firsts[0] = 0
+    count = np.uint64(0)
+    rated_starts[0] = 0
     for user in range(len(starts) - 1):
         for row in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
-            columns[count] = items[row] if 0 <= items[row] < n_known else n_known
+            # Every row is written, and one with no rating is then overwritten by the next. That saves a branch.
+            rated_items[count] = items[row] if 0 <= items[row] < n_known else n_known
             targets[count] = ratings[row] - np.float32(mean)
             count += np.uint64(kinds[row] & RATED != 0)
-        firsts[user + 1] = count
-    return firsts, columns[:count], targets[:count]
+        rated_starts[user + 1] = count
+    return rated_starts, rated_items[:count], targets[:count]
 
 
 @kernel
 def depths_of(starts: Longs, times: Longs) -> Floats:
-    """How many rows come before each row in its history. Rows of one time have no order, so they share the mean."""
+    """Return how many rows come before each row in its history. `times` and the result are [rows].
+
+    Rows of one time have no order, so they share their mean depth.
+    """
     depths = np.empty(len(times), np.float32)
     for user in range(len(starts) - 1):
+        # The rows `first:end` are a run of one time.
         first = starts[user]
         for end in range(first + 1, starts[user + 1] + 1):
             if end == starts[user + 1] or times[np.uint64(end)] != times[np.uint64(first)]:

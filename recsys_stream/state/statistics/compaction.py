@@ -1,48 +1,65 @@
-"""Compacting the ledger of the live statistics, so that rows that are gone no longer age any item."""
+"""Compaction of the live item statistics: recomputing them without the history rows that have been removed.
+
+Popularity decays by a clock that ticks once for each new history row. Removing a row subtracts its weight at once, but
+its tick stays, and goes on ageing every item. A compaction takes those ticks out, so that a user who adds and retracts
+without end cannot age everybody's items. `updates.py` decides when one is due.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from recsys_stream.schema.arrays import Doubles, Ints, Longs, Records
-from recsys_stream.state.statistics.ledger import BASELINE_NOW, BASELINE_ROWS, NONE, USED, VACATED, Ledger, ledger_of
-from recsys_stream.state.statistics.trends import AT_BASELINE, BORN, NOW, ROWS, Trends
-from recsys_stream.state.statistics.updates import MOST_LEDGER_ROWS, add_ledger_rows
-
-_LIVE = slice(BORN + 1)
+from recsys_stream.state.statistics.contributions import (
+    BASELINE_NOW,
+    BASELINE_ROWS,
+    NONE,
+    REMOVED,
+    USED,
+    Contributions,
+    contributions_of,
+)
+from recsys_stream.state.statistics.trends import BASELINE_TOTALS, CLOCKED_TOTALS, NOW, ROWS, Trends
+from recsys_stream.state.statistics.updates import MOST_CONTRIBUTIONS, add_contributions
 
 
 class Compaction(NamedTuple):
-    """What a compaction replaced: the ledger, and the totals of its items."""
+    """What a compaction replaced, so that it can be reverted."""
 
-    ledger: Ledger
+    contributions: Contributions
     items: Ints
+    """The items that had contributions."""
     totals: Doubles
+    """Their columns of `Trends.totals`."""
 
 
-def compact(trends: Trends, ledger: Ledger) -> tuple[Ledger, Compaction]:
-    """Work out the clock and the totals again, from the baseline and the rows that stand. Returns the new ledger."""
-    rows = ledger.rows[: ledger.counts[USED]]
+def compact(trends: Trends, contributions: Contributions) -> tuple[Contributions, Compaction]:
+    """Recompute the clock and the totals in place, from the baseline and the contributions that remain.
+
+    Returns the new table, and what was replaced. A full table is folded into the baseline, and starts again empty.
+    """
+    rows = contributions.rows[: contributions.counts[USED]]
     items = np.unique(rows["item"])
-    replaced = Compaction(ledger, items, trends.totals[:, items])
-    counts = ledger.counts.copy()
-    counts[VACATED] = 0
-    is_full = len(rows) >= MOST_LEDGER_ROWS
+    replaced = Compaction(contributions, items, trends.totals[:, items])
+    is_full = len(rows) >= MOST_CONTRIBUTIONS
 
-    rows = rows[rows["in_baseline"] | (rows["added"] != NONE)]
-    _renumber(rows, trends.clock, counts)
-    trends.totals[_LIVE, items] = trends.totals[AT_BASELINE:, items]
-    add_ledger_rows(trends, rows)
+    counts = contributions.counts.copy()
+    counts[REMOVED] = 0
+    remaining = rows[rows["in_baseline"] | (rows["added"] != NONE)]
+    _renumber_ticks(remaining, trends.clock, counts)
+    trends.totals[CLOCKED_TOTALS, items] = trends.totals[BASELINE_TOTALS, items]
+    add_contributions(trends, remaining)
+
     if is_full:
-        trends.totals[AT_BASELINE:, items] = trends.totals[_LIVE, items]
+        trends.totals[BASELINE_TOTALS, items] = trends.totals[CLOCKED_TOTALS, items]
         counts[BASELINE_ROWS] = trends.clock[ROWS]
         counts[BASELINE_NOW] = trends.clock[NOW]
-        rows = rows[:0]
-    return ledger_of(rows, counts), replaced
+        remaining = remaining[:0]
+    return contributions_of(remaining, counts), replaced
 
 
-def _renumber(rows: Records, clock: Longs, counts: Longs) -> None:
-    """Make the rows' clocks, and `clock` itself, count only the baseline's rows and those of these that stand."""
+def _renumber_ticks(rows: Records, clock: Longs, counts: Longs) -> None:
+    """Make the rows' clocks, and `clock` itself, count only the baseline's ticks and those of these rows."""
     ticks = np.sort(rows["added"][rows["added"] != NONE])
     for field in ("added", "clock"):
         rows[field] = np.minimum(rows[field], counts[BASELINE_ROWS] + np.searchsorted(ticks, rows[field]))

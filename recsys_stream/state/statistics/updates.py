@@ -1,26 +1,28 @@
-"""Applying changes to the live item statistics, and taking them back.
+"""The kernels that apply changes of histories to the live item statistics, and revert them.
 
-A history row counts once, with the weight that it has now: a change first takes back what the row added before.
+A history row (one user on one item) counts once, with the weight that it has now: a change first subtracts what the
+row added before, which `contributions.py` remembers. `live.Statistics` is the only caller from Python.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from recsys_stream.numerics.jit import inline, kernel
-from recsys_stream.schema.arrays import Doubles, Ints, Records
+from recsys_stream.schema.arrays import Doubles, Longs, Records
 from recsys_stream.state.row_kernels import weigh
-from recsys_stream.state.statistics.changes import CONTEXT_ITEMS
-from recsys_stream.state.statistics.ledger import (
-    LEDGER_ROW,
+from recsys_stream.state.statistics.changes import AFTER, BEFORE, CONTEXT_ITEMS
+from recsys_stream.state.statistics.contributions import (
+    CONTRIBUTION,
     NONE,
+    REMOVED,
     USED,
-    VACATED,
-    Ledger,
+    Contributions,
     append_row,
     find_row,
     truncate,
 )
-from recsys_stream.state.statistics.watermark import note_time
-from recsys_stream.state.statistics.rings import MOST_WRITES, join_rings, leave_rings
+from recsys_stream.state.statistics.rings import MOST_WRITES, RING_WRITE, join_rings, leave_rings
 from recsys_stream.state.statistics.trends import (
     BORN,
     COUNT,
@@ -37,17 +39,34 @@ from recsys_stream.state.statistics.trends import (
     add_weight,
     remove_weight,
 )
+from recsys_stream.state.statistics.watermark import advance_watermark
 
-MOST_LEDGER_ROWS = 1_000_000
-"""A ledger of this many rows is folded into the baseline, which keeps it under about 100 MB."""
+MOST_CONTRIBUTIONS = 1_000_000
+"""A table of this many contributions is folded into the baseline, which keeps it under about 100 MB."""
 
-# A compaction is due when the rows that are gone pass this share of the ledger. It bounds how far they age other
+# A compaction is due when the removed rows pass this share of the contributions. It bounds how far they age other
 # items, and makes a removal cost, on average, as much as adding the weights of 64 rows.
-_VACATED_SHARE = 1 / 64
+_REMOVED_SHARE = 1 / 64
+
+
+class Applied(NamedTuple):
+    """The changes that one `apply_changes` applied, and what they overwrote."""
+
+    changes: Records
+    """[changes] of CHANGE"""
+    old_totals: Doubles
+    """[changes, TOTALS]: the item's totals before each change."""
+    old_contributions: Records
+    """[changes] of CONTRIBUTION"""
+    ring_writes: Records
+    """[writes] of RING_WRITE"""
+    old_counts: Longs
+    """`Contributions.counts` before the first change."""
 
 
 @kernel
-def names_unknown_item(changes: Records, n_items: int) -> bool:
+def has_unknown_item(changes: Records, n_items: int) -> bool:
+    """Tell whether any change names an item outside 0 to `n_items`. The other kernels check no bounds."""
     for change in changes:
         for place in range(CONTEXT_ITEMS):
             if change["item"] < 0 or max(change["item"], change["company"][place]) >= n_items:
@@ -56,67 +75,75 @@ def names_unknown_item(changes: Records, n_items: int) -> bool:
 
 
 @kernel
-def apply_changes(trends: Trends, ledger: Ledger, changes: Records) -> tuple[Doubles, Records, Ints, bool]:
-    """Apply the changes in order, until the ledger is due for a compaction. It has room for a row for each change.
+def apply_changes(
+    trends: Trends, contributions: Contributions, changes: Records
+) -> tuple[Doubles, Records, Records, bool]:
+    """Apply CHANGE records in order, stopping early if a compaction becomes due.
 
-    Returns what `revert_changes` needs, which is the old totals and the old ledger row for each change that was
-    applied, and the old ring entries. The last value says whether a compaction is due.
+    `contributions` must have room for one row more for each change. Returns the `old_totals`, `old_contributions` and
+    `ring_writes` of `Applied`, and whether a compaction is due.
     """
     old_totals = np.empty((len(changes), TOTALS))
-    old_rows = np.empty(len(changes), LEDGER_ROW)
-    journal = np.empty((len(changes) * MOST_WRITES, 3), np.int32)
+    old_contributions = np.empty(len(changes), CONTRIBUTION)
+    ring_writes = np.empty(len(changes) * MOST_WRITES, RING_WRITE)
     exponents = np.empty(LEVELS)
-    done = written = int(np.int64(0))
-    due = False
+    n_applied = 0
+    # Given a bare 0, Numba would compile the ring functions again for that one value.
+    n_writes = int(np.int64(0))
+    is_compaction_due = False
     trends.clock[VERSION] += 1
-    while done < len(changes) and not due:
-        change = changes[done]
+    while n_applied < len(changes) and not is_compaction_due:
+        change = changes[n_applied]
         item = np.int64(change["item"])
         user = np.int64(change["user"])
-        old = max(weigh(change["implicit"][0], change["rating"][0], trends.low, trends.high), 0.0)
-        new = max(weigh(change["implicit"][1], change["rating"][1], trends.low, trends.high), 0.0)
-        position = find_row(ledger, user, item)
+        old_weight = max(weigh(change["implicit"][BEFORE], change["rating"][BEFORE], trends.low, trends.high), 0.0)
+        new_weight = max(weigh(change["implicit"][AFTER], change["rating"][AFTER], trends.low, trends.high), 0.0)
+        position = find_row(contributions, user, item)
         if position == NONE:
-            position = append_row(ledger, user, item, change["count"] <= 0, old)
-        old_rows[done] = ledger.rows[position]
+            in_baseline = change["count"] <= 0
+            position = append_row(contributions, user, item, in_baseline, old_weight)
+
+        old_contributions[n_applied] = contributions.rows[position]
         for total in range(TOTALS):
-            old_totals[done, total] = trends.totals[total, item]
+            old_totals[n_applied, total] = trends.totals[total, item]
 
         _tally(trends, change, np.int64(1))
-        _move_clock(trends, ledger, ledger.rows[position], change)
-        _replace_gain(trends, ledger.rows[position], new, change["depth"], exponents)
-        if old == 0 < new:
-            written = join_rings(trends, change, journal, written)
-        elif new == 0 < old:
-            written = leave_rings(trends, item, user, journal, written)
-        done += 1
-        due = ledger.counts[VACATED] > _VACATED_SHARE * ledger.counts[USED] or ledger.counts[USED] >= MOST_LEDGER_ROWS
-    return old_totals[:done], old_rows[:done], journal[:written], due
+        _move_clock(trends, contributions, contributions.rows[position], change)
+        _replace_gain(trends, contributions.rows[position], new_weight, change["depth"], exponents)
+        if old_weight == 0 and new_weight > 0:
+            n_writes = join_rings(trends, change, ring_writes, n_writes)
+        elif old_weight > 0 and new_weight == 0:
+            n_writes = leave_rings(trends, item, user, ring_writes, n_writes)
+
+        n_applied += 1
+        n_used = contributions.counts[USED]
+        is_compaction_due = contributions.counts[REMOVED] > _REMOVED_SHARE * n_used or n_used >= MOST_CONTRIBUTIONS
+    return old_totals[:n_applied], old_contributions[:n_applied], ring_writes[:n_writes], is_compaction_due
 
 
 @kernel
-def revert_changes(
-    trends: Trends, ledger: Ledger, changes: Records, old_totals: Doubles, old_rows: Records, journal: Ints, used: int
-) -> None:
-    """Take back one `apply_changes`, but for the clock and the counts. The ledger had `used` rows before it."""
+def revert_changes(trends: Trends, contributions: Contributions, applied: Applied) -> None:
+    """Revert the latest `apply_changes`. The caller restores the clock, the watermark and `contributions.counts`."""
     trends.clock[VERSION] += 1
-    for n in range(len(journal) - 1, -1, -1):
-        trends.rings[journal[n, 0], journal[n, 1]] = journal[n, 2]
-    for n in range(len(changes) - 1, -1, -1):
-        _tally(trends, changes[n], np.int64(-1))
-        item = np.int64(changes[n]["item"])
+    for n in range(len(applied.ring_writes) - 1, -1, -1):
+        write = applied.ring_writes[n]
+        trends.rings[write["item"], write["column"]] = write["old_value"]
+    for n in range(len(applied.changes) - 1, -1, -1):
+        change = applied.changes[n]
+        item = np.int64(change["item"])
+        _tally(trends, change, np.int64(-1))
         for total in range(TOTALS):
-            trends.totals[total, item] = old_totals[n, total]
-        position = find_row(ledger, np.int64(changes[n]["user"]), item)
-        # The ledger may have grown since, which links its rows anew.
-        old_rows[n]["next"] = ledger.rows[position]["next"]
-        ledger.rows[position] = old_rows[n]
-    truncate(ledger, used)
+            trends.totals[total, item] = applied.old_totals[n, total]
+        position = find_row(contributions, np.int64(change["user"]), item)
+        # The table may have grown since, which links its rows anew.
+        applied.old_contributions[n]["next"] = contributions.rows[position]["next"]
+        contributions.rows[position] = applied.old_contributions[n]
+    truncate(contributions, applied.old_counts[USED])
 
 
 @kernel
-def add_ledger_rows(trends: Trends, rows: Records) -> None:
-    """Add what these rows of a ledger add to the totals."""
+def add_contributions(trends: Trends, rows: Records) -> None:
+    """Add CONTRIBUTION records to the items' popularities and BORN."""
     exponents = np.empty(LEVELS)
     for row in rows:
         if row["added"] != NONE:
@@ -126,14 +153,15 @@ def add_ledger_rows(trends: Trends, rows: Records) -> None:
 
 
 @inline
-def _move_clock(trends: Trends, ledger: Ledger, row: np.void, change: np.void) -> None:
-    """A new row is one tick. Rows that arrive together with one time share the clock at the first of them."""
+def _move_clock(trends: Trends, contributions: Contributions, row: np.void, change: np.void) -> None:
+    """Tick once for a new history row. Rows that arrive together with one time share the clock at the first of them."""
     clock = trends.clock
     if change["count"] < 0:
-        ledger.counts[VACATED] += row["added"] != NONE
+        if row["added"] != NONE:
+            contributions.counts[REMOVED] += 1
         row["added"] = NONE
         return
-    note_time(trends.watermark, change["user"], change["time"])
+    advance_watermark(trends.watermark, change["user"], change["time"])
     if change["time"] != clock[TIME]:
         clock[NOW] = clock[ROWS]
         clock[TIME] = change["time"]
@@ -166,10 +194,15 @@ def _set_exponents(trends: Trends, clock: int, exponents: Doubles) -> None:
 
 @inline
 def _tally(trends: Trends, change: Records, sign: np.int64) -> None:
+    """Add a change to the item's exact counts and its sum of ratings, or with a `sign` of -1 subtract it."""
     item = change["item"]
     trends.tallies[COUNT, item] += sign * change["count"]
     trends.tallies[STAMP, item] = trends.clock[VERSION]
-    for side in range(2):
-        if not np.isnan(change["rating"][side]):
-            trends.tallies[RATING_COUNT, item] += sign * (2 * side - 1)
-            trends.totals[RATING_SUM, item] += sign * (2 * side - 1) * change["rating"][side]
+    old_rating = change["rating"][BEFORE]
+    if not np.isnan(old_rating):
+        trends.tallies[RATING_COUNT, item] -= sign
+        trends.totals[RATING_SUM, item] -= sign * old_rating
+    new_rating = change["rating"][AFTER]
+    if not np.isnan(new_rating):
+        trends.tallies[RATING_COUNT, item] += sign
+        trends.totals[RATING_SUM, item] += sign * new_rating

@@ -1,64 +1,99 @@
-"""The present as the events tell it, from which a user's idle time is measured.
+"""The event-time watermark: "now" as the events tell it, from which the ranker measures a user's idle time.
 
-It is the latest time that two users have reached, so that no one sender's clock sets it. The longest gaps in
+It is the latest time that two different users have reached, so that no one sender's clock sets it. The longest gaps in
 everybody's events, such as the years between an old import and the first live events, count as no time.
+
+A watermark is one array of microseconds, so that kernels can update it in place. `watermark_of` computes it for a
+snapshot, and `advance_watermark` keeps it current.
 """
 
 import numpy as np
 
+from recsys_stream.numerics.blocks import Blocks
 from recsys_stream.numerics.jit import borrowing
 from recsys_stream.schema.arrays import Longs
 from recsys_stream.schema.event import SECOND
+from recsys_stream.schema.interactions import Interactions
 
-DAY = 86_400 * SECOND
+_DAY = 86_400 * SECOND
 
-MOST_GAPS = 8
-"""The gaps that are kept: room for several imports and outages. Shorter ones are part of the traffic's rhythm."""
+# The gaps that are kept. A judgement: room for several imports and outages. Shorter ones are the traffic's own rhythm.
+_MOST_GAPS = 8
 
-# The entries of `present`: the present, the newest time of any event, and that event's user. Then come the gaps, each
-# as its start and its end. A gap is made of whole days.
-PRESENT, NEWEST, NEWEST_USER, FIRST_GAP = range(4)
-PRESENT_SIZE = FIRST_GAP + 2 * MOST_GAPS
+# The entries of a watermark. This layout is stored.
+_REACHED = 0  # the latest time that two users have reached
+_NEWEST = 1  # the newest time of any event
+_NEWEST_USER = 2  # that event's user
+_FIRST_GAP = 3  # from here on, each gap's start and end; a gap is made of whole days
+_SIZE = _FIRST_GAP + 2 * _MOST_GAPS
 
 
-def present_at(time: int, gaps: Longs | None = None) -> Longs:
-    """A `present` that stands at `time`. `gaps` has the shape [at most MOST_GAPS, 2]."""
-    present = np.zeros(PRESENT_SIZE, np.int64)
-    present[PRESENT] = present[NEWEST] = time
+def watermark_at(time: int, gaps: Longs | None = None) -> Longs:
+    """Return a watermark that stands at `time`. `gaps` is [at most _MOST_GAPS, 2]."""
+    watermark = np.zeros(_SIZE, np.int64)
+    watermark[_REACHED] = time
+    watermark[_NEWEST] = time
     if gaps is not None:
-        present[FIRST_GAP : FIRST_GAP + gaps.size] = gaps.ravel()
-    return present
+        watermark[_FIRST_GAP : _FIRST_GAP + gaps.size] = gaps.ravel()
+    return watermark
+
+
+def watermark_of(data: Interactions, blocks: Blocks) -> Longs:
+    """Return the watermark of a snapshot. Where its users are divided among `blocks`, `data` is this block's part."""
+    last_rows = data.starts[1:][np.diff(data.starts) > 0] - 1
+    own_latest_two = np.sort(data.times[last_rows])[-2:]
+    latest_times = np.sort(blocks.join(own_latest_two))
+    if len(latest_times) < 2:
+        return watermark_at(0)
+    time = int(latest_times[-2])
+    return watermark_at(time, _longest_gaps(data, time // _DAY, blocks))
+
+
+def _longest_gaps(data: Interactions, today: int, blocks: Blocks) -> Longs:
+    """Return the start and end of the longest runs of days before `today` on which fewer than two users were active."""
+    days = data.times // _DAY
+    is_users_first_of_day = np.diff(days, prepend=-1) != 0
+    is_users_first_of_day[data.starts[data.starts < len(data)]] = True
+    users_by_day = np.bincount(days[is_users_first_of_day].clip(0, today), minlength=today + 1)
+    active_days = np.append(np.flatnonzero(blocks.sum(users_by_day)[:today] >= 2), today)
+    gaps = np.column_stack([active_days[:-1] + 1, active_days[1:]])
+    longest = np.argsort(gaps[:, 0] - gaps[:, 1], kind="stable")[:_MOST_GAPS]
+    return np.asarray(gaps[longest] * _DAY, np.int64)
 
 
 @borrowing
-def note_time(present: Longs, user: int, time: int) -> None:
-    """Take in the time of one user's event."""
-    if user != present[NEWEST_USER]:
-        reached = min(time, present[NEWEST])
-        if reached > present[PRESENT]:
-            _note_gap(present, (present[PRESENT] // DAY + 1) * DAY, reached // DAY * DAY)
-            present[PRESENT] = reached
-    if time > present[NEWEST]:
-        present[NEWEST] = time
-        present[NEWEST_USER] = user
+def advance_watermark(watermark: Longs, user: int, time: int) -> None:
+    """Update the watermark in place with the time of one user's event."""
+    if user != watermark[_NEWEST_USER]:
+        reached = min(time, watermark[_NEWEST])
+        if reached > watermark[_REACHED]:
+            gap_start = (watermark[_REACHED] // _DAY + 1) * _DAY
+            gap_end = reached // _DAY * _DAY
+            _keep_gap(watermark, gap_start, gap_end)
+            watermark[_REACHED] = reached
+    if time > watermark[_NEWEST]:
+        watermark[_NEWEST] = time
+        watermark[_NEWEST_USER] = user
 
 
 @borrowing
-def time_since(present: Longs, time: int) -> int:
-    """The microseconds from `time` to the present, less the gaps between them."""
-    elapsed = present[PRESENT] - time
-    for gap in range(FIRST_GAP, PRESENT_SIZE, 2):
-        elapsed -= max(present[gap + 1] - max(present[gap], time), 0)
+def time_since(watermark: Longs, time: int) -> int:
+    """Return the microseconds from `time` to the watermark, less the gaps between them, and at least 0."""
+    elapsed = watermark[_REACHED] - time
+    for gap in range(_FIRST_GAP, _SIZE, 2):
+        gap_start = watermark[gap]
+        gap_end = watermark[gap + 1]
+        elapsed -= max(gap_end - max(gap_start, time), 0)
     return int(max(elapsed, 0))
 
 
 @borrowing
-def _note_gap(present: Longs, start: int, end: int) -> None:
+def _keep_gap(watermark: Longs, start: int, end: int) -> None:
     """Put the gap in the place of the shortest one, if it is longer."""
-    shortest = FIRST_GAP
-    for gap in range(FIRST_GAP, PRESENT_SIZE, 2):
-        if present[gap + 1] - present[gap] < present[shortest + 1] - present[shortest]:
+    shortest = _FIRST_GAP
+    for gap in range(_FIRST_GAP, _SIZE, 2):
+        if watermark[gap + 1] - watermark[gap] < watermark[shortest + 1] - watermark[shortest]:
             shortest = gap
-    if end - start > present[shortest + 1] - present[shortest]:
-        present[shortest] = start
-        present[shortest + 1] = end
+    if end - start > watermark[shortest + 1] - watermark[shortest]:
+        watermark[shortest] = start
+        watermark[shortest + 1] = end
