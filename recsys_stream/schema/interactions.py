@@ -52,7 +52,7 @@ class Interactions:
     def of(self, users: Longs) -> "Interactions":
         """Only these users, in this order."""
         rows = self.spans(self.starts[users], self.starts[users + 1])
-        return replace(rows, attributes=picked(self.attributes, users.tolist())) if self.attributes else rows
+        return replace(rows, attributes=select_users(self.attributes, users.tolist())) if self.attributes else rows
 
     def spans(self, firsts: Longs, ends: Longs) -> "Interactions":
         """User n of the result owns the rows `firsts[n]:ends[n]`."""
@@ -65,9 +65,9 @@ class Interactions:
         starts = self.starts[first : end + 1]
         rows = slice(starts[0], starts[-1])
         columns = self.items[rows], self.kinds[rows], self.ratings[rows], self.times[rows]
-        return Interactions(starts - starts[0], *columns, picked(self.attributes, range(first, end)))
+        return Interactions(starts - starts[0], *columns, select_users(self.attributes, range(first, end)))
 
 
-def picked(by_user: Mapping[int, Value], users: Iterable[int]) -> dict[int, Value]:
+def select_users(by_user: Mapping[int, Value], users: Iterable[int]) -> dict[int, Value]:
     """What some users have, by their position among `users`."""
     return {n: by_user[user] for n, user in enumerate(users) if user in by_user} if by_user else {}

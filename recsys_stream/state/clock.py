@@ -1,4 +1,8 @@
-"""Time counted in rows, so that "recent" scales with traffic."""
+"""A logical clock for a snapshot: a row's time is the number of rows before it, so "recent" scales with traffic.
+
+Popularity decays by this clock. Where a snapshot's users are divided among `blocks`, as on Spark, the arrays are this
+block's part, and the counts cover all blocks.
+"""
 
 import numpy as np
 
@@ -6,26 +10,30 @@ from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks
 from recsys_stream.schema.arrays import Longs
 from recsys_stream.schema.interactions import Interactions
 
-# A file may repeat an event, so its row numbers can run well past the rows that stand.
+# A time below this many times the number of rows is taken for a line number. The margin is a judgement: a file may
+# repeat an event, so its line numbers can run well past the rows that remain.
 _LINES_PER_ROW = 100
 
 
 def real_times(data: Interactions, blocks: Blocks = ONE_BLOCK) -> Longs:
-    """The rows' times, with 0 for the row numbers that stand in for time when a file has none."""
-    return np.where(data.times < _LINES_PER_ROW * blocks.sum(len(data)), 0, data.times)
+    """Return the rows' times, with 0 for the line numbers that serve as times when a file has none."""
+    is_line_number = data.times < _LINES_PER_ROW * blocks.sum(len(data))
+    return np.where(is_line_number, 0, data.times)
 
 
 def rows_before(times: Longs, blocks: Blocks = ONE_BLOCK) -> Longs:
-    """For each row, the number of rows with an earlier time."""
+    """Return for each row the number of rows with an earlier time."""
     by_time = np.argsort(times)
     clocks = np.empty(len(times), np.int64)
     clocks[by_time] = blocks.smaller(times[by_time])
     return clocks
 
 
-def stretches(times: Longs, blocks: Blocks) -> tuple[Longs, Longs]:
-    """For each row, the number of rows with an earlier time, and with the same time."""
+def clocks_and_ties(times: Longs, blocks: Blocks) -> tuple[Longs, Longs]:
+    """Return for each row the number of rows with an earlier time, and the number with the same time as itself."""
     clocks = rows_before(times, blocks)
     if blocks.count == 1:
         return clocks, np.bincount(clocks)[clocks]
-    return clocks, (blocks.sum(len(times)) - clocks - rows_before(-times, blocks)).clip(1)
+    n_rows = blocks.sum(len(times))
+    rows_after = rows_before(-times, blocks)
+    return clocks, (n_rows - clocks - rows_after).clip(1)

@@ -1,8 +1,13 @@
-"""The time by which each event is ordered, so that a sender's clock cannot outrank what arrives later.
+"""Giving each event the time by which it is ordered, so that a sender's fast clock cannot outrank what arrives later.
 
-An event with no timestamp is dated by its arrival. One that is dated ahead of its arrival is dated by its first
-arrival, which is noted for its user. A copy of it gets that same time, and so changes nothing, like any other copy.
-Users whose events are never dated ahead have no notes.
+An event has a stated time (its timestamp) and an arrival (when the log took it). It is ordered by:
+
+- its stated time, if that is not after its arrival, which is the usual case;
+- its arrival, if it has no timestamp;
+- its first arrival, if it is dated ahead.
+
+In the last case a note of that first arrival is stored for the user. A copy of the event that is sent again finds the
+note, gets the same time, and so changes nothing, like any other duplicate. Most users have no notes.
 """
 
 import struct
@@ -27,9 +32,10 @@ NOTE_LIFETIME = 7 * 86_400 * SECOND
 CLOCK_SLACK = SECOND
 """A stored time counts as ahead only past this, which covers the skew between synchronised servers many times."""
 
-# Stated time, digest and first arrival.
+# A note as it is stored: the stated time, a digest of the event, and the first arrival.
 _NOTE = struct.Struct("<qIq")
-# The digests that stand for no event's content. That of an event has its highest bit set.
+# Two digests are reserved: one matches any event with the stated time, and one marks an erasure. The digest of an
+# event's content has its highest bit set, so it is neither.
 _ANY_EVENT = 0
 _ERASURE = 1
 _CONTENT_BIT = 1 << 31
@@ -40,7 +46,9 @@ class Dated(NamedTuple):
     """Events and histories that are ready to be merged."""
 
     events: EventTable
+    """With the times that order them."""
     histories: Histories
+    """As they were given, except that stored times in the future have been pulled back."""
     notes: dict[int, bytes]
     """The packed notes of the users whose notes have changed, by position. Empty bytes mean that none is left."""
 
@@ -56,7 +64,7 @@ class FirstArrivals:
         )
 
     def date_event(self, stated: int, digest: int, arrived: int) -> int:
-        """The time of an event that has a timestamp."""
+        """Return the time that orders an event with a timestamp, and note it if the event is dated ahead."""
         noted = self._arrivals.get((stated, digest), self._arrivals.get((stated, _ANY_EVENT)))
         if noted is None and stated <= arrived:
             return stated
@@ -68,7 +76,7 @@ class FirstArrivals:
         return first
 
     def date_erasure(self, stated: int, arrived: int) -> int:
-        """The time up to which an erasure removes events. It covers those dated ahead that arrived before it."""
+        """Return the time up to which an erasure removes events. That covers earlier arrivals that were dated ahead."""
         if stated == UNTIMED:
             until = arrived
         elif stated <= self._erased:
@@ -83,20 +91,24 @@ class FirstArrivals:
         return until
 
     def note(self, stated: int, digest: int, first: int) -> None:
+        """Record a first arrival. Past MAX_NOTES, the oldest note is dropped."""
         self._arrivals[stated, digest] = first
         if len(self._arrivals) > MAX_NOTES:
-            del self._arrivals[next(iter(self._arrivals))]
+            oldest = next(iter(self._arrivals))
+            del self._arrivals[oldest]
 
     def pack(self, now: int) -> bytes:
-        """The notes that are still needed. One that keeps an erased event from coming back never expires."""
-        return b"".join(
-            _NOTE.pack(stated, digest, first)
-            for (stated, digest), first in self._arrivals.items()
-            if first <= self._erased < stated or now <= max(stated, first) + NOTE_LIFETIME
-        )
+        """Return the notes that are still needed at the time `now`, as bytes."""
+        packed = []
+        for (stated, digest), first in self._arrivals.items():
+            # Without its note an erased event would come back if it were sent again, so such a note never expires.
+            keeps_event_erased = first <= self._erased < stated
+            if keeps_event_erased or now <= max(stated, first) + NOTE_LIFETIME:
+                packed.append(_NOTE.pack(stated, digest, first))
+        return b"".join(packed)
 
     def _erase(self, until: int) -> None:
-        """Of an erased event only the times stay, since its digest could give the item away."""
+        """Apply an erasure to the notes. Only the times of an erased event stay: its digest could reveal the item."""
         self._erased = max(self._erased, until)
         notes = self._arrivals
         self._arrivals = {}
@@ -117,11 +129,13 @@ def date_events(events: EventTable, arrivals: Longs, histories: Histories, notes
     rows_of = _rows_to_examine(events, arrivals, notes)
     pulled_back: dict[int, dict[int, int]] = {}
     horizon = max(now, int(arrivals.max())) + CLOCK_SLACK
-    if stored_ahead := _users_stored_ahead(histories, horizon):
+    stored_ahead = _users_stored_ahead(histories, horizon)
+    if stored_ahead:
         histories = replace(histories, entries=histories.entries.copy(), erased=histories.erased.copy())
         for user in stored_ahead:
             rows_of[user] = np.flatnonzero(events.users == user).tolist()
-            pulled_back[user] = _pull_back(histories, user, int(arrivals[rows_of[user]].min()), horizon)
+            earliest_arrival = int(arrivals[rows_of[user]].min())
+            pulled_back[user] = _pull_back(histories, user, earliest_arrival, horizon)
 
     times = np.where(events.times == UNTIMED, arrivals, events.times)
     changed = {}
@@ -142,21 +156,22 @@ def date_events(events: EventTable, arrivals: Longs, histories: Histories, notes
 
 
 def arrivals_of_table(events: EventTable, now: int) -> Longs:
-    """The arrivals of rows that are taken in all at once, as a file's are. Those dated ahead keep their order."""
+    """Return arrivals for rows that are taken in all at once, as a file's are. Those dated ahead keep their order."""
     arrivals = np.full(len(events), now, np.int64)
     ahead = np.flatnonzero(events.times > now)
     if len(ahead):
-        arrivals[ahead] += 1 + np.unique(events.times[ahead], return_inverse=True)[1]
+        _, ranks = np.unique(events.times[ahead], return_inverse=True)
+        arrivals[ahead] += 1 + ranks
     return arrivals
 
 
 def _rows_to_examine(events: EventTable, arrivals: Longs, notes: Sequence[bytes]) -> dict[int, list[int]]:
-    """All rows of each user who has notes or may get some."""
+    """Return, by user, all rows of each user who has notes or may get some. Nearly always there is no such user."""
     rows_of = defaultdict[int, list[int]](list)
-    special = (events.times > arrivals) | (events.kinds == _ERASE)
-    if any(notes) or special.any():
+    may_need_note = (events.times > arrivals) | (events.kinds == _ERASE)
+    if any(notes) or may_need_note.any():
         examined = np.array([bool(packed) for packed in notes])
-        examined[events.users[special]] = True
+        examined[events.users[may_need_note]] = True
         rows = np.flatnonzero(examined[events.users])
         for row, user in zip(rows.tolist(), events.users[rows].tolist(), strict=True):
             rows_of[user].append(row)
@@ -164,14 +179,17 @@ def _rows_to_examine(events: EventTable, arrivals: Longs, notes: Sequence[bytes]
 
 
 def _digest(events: EventTable, row: int) -> int:
-    """Tells apart a user's events that state the same time."""
+    """Return a hash of an event's content, which tells apart a user's events that state the same time."""
     attributes = "" if events.attributes is None else events.attributes[row]
     text = f"{events.kinds[row]} {events.item_ids[events.items[row]]} {attributes}"
     return zlib.crc32(events.ratings[row].tobytes() + text.encode(errors="surrogatepass")) | _CONTENT_BIT
 
 
 def _users_stored_ahead(histories: Histories, horizon: int) -> set[int]:
-    """Format 1 stored stated times as they were. Since then this takes a log whose own clock has been set back."""
+    """Return the users whose stored history, profile or erasure has a time past `horizon`.
+
+    Format 1 stored stated times as they were. Since then, it happens only if the log's own clock has been set back.
+    """
     users = {user for user, profile in histories.profiles.items() if profile.time > horizon}
     newest = histories.erased
     if len(histories.entries):
@@ -191,15 +209,18 @@ def _pull_back(histories: Histories, user: int, arrived: int, horizon: int) -> d
         histories.erased[user] = arrived - CLOCK_SLACK
     times = histories.entries["time"][histories.starts[user] : histories.starts[user + 1]]
     profile = histories.profiles.get(user)
-    held = sorted({*times.tolist(), *([profile.time] if profile else [])})
-    if ahead := [time for time in held if time > horizon]:
-        earliest = min(ahead[0] - MAX_FUTURE_SECONDS * SECOND, arrived - CLOCK_SLACK)
-        after = max(earliest, int(histories.erased[user]), *held[: -len(ahead)])
-        moved |= {time: after + n for n, time in enumerate(ahead, 1)}
-        times[:] = [moved.get(time, time) for time in times.tolist()]
-        if profile:
-            histories.profiles = {
-                **histories.profiles,
-                user: profile._replace(time=moved.get(profile.time, profile.time)),
-            }
+    stored = set(times.tolist())
+    if profile:
+        stored.add(profile.time)
+    ahead = sorted(time for time in stored if time > horizon)
+    if not ahead:
+        return moved
+
+    earliest = min(ahead[0] - MAX_FUTURE_SECONDS * SECOND, arrived - CLOCK_SLACK)
+    after = max(earliest, int(histories.erased[user]), *stored.difference(ahead))
+    moved |= {time: after + n for n, time in enumerate(ahead, 1)}
+    times[:] = [moved.get(time, time) for time in times.tolist()]
+    if profile:
+        moved_profile = profile._replace(time=moved.get(profile.time, profile.time))
+        histories.profiles = {**histories.profiles, user: moved_profile}
     return moved

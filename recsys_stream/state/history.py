@@ -2,7 +2,7 @@
 
 A history keeps the latest entry for each item and type, and of those at most MAX_HISTORY: the oldest views, clicks and
 interactions are dropped first. What it holds depends on which events happened, never on their order, batching or
-duplication.
+duplication. Models do not read entries, but the `Interactions` that they reduce to.
 """
 
 from collections.abc import Sequence
@@ -11,113 +11,135 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from recsys_stream.schema.arrays import Ints, Longs, Mask, Records
+from recsys_stream.schema.arrays import Longs, Mask, Records
 from recsys_stream.schema.attributes import NO_ATTRIBUTES
-from recsys_stream.schema.interactions import Interactions, picked
+from recsys_stream.schema.interactions import Interactions, select_users
 from recsys_stream.schema.limits import MAX_HISTORY
 from recsys_stream.schema.table import EventTable
-from recsys_stream.state.history_kernels import Events, merge_entries, standing
+from recsys_stream.state.history_kernels import EventColumns, HistoryColumns, interaction_columns, merge_entries
 from recsys_stream.state.items import ItemIndex
-from recsys_stream.state.profiles import PROFILE, Profile, Profiles, later_than, merge_profiles
+from recsys_stream.state.profiles import PROFILE, Profile, ProfilesByUser, merge_profiles, without_erased
 
 ENTRY = np.dtype([("time", "<i8"), ("item", "<i4"), ("rating", "<f4"), ("kind", "u1")])
+"""One event as a history keeps it. `item` is the item's number. This format is stored."""
+
 NEVER_ERASED = -1
+"""The time of erasure of a user who has never been erased."""
 
 
 @dataclass(slots=True)  # Never changed, but not frozen: that makes it five times as slow to build.
 class Histories:
-    """User u owns `entries[starts[u]:starts[u + 1]]`, ordered by (time, item id, type).
+    """The histories of some users, who are known here only by their position.
 
-    Events at or before `erased[u]` are dropped.
+    User u owns `entries[starts[u]:starts[u + 1]]`, ordered by (time, item id, type). Their events at or before
+    `erased[u]` are dropped, also those that arrive later.
     """
 
     starts: Longs
     entries: Records
     erased: Longs
-    profiles: Profiles = field(default_factory=dict)
+    profiles: ProfilesByUser = field(default_factory=dict)
 
     @classmethod
     def empty(cls, n_users: int) -> "Histories":
+        """Return the histories of so many users who have no events."""
         return cls(np.zeros(n_users + 1, np.int64), np.zeros(0, ENTRY), np.full(n_users, NEVER_ERASED))
 
     @classmethod
     def unpack(cls, packed: Sequence[bytes | memoryview], erased: Sequence[int] | None = None) -> "Histories":
+        """Read what `pack` returned. The times of erasure are stored apart, and by default there are none."""
         size = ENTRY.itemsize
-        starts = np.array([0, *accumulate([len(one) // size for one in packed])], np.int64)
-        floors = np.full(len(packed), NEVER_ERASED) if erased is None else np.array(erased, np.int64)
-        whole = cls(starts, np.frombuffer(bytearray().join(packed), ENTRY), floors)
-        has_profiles = PROFILE in [one[-1] for one in packed if one]
-        return whole._with_profiles_apart() if has_profiles else whole
+        lengths = [len(history) // size for history in packed]
+        starts = np.array([0, *accumulate(lengths)], np.int64)
+        entries = np.frombuffer(bytearray().join(packed), ENTRY)
+        erased_at = np.full(len(packed), NEVER_ERASED) if erased is None else np.array(erased, np.int64)
+        histories = cls(starts, entries, erased_at)
+        # A profile is packed last, and its last byte is its type.
+        last_kinds = [history[-1] for history in packed if history]
+        return histories._with_profiles_apart() if PROFILE in last_kinds else histories
 
     def pack(self) -> list[bytes]:
-        """Each user's entries and profile as bytes."""
+        """Return each user's entries and profile as bytes, which is how they are stored."""
         whole = self.entries.tobytes()
         size = ENTRY.itemsize
         packed = [whole[first * size : end * size] for first, end in pairwise(self.starts.tolist())]
         for user, profile in self.profiles.items():
-            packed[user] += profile.pack(ENTRY.itemsize)
+            packed[user] += profile.pack(size)
         return packed
 
     def between(self, first: int, end: int) -> "Histories":
-        """The users `first:end`, without copying their entries."""
+        """Return the users `first:end`, without copying their entries."""
         starts = self.starts[first : end + 1]
-        profiles = picked(self.profiles, range(first, end))
+        profiles = select_users(self.profiles, range(first, end))
         return Histories(starts - starts[0], self.entries[starts[0] : starts[-1]], self.erased[first:end], profiles)
 
     def erased_until(self, erased: Longs) -> "Histories":
-        """Without each user's entries and profile at or before that time."""
+        """Return the histories without each user's entries and profile at or before their time in `erased`."""
         kept = self.entries["time"] > np.repeat(erased, np.diff(self.starts))
-        return Histories(self._starts_of(kept), self.entries[kept], erased, later_than(erased, self.profiles))
+        return Histories(self._starts_of(kept), self.entries[kept], erased, without_erased(self.profiles, erased))
 
     def interactions(self, n_items: int) -> Interactions:
-        return Interactions(*standing(self.starts, self.entries, n_items), self.attributes())
+        """Reduce the entries to one row for each user and item. All item numbers must be below `n_items`."""
+        return Interactions(*interaction_columns(self.starts, self.entries, n_items), self.attributes())
 
     def attributes(self) -> dict[int, str]:
+        """Return the attributes, as JSON, of the users who have some."""
         if not self.profiles:
             return {}
-        return {user: given for user, (_, given) in self.profiles.items() if given != NO_ATTRIBUTES}
+        return {
+            user: profile.attributes for user, profile in self.profiles.items() if profile.attributes != NO_ATTRIBUTES
+        }
 
     def after(self, events: EventTable, starts: Longs, entries: Records, erased: Longs) -> "Histories":
-        """The same users, with the entries that merging the events gave."""
+        """Return the histories after the events, given the arrays from `merge_entries`, which knows no profiles."""
         profiles = merge_profiles(self.profiles, events)
-        return Histories(starts, entries, erased, profiles and later_than(erased, profiles))
+        if profiles:
+            profiles = without_erased(profiles, erased)
+        return Histories(starts, entries, erased, profiles)
 
     def _with_profiles_apart(self) -> "Histories":
-        kept = self.entries["kind"] != PROFILE
-        starts = self._starts_of(kept)
-        blocks = self.entries[~kept].tobytes()
-        cuts = (self.starts - starts) * ENTRY.itemsize
+        """Move the packed profiles, which `unpack` has read as if they were entries, to `profiles`."""
+        size = ENTRY.itemsize
+        is_entry = self.entries["kind"] != PROFILE
+        starts = self._starts_of(is_entry)
+        packed = self.entries[~is_entry].tobytes()
+        cuts = (self.starts - starts) * size
         owners = np.flatnonzero(np.diff(cuts)).tolist()
-        profiles = {user: Profile.unpack(blocks[cuts[user] : cuts[user + 1]], ENTRY.itemsize) for user in owners}
-        return Histories(starts, self.entries[kept], self.erased, profiles)
+        profiles = {user: Profile.unpack(packed[cuts[user] : cuts[user + 1]], size) for user in owners}
+        return Histories(starts, self.entries[is_entry], self.erased, profiles)
 
     def _starts_of(self, kept: Mask) -> Longs:
+        """Return the `starts` that go with `entries[kept]`."""
         return np.concatenate([[0], np.cumsum(kept)])[self.starts]
 
 
 def item_ids_of(events: EventTable) -> list[str]:
-    """The ids that need a number. The empty id of an erase or profile event is none."""
+    """Return the item ids that need a number: all but the empty id of erase and profile events."""
     return list(filter(None, events.item_ids))
 
 
 def merge(histories: Histories, events: EventTable, items: ItemIndex, limit: int = MAX_HISTORY) -> Histories:
-    """The histories of `events.user_ids` after the events, whose items all have numbers."""
-    return histories.after(events, *merge_entries(*to_merge(histories, events, items), limit))
+    """Return the histories of `events.user_ids` after the events, whose items all have numbers.
 
-
-def to_merge(
-    histories: Histories, events: EventTable, items: ItemIndex
-) -> tuple[Longs, Records, Longs, Events, Ints, Ints]:
-    columns = events.users, events.items, events.kinds, events.ratings, events.times
-    return histories.starts, histories.entries, histories.erased, columns, items.number(events.item_ids), items.order
+    Where live item statistics must follow, use `step.step`, which also returns the changes.
+    """
+    merged = merge_entries(
+        HistoryColumns(histories.starts, histories.entries, histories.erased),
+        EventColumns(events.users, events.items, events.kinds, events.ratings, events.times),
+        items.number(events.item_ids),
+        items.order,
+        limit,
+    )
+    return histories.after(events, merged.starts, merged.entries, merged.erased)
 
 
 def histories_of(events: EventTable) -> tuple[Histories, ItemIndex]:
-    """The histories that these events make from nothing, with items numbered in order of id."""
+    """Return the histories that these events make from nothing, and their items, numbered in order of id."""
     items = ItemIndex(sorted(item_ids_of(events)))
     return merge(Histories.empty(len(events.user_ids)), events, items), items
 
 
 def interactions_of(events: EventTable) -> tuple[Interactions, ItemIndex]:
+    """Return the same as `histories_of`, reduced to the form that models train on."""
     histories, items = histories_of(events)
     return histories.interactions(len(items)), items

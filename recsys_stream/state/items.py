@@ -1,4 +1,4 @@
-"""Item ids and their numbers."""
+"""The item index: the mapping between items' ids and the dense numbers by which arrays and histories know them."""
 
 import bisect
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,9 @@ from itertools import filterfalse, repeat
 import numpy as np
 
 from recsys_stream.schema.arrays import Ints
+
+# Inserting one id moves memory; sorting compares every id, and wins only for many. The threshold is a judgement.
+_MOST_INSERTED = 64
 
 
 class ItemIndex:
@@ -26,30 +29,30 @@ class ItemIndex:
         return len(self.ids)
 
     def missing(self, ids: Iterable[str]) -> list[str]:
-        """The ids that have no number yet, each once."""
+        """Return the ids that have no number yet, each once."""
         return list(filterfalse(self.numbers.__contains__, dict.fromkeys(ids)))
 
     def extend(self, new_ids: Sequence[str]) -> None:
-        """Give the next numbers to ids that have none."""
+        """Give the next numbers to these ids, which must be distinct and have none yet."""
         if not new_ids:
             return
         by_id = sorted(range(len(new_ids)), key=new_ids.__getitem__)
-        slots = np.array([bisect.bisect(self._sorted, new_ids[n]) for n in by_id])
-        places = np.empty(len(new_ids), np.int64)
-        places[by_id] = slots + np.arange(len(slots))
-        moved = self.order + np.searchsorted(slots, self.order, side="right")
-        self.order = np.concatenate([moved, places]).astype(np.int32)
+        insertion_points = np.array([bisect.bisect(self._sorted, new_ids[n]) for n in by_id])
+        new_places = np.empty(len(new_ids), np.int64)
+        new_places[by_id] = insertion_points + np.arange(len(insertion_points))
+        # An old item moves back by one place for each new id that sorts before it.
+        old_places = self.order + np.searchsorted(insertion_points, self.order, side="right")
+        self.order = np.concatenate([old_places, new_places]).astype(np.int32)
         self.numbers.update(zip(new_ids, range(len(self), len(self) + len(new_ids)), strict=True))
         self.ids.extend(new_ids)
         self._insert_sorted(new_ids)
 
     def number(self, ids: Iterable[str]) -> Ints:
-        """Each id's number, or -1."""
+        """Return each id's number, or -1 for an unknown id."""
         return np.fromiter(map(self.numbers.get, ids, repeat(-1)), np.int32)
 
     def _insert_sorted(self, new_ids: Sequence[str]) -> None:
-        # Inserting one id moves memory; sorting compares every id, and wins only for many.
-        if len(new_ids) > 64:
+        if len(new_ids) > _MOST_INSERTED:
             self._sorted = sorted([*self._sorted, *new_ids])
             return
         for item in new_ids:

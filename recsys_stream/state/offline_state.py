@@ -1,4 +1,8 @@
-"""A system's state in this process's memory, which takes events as Redis does. Replays and purges work on it."""
+"""A whole system's state in one process's memory, which takes events as a worker and Redis would.
+
+A restore or an undo loads a snapshot into it, replays the log, and saves the result as a snapshot. A purge uses it to
+rewrite a snapshot without its erased users.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -15,7 +19,10 @@ from recsys_stream.state.snapshot import Snapshot
 
 
 class Erasures:
-    """When users were erased. They are known only by their markers, so each id must be hashed to be looked up."""
+    """When users were erased.
+
+    An erased user's id is not kept. They are known only by their marker, a hash of the id, which `marker` computes.
+    """
 
     def __init__(self, times: Mapping[str, int], marker: Callable[[str], bytes]) -> None:
         self.times = dict(times)
@@ -23,30 +30,38 @@ class Erasures:
         self._marker = marker
 
     def of(self, users: Iterable[str]) -> Longs:
-        """Each user's time of erasure, or NEVER_ERASED."""
+        """Return each user's time of erasure, or NEVER_ERASED."""
         return np.array([self.time_of(user) for user in users], np.int64)
 
     def time_of(self, user: str) -> int:
-        return self.times.get(self.marker_of(user), NEVER_ERASED) if self.times else NEVER_ERASED
+        """Return the user's time of erasure, or NEVER_ERASED."""
+        if not self.times:
+            return NEVER_ERASED
+        return self.times.get(self.marker_of(user), NEVER_ERASED)
 
     def marker_of(self, user: str) -> str:
+        """Return the user's marker in hexadecimal."""
         return self._marker(user).hex()
 
     def among(self, times: Mapping[str, int]) -> "Erasures":
-        """Other erasures, by the same kind of marker."""
+        """Return a separate set of erasures with these times, which computes markers in the same way."""
         return Erasures(times, self._marker)
 
     def add(self, user: str, time: int) -> None:
+        """Set the user's time of erasure."""
         self.times[self.marker_of(user)] = time
 
     def include(self, times: Mapping[str, int]) -> None:
-        """Add erasures by marker. Of two for one user, the later stands."""
+        """Add erasures by marker. Of two for one user, the later wins."""
         for marker, time in times.items():
             self.times[marker] = max(time, self.times.get(marker, time))
 
 
 class OfflineState:
-    """Starts as a snapshot without its erased users."""
+    """Histories, items and catalogue, starting from a snapshot less what `erasures` erases.
+
+    `erasures` is updated in place, with the snapshot's own erasures and those among the merged events.
+    """
 
     def __init__(self, snapshot: Snapshot, erasures: Erasures) -> None:
         self._snapshot = snapshot
@@ -59,7 +74,7 @@ class OfflineState:
         self._catalogue = {item.item: item for item in snapshot.catalogue}
 
     def merge(self, events: EventTable, arrivals: Longs, now: int) -> None:
-        """`arrivals` and `now` are as for `date_events`."""
+        """Date the events and merge them into the histories. `arrivals` and `now` are as for `date_events`."""
         if not len(events):
             return
         self._items.extend(sorted(self._items.missing(item_ids_of(events))))
@@ -81,7 +96,7 @@ class OfflineState:
             self._catalogue[update.item] = self._catalogue.get(update.item, Item(update.item)).after(update)
 
     def snapshot(self) -> Snapshot:
-        """The state now, under the number, offsets, config and counts of the snapshot that it started from."""
+        """Return the current state, with the number, offsets, config and counts of the snapshot that it began as."""
         user_ids = sorted(user for user, packed in self._packed.items() if packed)
         return replace(
             self._snapshot,

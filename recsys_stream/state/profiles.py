@@ -1,7 +1,8 @@
-"""A user's latest profile event, and its packed form.
+"""A user's latest profile event, which holds attributes such as their country, and its packed form.
 
-It is packed after the user's entries, in blocks of an entry's size that end in the type PROFILE as entries end in
-theirs. So it is read, guarded, saved and erased with the history, and a user who has none stores nothing.
+It is packed after the user's history entries, in blocks of an entry's size whose last byte is the type PROFILE, just as
+an entry's last byte is its type. So it is read, guarded, saved and erased with the history, and a user who has none
+stores nothing.
 """
 
 from collections.abc import Mapping
@@ -18,28 +19,36 @@ _TIME_BYTES = 8
 
 
 class Profile(NamedTuple):
-    """Of two, the greater stands: the later, or at one time the one whose JSON sorts last."""
+    """A user's attributes as JSON, and their event's time.
+
+    Of two profiles the greater wins: the later, or at one time the one whose JSON sorts last. So the order in which
+    they arrive does not matter.
+    """
 
     time: int
     attributes: str
 
-    def pack(self, block: int) -> bytes:
-        text = self.time.to_bytes(_TIME_BYTES, "little") + self.attributes.encode()
-        room = block - 1
-        return b"".join(text[at : at + room].ljust(room) + bytes([PROFILE]) for at in range(0, len(text), room))
+    def pack(self, block_size: int) -> bytes:
+        """Return the time and the JSON in blocks of `block_size` bytes. Spaces fill up the last block."""
+        payload = self.time.to_bytes(_TIME_BYTES, "little") + self.attributes.encode()
+        room = block_size - 1
+        pieces = (payload[at : at + room] for at in range(0, len(payload), room))
+        return b"".join(piece.ljust(room) + bytes([PROFILE]) for piece in pieces)
 
     @classmethod
-    def unpack(cls, blocks: bytes, block: int) -> "Profile":
-        text = bytearray(blocks)
-        del text[block - 1 :: block]
-        return cls(int.from_bytes(text[:_TIME_BYTES], "little"), text[_TIME_BYTES:].decode().rstrip())
+    def unpack(cls, blocks: bytes, block_size: int) -> "Profile":
+        """Read what `pack` returned."""
+        payload = bytearray(blocks)
+        del payload[block_size - 1 :: block_size]
+        return cls(int.from_bytes(payload[:_TIME_BYTES], "little"), payload[_TIME_BYTES:].decode().rstrip())
 
 
-Profiles = Mapping[int, Profile]
-"""By the user's position, for those who have one."""
+ProfilesByUser = Mapping[int, Profile]
+"""Profiles by the user's position, for the users who have one."""
 
 
-def merge_profiles(profiles: Profiles, events: EventTable) -> Profiles:
+def merge_profiles(profiles: ProfilesByUser, events: EventTable) -> ProfilesByUser:
+    """Return the profiles of `events.user_ids` after the profile events among `events`."""
     if events.attributes is None:
         return profiles
     merged = dict(profiles)
@@ -50,5 +59,6 @@ def merge_profiles(profiles: Profiles, events: EventTable) -> Profiles:
     return merged
 
 
-def later_than(erased: Longs, profiles: Profiles) -> Profiles:
+def without_erased(profiles: ProfilesByUser, erased: Longs) -> ProfilesByUser:
+    """Return the profiles that are later than their user's time of erasure."""
     return {user: profile for user, profile in profiles.items() if profile.time > erased[user]}

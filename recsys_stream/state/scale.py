@@ -1,4 +1,4 @@
-"""The rating scale that the ratings of a snapshot imply."""
+"""Inferring the rating scale from a snapshot, for a system whose settings state none."""
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from recsys_stream.schema.table import infer_scale
 
 
 def inferred_scale(data: Interactions, blocks: Blocks) -> Scale | None:
-    """The scale of all blocks' standing ratings, or None while they are too few to tell."""
+    """Return the scale of the ratings, or None while they are too few to tell.
+
+    Where the snapshot's users are divided among `blocks`, `data` is this block's part, and the result covers all.
+    """
     rated = data.has(Kind.RATING)
     n_raters = blocks.sum(len(np.unique(data.users()[rated])))
     return infer_scale(blocks.sketch(data.ratings[rated]), n_raters)

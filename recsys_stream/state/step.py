@@ -1,4 +1,8 @@
-"""What events do to the state. The workers, the import, `Recommender` and the replay all take this one step."""
+"""What events do to the state: they are merged into their users' histories, and that changes the item statistics.
+
+`step` is a pure function. The workers, `Recommender` and the evaluator's replay all call it, so an offline figure
+describes what is served.
+"""
 
 from typing import NamedTuple
 
@@ -6,42 +10,73 @@ import numpy as np
 
 from recsys_stream.numerics.jit import kernel
 from recsys_stream.params import Params
-from recsys_stream.schema.arrays import Floats, Ints, Longs, Records
+from recsys_stream.schema.arrays import Floats, Ints, Records
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.limits import MAX_HISTORY
 from recsys_stream.schema.table import EventTable
-from recsys_stream.state.history import Histories, to_merge
-from recsys_stream.state.history_kernels import Events, merge_entries, standing
+from recsys_stream.state.history import Histories
+from recsys_stream.state.history_kernels import (
+    EventColumns,
+    HistoryColumns,
+    PlainEvents,
+    PlainHistories,
+    PlainInteractions,
+    interaction_columns,
+    merge_entries,
+)
 from recsys_stream.state.items import ItemIndex
-from recsys_stream.state.statistics.changes import Columns, find_changes
+from recsys_stream.state.statistics.changes import InteractionColumns, find_changes
 from recsys_stream.state.statistics.live import oldest_first, user_number
 from recsys_stream.state.weights import weights_by_kinds
 
 
 class Step(NamedTuple):
-    """The touched users' new state, and what it changes in the item statistics."""
+    """The new state of the users who had events, and what it changes in the item statistics."""
 
     histories: Histories
+    """To be stored."""
     interactions: Interactions
+    """The same histories as the ranker reads them."""
     changes: Records
+    """CHANGE records, oldest first, for `Statistics.apply`."""
 
 
 def step(before: Histories, events: EventTable, items: ItemIndex, params: Params) -> Step:
-    """`before` holds the histories of `events.user_ids`, and every item has a number."""
-    weights = weights_by_kinds(params.ranking)
-    merged, columns, changes = merge_and_compare(*to_merge(before, events, items), MAX_HISTORY, weights)
+    """Merge events into histories. `before` holds those of `events.user_ids`, and every item has a number."""
+    merged, columns, changes = _merge_and_compare(
+        (before.starts, before.entries, before.erased),
+        (events.users, events.items, events.kinds, events.ratings, events.times),
+        items.number(events.item_ids),
+        items.order,
+        MAX_HISTORY,
+        weights_by_kinds(params.ranking),
+    )
     # The kernel counts this batch's users from 1, and the statistics must know a user again in any batch.
+    user_numbers = np.array([0, *map(user_number, events.user_ids)], np.int32)
     users = changes["user"]
-    users[:] = np.array([0, *map(user_number, events.user_ids)], np.int32)[users]
+    users[:] = user_numbers[users]
     histories = before.after(events, *merged)
     return Step(histories, Interactions(*columns, histories.attributes()), oldest_first(changes))
 
 
 @kernel
-def merge_and_compare(
-    starts: Longs, old: Records, erased: Longs, events: Events, numbers: Ints, order: Ints, limit: int, by_kinds: Floats
-) -> tuple[tuple[Longs, Records, Longs], Columns, Records]:
-    """What `merge_entries` returns, what then stands, and how that differs from before."""
-    merged = merge_entries(starts, old, erased, events, numbers, order, limit)
-    after = standing(merged[0], merged[1], len(order))
-    return merged, after, find_changes(standing(starts, old, len(order)), after, by_kinds)
+def _merge_and_compare(
+    plain_histories: PlainHistories,
+    plain_events: PlainEvents,
+    item_numbers: Ints,
+    item_order: Ints,
+    limit: int,
+    by_kinds: Floats,
+) -> tuple[PlainHistories, PlainInteractions, Records]:
+    """Return the merged histories, their interactions, and the changes from the interactions before.
+
+    The arguments are those of `merge_entries` and `find_changes`. It is one kernel, with plain tuples going in and out,
+    because for a single event the crossings between Python and Numba cost more than the work.
+    """
+    n_items = len(item_order)
+    old = HistoryColumns(*plain_histories)
+    new = merge_entries(old, EventColumns(*plain_events), item_numbers, item_order, limit)
+    before = interaction_columns(old.starts, old.entries, n_items)
+    after = interaction_columns(new.starts, new.entries, n_items)
+    changes = find_changes(InteractionColumns(*before), InteractionColumns(*after), by_kinds)
+    return (new.starts, new.entries, new.erased), after, changes

@@ -1,4 +1,8 @@
-"""How much each row of a history counts."""
+"""Turning what a user did with an item into one signed weight, which implicit-feedback models and popularity use.
+
+The settings give each event type a weight, and a rating is weighed by its place on the scale. `row_kernels.weigh` has
+the formula.
+"""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -12,15 +16,20 @@ from recsys_stream.schema.event import Kind
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.state.row_kernels import weigh_rows
 
-_STRAY_SHARE = 0.001
+# The share of the ratings at either end that does not count towards their range, so that a few outliers cannot stretch
+# it. A judgement.
+_OUTLIER_SHARE = 0.001
+# A row's `kinds` is one byte, with a bit for each event type.
+_N_COMBINATIONS = 256
 
 
 @dataclass(frozen=True)
 class Weighting:
     """Gives liked rows a weight of about 1, and disliked rows a negative one.
 
-    Ratings are placed between `low` and `high`. `unit` is the mean positive weight of the training rows, so a shop
-    with only views trains as well as one with only purchases.
+    `by_kinds` comes from `weights_by_kinds`. Ratings are placed between `low` and `high`. Weights are divided by
+    `unit`, the mean positive weight of the training rows, so a shop with only views trains as well as one with only
+    purchases.
     """
 
     by_kinds: Floats
@@ -30,45 +39,52 @@ class Weighting:
 
     @classmethod
     def of(cls, data: Interactions, params: RankingParams, blocks: Blocks = ONE_BLOCK) -> "Weighting":
+        """Fit the range of ratings and the unit to the training data."""
         raw = cls(weights_by_kinds(params), *rating_range(data, blocks))
         weights = raw.weigh(data)
         return replace(raw, unit=blocks.mean(weights[weights > 0]) or 1.0)
 
     def weigh(self, data: Interactions) -> Floats:
+        """Return each row's weight."""
         return weigh_rows(data.kinds, data.ratings, *self.tables)
 
     @property
     def tables(self) -> tuple[Floats, float, float, float]:
+        """The last four arguments of the kernel `weigh_rows`: `by_kinds`, `low`, `high` and `unit`."""
         return self.by_kinds, float(self.low), float(self.high), float(self.unit)
 
     def gains(self, data: Interactions) -> Floats:
-        """What it is worth to have listed each row's item: its weight, but nothing for a rating short of liked."""
+        """Return each row's relevance as a target of ranking: its weight, but 0 for a rating short of liked."""
         weights = replace(self, unit=1.0).weigh(data)
         return np.where(data.has(Kind.RATING) & (weights < 1), 0, weights.clip(0))
 
 
 @lru_cache(maxsize=16)
 def weights_by_kinds(params: RankingParams) -> Floats:
-    """The weight of each combination of event types, ratings aside: the heaviest, unless there is a dislike."""
-    combinations = np.arange(256)
-    table = np.zeros(256, np.float32)
+    """Return the weight of each bit mask of event types, ratings aside: the heaviest, unless there is a dislike."""
+    combinations = np.arange(_N_COMBINATIONS)
+    table = np.zeros(_N_COMBINATIONS, np.float32)
     for kind in (Kind.INTERACTION, Kind.VIEW, Kind.CLICK, Kind.LIKE, Kind.PURCHASE):
-        np.maximum(table, getattr(params, kind.name.lower()) * (combinations >> kind & 1), out=table)
+        weight = getattr(params, kind.name.lower())
+        has_kind = combinations >> kind & 1
+        np.maximum(table, weight * has_kind, out=table)
     # Even a dislike of no strength must outrank the row's rating, so it stays below zero.
     table[combinations >> Kind.DISLIKE & 1 == 1] = -max(params.dislike, 1e-9)
     return table
 
 
 def rating_range(data: Interactions, blocks: Blocks = ONE_BLOCK) -> tuple[float, float]:
-    """The ratings that mean worst and best, a few strays aside.
+    """Return the ratings that mean worst and best, a few outliers aside.
 
     The worst is at most a fifth of the best: where everyone gives four or five stars, four is no dislike.
     """
     ratings = blocks.sketch(data.ratings[data.has(Kind.RATING)])
     if not len(ratings):
         return 0.0, 0.0
-    low, high = np.quantile(ratings, [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest").tolist()
+    low, high = np.quantile(ratings, [_OUTLIER_SHARE, 1 - _OUTLIER_SHARE], method="nearest").tolist()
     if low == high:
         low = float(ratings.min())
         high = float(ratings.max())
-    return min(low, high / 5) if high > 0 else low, high
+    if high > 0:
+        low = min(low, high / 5)
+    return low, high

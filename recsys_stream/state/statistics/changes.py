@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.numerics.jit import inline, kernel
+from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records
 from recsys_stream.state.row_kernels import depths_of, rating_in
 
@@ -119,7 +119,7 @@ def _differing_rows(before: InteractionColumns, after: InteractionColumns) -> Re
     return pairs[:count]
 
 
-@inline
+@borrowing
 def _fill_side(change: Records, side: np.int64, rows: InteractionColumns, row: int, by_kinds: Floats) -> None:
     """Copy a row into the change's BEFORE or AFTER side. The item and the time are those of the side filled last."""
     change["rating"][side] = np.nan
@@ -130,7 +130,7 @@ def _fill_side(change: Records, side: np.int64, rows: InteractionColumns, row: i
         change["rating"][side] = rating_in(rows.kinds[row], rows.ratings[row])
 
 
-@inline
+@borrowing
 def _fill_context_items(change: Records, rows: InteractionColumns, by_kinds: Floats, first: int, row: int) -> None:
     """Sample the user's rows from `first` up to `row`: those NEAR_STEPS back, then evenly spaced ones.
 

@@ -7,7 +7,7 @@ from recsys_stream.errors import DamagedError
 from recsys_stream.schema.item import Item
 from recsys_stream.settings import Location
 from recsys_stream.state.history import NEVER_ERASED, Histories
-from recsys_stream.state.profiles import Profiles
+from recsys_stream.state.profiles import ProfilesByUser
 from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.background_load import BackgroundLoad
@@ -65,7 +65,7 @@ class SnapshotStore:
     def load(self, number: int) -> Snapshot:
         contents = self._archive.read(folder_name(number))
         starts = contents.arrays["starts"]
-        profiles = msgspec.json.decode(contents.documents["profiles"], type=Profiles)
+        profiles = msgspec.json.decode(contents.documents["profiles"], type=ProfilesByUser)
         # Format 1 has no such document.
         first_arrivals = msgspec.json.decode(contents.documents.get("first_arrivals", b"{}"), type=dict[str, bytes])
         return Snapshot(
