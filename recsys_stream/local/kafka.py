@@ -82,7 +82,7 @@ def running_kafka(
     with sole_use(folder, "Kafka") as folder:
         port = claim_port(port, "Kafka", _PORT_OPTION)
         java = [str(locate(JAVA, announce)), *_JAVA_OPTIONS, "-cp", str(kafka_jars(announce) / "*")]
-        (folder / _CONFIG_FILE).write_text(_config_text(port, passwords))
+        (folder / _CONFIG_FILE).write_text(_config(port, passwords))
         if not (folder / _DATA_FOLDER / "meta.properties").exists():
             _format_storage(folder, java)
         with LocalKafka(
@@ -99,7 +99,7 @@ def running_kafka(
             yield server
 
 
-def _config_text(port: int, passwords: Mapping[str, str] | None) -> str:
+def _config(port: int, passwords: Mapping[str, str] | None) -> str:
     """The content of server.properties. The controller gets a free port of its own."""
     controller_port = port
     while controller_port == port:

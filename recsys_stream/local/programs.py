@@ -60,7 +60,7 @@ def locate(program: Program, announce: Announce = quiet) -> Path:
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """The folder `name` in the user's cache, which `fill` fills on first use. What an interrupted one left is removed."""
+    """The folder `name` in the user's cache, which `fill` fills on first use. An interrupted fill starts again."""
     folder = platformdirs.user_cache_path("recsys-stream") / name
     # A marker rather than a rename, because conda packages record the path that they were installed to.
     complete = folder / ".complete"

@@ -66,7 +66,7 @@ def sole_use(folder: Path, name: str) -> Iterator[Path]:
 
 
 def cause_in(log: Path) -> str:
-    """The last lines of a log, as the cause to show under an error message: indented, and without Java's stack frames."""
+    """A log's last lines, to show as the cause under an error message: indented, and without Java's stack frames."""
     lines = [line for line in log.read_text(errors="replace").splitlines() if line.strip() and line[0] != "\t"]
     distinct = list(dict.fromkeys(lines))
     return "\n".join(f"  {line}" for line in distinct[-_CAUSE_LINES:])
