@@ -8,8 +8,8 @@
 #   export RECSYS_READ_KEY=$(openssl rand -hex 24) GRAFANA_PASSWORD=$(openssl rand -hex 12)
 #   docker compose --profile monitoring up --build --wait
 #
-# The API (8000), Kafka (9092), Redis (6379), Prometheus (9090) and Grafana (3000) are published on loopback only:
-# Kafka, Redis and Prometheus have no password here.
+# The API (8000), Kafka (9092), Redis (6379), Prometheus (9090) and Grafana (3000) are published on loopback only.
+# Redis asks for the API keys. Kafka and Prometheus have no password here, so any user of this machine can use them.
 name: recsys-stream
 
 x-recsys: &recsys
@@ -19,7 +19,7 @@ x-recsys: &recsys
   init: true
   restart: unless-stopped
   environment: &settings
-    RECSYS_REDIS: redis://redis:6379/0
+    RECSYS_REDIS: redis://:${RECSYS_API_KEY:?set it to the secret that callers of the HTTP API must send}@redis:6379/0
     RECSYS_KAFKA: kafka:19092
     RECSYS_DATA_DIR: /data
   volumes:
@@ -67,10 +67,18 @@ services:
   redis:
     image: redis:8.2
     restart: unless-stopped
+    # The script adds the logins, and hands over to the image's own entry point.
+    entrypoint: [sh, /require-keys.sh, docker-entrypoint.sh]
     command: [redis-server, --appendonly, "yes", --appendfsync, everysec, --save, "", --maxmemory-policy, noeviction]
+    environment:
+      RECSYS_API_KEY: ${RECSYS_API_KEY:?set it to the secret that callers of the HTTP API must send}
+      RECSYS_READ_KEY: ${RECSYS_READ_KEY:-}
+      # With this, redis-cli logs in by itself.
+      REDISCLI_AUTH: ${RECSYS_API_KEY:-}
     ports:
       - 127.0.0.1:6379:6379
     volumes:
+      - ./infra/redis/require-keys.sh:/require-keys.sh:ro
       - redis:/data
     healthcheck:
       # While it loads its data, Redis answers with an error rather than PONG.

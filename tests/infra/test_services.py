@@ -7,20 +7,24 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 
 from recsys_stream.datasets.synthetic import power_law_events
 from recsys_stream.local.process import Child
 from recsys_stream.local.server import claim_port
+from tests.compose import COMPOSE, ROOT, SHELL, interpolated, running_compose_redis
 from tests.harness import COMMAND, eventually, messages
 
-ROOT = Path(__file__).parents[2]
-COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
-SHELL = {"RECSYS_API_KEY": "write-key", "RECSYS_READ_KEY": "read-key"}
+
+@pytest.fixture
+def redis_address(tmp_path):
+    with running_compose_redis(tmp_path / "redis") as server:
+        yield f"127.0.0.1:{server.port}"
 
 
 class Service:
-    """Only addresses and the data folder are rewritten. A namespace is added, as all tests share the servers."""
+    """Only addresses and the data folder are rewritten. A namespace is added, as all tests share one Kafka."""
 
     def __init__(self, name, rewrites, namespace, folder):
         spec = COMPOSE["services"][name]
@@ -36,7 +40,7 @@ class Service:
         return subprocess.run(self._check, env=os.environ | self._env, capture_output=True).returncode == 0
 
     def _local(self, text):
-        text = re.sub(r"\$\{(\w+):[^}]*\}", lambda match: SHELL[match[1]], text)
+        text = interpolated(text)
         return re.sub("|".join(map(re.escape, self._rewrites)), lambda match: self._rewrites[match[0]], text)
 
 
@@ -50,20 +54,20 @@ def scrape(client):
     return client.get("/metrics", headers={"Authorization": f"Bearer {key}"}).text
 
 
-def test_the_services_turn_events_into_lists_and_pass_their_checks(redis_url, kafka_address, namespace, tmp_path):
+def test_the_services_turn_events_into_lists_and_pass_their_checks(redis_address, kafka_address, namespace, tmp_path):
     port = claim_port(0, "The API", "--port")
-    rewrites = {"redis://redis:6379/0": redis_url, "kafka:19092": kafka_address, "/data": str(tmp_path / "data")}
+    rewrites = {"redis:6379": redis_address, "kafka:19092": kafka_address, "/data": str(tmp_path / "data")}
     rewrites |= {"0.0.0.0": "127.0.0.1", "8000": str(port)}
     services = {name: Service(name, rewrites, namespace, tmp_path) for name in ("worker", "api", "retrain")}
     with ExitStack() as running:
         for service in services.values():
-            for cache in service.replicas:
-                running.enter_context(cache)
+            for replica in service.replicas:
+                running.enter_context(replica)
         client = running.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False))
         client.headers["Authorization"] = f"Bearer {SHELL['RECSYS_API_KEY']}"
 
         def passes(service):
-            assert all(cache.alive() for cache in service.replicas), service.log.read_text()
+            assert all(replica.alive() for replica in service.replicas), service.log.read_text()
             return service.healthy()
 
         def both_workers_consume():
@@ -78,7 +82,7 @@ def test_the_services_turn_events_into_lists_and_pass_their_checks(redis_url, ka
         assert {"recsys_events_total 300.0", 'recsys_workers{state="working"} 2.0'} <= set(scrape(client).splitlines())
         assert client.get("/v1/status").json()["retrains"]["every"] == 3600
 
-        for cache in services["worker"].replicas:
-            cache.stop()
+        for replica in services["worker"].replicas:
+            replica.stop()
         assert not services["worker"].healthy()
         assert client.get("/healthz").status_code == 503
