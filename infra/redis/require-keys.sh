@@ -25,7 +25,7 @@ fi
 
 reader_keys='%R~recsys:top:* %R~recsys:history:* %R~recsys:trending %R~recsys:hidden %R~recsys:categories'
 reader_keys="$reader_keys %R~recsys:item-ids"
-reader_commands='+client|setinfo +client|setname +discard +echo +exec +fcall +fcall_ro +get +getrange +hello +hget'
+reader_commands='+client|setinfo +client|setname +discard +echo +exec +exists +fcall +fcall_ro +get +hello +hget'
 reader_commands="$reader_commands +hmget +multi +ping +quit +select +smismember"
 
 acl_file="${TMPDIR:-/tmp}/users.acl"
