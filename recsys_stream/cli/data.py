@@ -1,4 +1,4 @@
-"""Commands that bring data in and train on it."""
+"""The commands that bring data in and train on it: `import`, `retrain` and `datasets`."""
 
 import os
 from pathlib import Path
@@ -39,7 +39,7 @@ def import_file(
 
     prepare_system(system, ConfigChanges())
     store = Store.connect(system.redis, system.namespace)
-    given = Scale.parse(scale) if scale else None
+    given_scale = Scale.parse(scale) if scale else None
     with progress_bar() as progress:
         progress(f"Reading {file.name}", 0, 0)
         if users:
@@ -52,9 +52,10 @@ def import_file(
             outcomes = import_items(system, catalogue.items, progress, train=train, file=file.name)
             lines = [f"Imported {len(catalogue.items):,} catalogue items.", *describe_skipped(catalogue.skipped)]
         else:
-            read = datasets.read_events(file, options, given or read_config(store).scale)
+            read = datasets.read_events(file, options, given_scale or read_config(store).scale)
             require_own_store(system, store)
-            ConfigChanges({"scale": given} if given else {}).store_in(store)
+            if given_scale:
+                ConfigChanges({"scale": given_scale}).store_in(store)
             outcomes = import_events(system, read.events, progress, train=train, file=file.name, untimed=read.untimed)
             columns = ", ".join(f"{role} from {printable(name)}" for role, name in read.columns.items())
             lines = [f"Imported {describe_size(read.events)}: {columns}.", *describe_skipped(read.skipped)]
@@ -76,12 +77,12 @@ def retrain(
     from recsys_stream.jobs.jobs import retrain_now
     from recsys_stream.jobs.schedule import run_schedule
 
-    spark = _spark(engine, master, blocks)
+    spark = _chosen_spark(engine, master, blocks)
     interrupt_on_sigterm()
     if every is not None:
         seconds = parse_duration(every)
         prepare_service("retrain", system, changes)
-        run_schedule(system, seconds, spark)
+        run_schedule(system, seconds, spark)  # Never returns.
     prepare_system(system, changes)
     with progress_bar() as progress:
         outcomes = retrain_now(system, progress, force=force, spark=spark)
@@ -91,7 +92,8 @@ def retrain(
         say(describe_retrain(outcome))
 
 
-def _spark(engine: str, master: str | None, blocks: int | None) -> Spark | None:
+def _chosen_spark(engine: str, master: str | None, blocks: int | None) -> Spark | None:
+    """The Spark cluster that the options name, or None to train here. Spark needs Java, which is found or fetched."""
     from recsys_stream.local.programs import JAVA, locate
 
     if engine == "local":

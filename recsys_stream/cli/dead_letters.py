@@ -22,7 +22,8 @@ def list_dead_letters(
     from recsys_stream.storage.redis.connection import Store
     from recsys_stream.storage.redis.dead_letters import newest_dead_letters
 
-    letters = [letter for _, letter in newest_dead_letters(Store.connect(system.redis, system.namespace), limit)]
+    store = Store.connect(system.redis, system.namespace)
+    letters = [letter for _, letter in newest_dead_letters(store, limit)]
     if as_json:
         print(msgspec.json.encode(letters).decode())
         return

@@ -1,8 +1,9 @@
-"""The `demo` command: the whole main job, from nothing, in a temporary folder."""
+"""The `demo` command: start a system in a temporary folder, import data, train, and show one list change."""
 
 import secrets
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from recsys_stream.schema.table import EventTable
 
 _CATALOGUES_BESIDE = ("movies.csv", "movies.dat", "items.csv")
+"""A file with one of these names, in the folder of the events, is taken for their catalogue."""
 
 
 @with_file_options
@@ -39,7 +41,7 @@ def demo(
     from recsys_stream.local.stack import StackPlan, running_stack
 
     interrupt_on_sigterm()
-    events, catalogue = _read(data, items, options)
+    events, catalogue = _read_data(data, items, options)
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="recsys-demo-")))
         system = System(folder, "", kafka=KafkaAccess(kafka) if kafka else None)
@@ -53,10 +55,13 @@ def demo(
             running.callback(lambda: asyncio.run(delete_topics(access, namespace)))
         say(f"Starting Redis, {'Kafka, the Faust' if kafka else 'the'} worker and the HTTP API.")
         plan = StackPlan(system, log=folder / "parts.log")
-        stack = running.enter_context(running_stack(plan, lambda system: prepare_system(system, ConfigChanges()), say))
+        prepare = partial(prepare_system, changes=ConfigChanges())
+        stack = running.enter_context(running_stack(plan, prepare, announce=say))
         with progress_bar() as progress:
             import_items(stack.system, catalogue, progress)
-            outcomes = import_events(stack.system, events, progress) or retrain_now(stack.system, progress)
+            outcomes = import_events(stack.system, events, progress)
+            if not outcomes:  # A very small import does not retrain by itself.
+                outcomes = retrain_now(stack.system, progress)
         say(describe_retrain(outcomes[0]))
         asyncio.run(show_a_list_change(stack.system, events, catalogue))
         if stay:
@@ -65,7 +70,8 @@ def demo(
     say("\nEverything has stopped. `recsys-stream up` runs the same parts for your own app.")
 
 
-def _read(data: Path | None, items: Path | None, options: FileOptions) -> tuple["EventTable", list["Item"]]:
+def _read_data(data: Path | None, items: Path | None, options: FileOptions) -> tuple["EventTable", list["Item"]]:
+    """The events and the catalogue: from the user's files, or synthetic if there are none."""
     from recsys_stream import datasets
 
     if data is None:
@@ -74,7 +80,11 @@ def _read(data: Path | None, items: Path | None, options: FileOptions) -> tuple[
         return events, catalogue
     read = datasets.read_events(data, options)
     say("\n".join([f"Data: {data.name}, with {describe_size(read.events)}.", *describe_skipped(read.skipped)]))
-    beside = [path for name in _CATALOGUES_BESIDE if (path := data.with_name(name)).exists() and path != data]
-    if items is None and beside:
-        return read.events, datasets.read_items(beside[0], FileOptions(skip_bad_rows=True, encoding=options.encoding))
-    return read.events, datasets.read_items(items, FileOptions(encoding=options.encoding)) if items else []
+    if items:
+        return read.events, datasets.read_items(items, FileOptions(encoding=options.encoding))
+    for name in _CATALOGUES_BESIDE:
+        beside = data.with_name(name)
+        if beside.exists() and beside != data:
+            # Nobody asked for this file, so a bad row in it must not stop the demo.
+            return read.events, datasets.read_items(beside, FileOptions(skip_bad_rows=True, encoding=options.encoding))
+    return read.events, []

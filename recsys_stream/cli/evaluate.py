@@ -1,4 +1,7 @@
-"""Commands that measure and improve quality on a file. They need no running system."""
+"""The commands `evaluate` and `tune`, which measure and improve quality on a file. They need no running system.
+
+The `evaluation` package does the work. This module turns options into its plan, and prints its results.
+"""
 
 from dataclasses import asdict
 from enum import StrEnum
@@ -39,6 +42,8 @@ LikedFrom = Annotated[float | None, typer.Option(help="The lowest rating that is
 
 
 class Metric(StrEnum):
+    """What `tune` improves: the lists' NDCG, or the RMSE of predicted ratings."""
+
     NDCG = "ndcg"
     RMSE = "rmse"
 
@@ -64,37 +69,49 @@ def evaluate(
     from recsys_stream.datasets import read_catalogue
     from recsys_stream.evaluation import named, plan, tables
 
-    if task and no_tasks:
-        raise InputError("--task and --no-tasks contradict each other: give one of them")
-    tasks = [] if no_tasks else list(dict.fromkeys(task)) if task else None
+    tasks = _chosen_tasks(task, no_tasks)
     if report:
         require("matplotlib", extra="report")
-        _check_target(report, file)
+        _check_writable(report, file)
     params = read_params(settings) if settings else Params()
-    given = Scale.parse(scale) if scale else None
+    given_scale = Scale.parse(scale) if scale else None
     ages = [parse_duration(age) for text in list_age or () for age in text.split(",")]
     methods = [named.Choice.parse(text) for text in method or ()]
     with progress_bar() as progress:
-        read = _read(file, options, given, progress)
-        reading = FileOptions(encoding=options.encoding, skip_bad_rows=options.skip_bad_rows)
-        catalogue = read_catalogue(items, reading).items if items else []
-        methods += named.every_method(plan.has_ratings(read.events)) if compare else []
-        asked = plan.Plan(params, k, given, liked_from, ages, methods, report is not None, catalogue, tasks)
+        read = _read(file, options, given_scale, progress)
+        catalogue_options = FileOptions(encoding=options.encoding, skip_bad_rows=options.skip_bad_rows)
+        catalogue = read_catalogue(items, catalogue_options).items if items else []
+        if compare:
+            methods += named.every_method(plan.has_ratings(read.events))
+        asked = plan.Plan(
+            params=params,
+            k=k,
+            scale=given_scale,
+            liked_from=liked_from,
+            list_ages=ages,
+            methods=methods,
+            with_curve=report is not None,
+            catalogue=catalogue,
+            tasks=tasks,
+        )
         result = plan.evaluate(read.events, asked, progress)
     summary = [f"{describe_size(read.events)}.", *describe_skipped(read.skipped)]
-    summary += [f"The catalogue has {len(catalogue):,} items."] if items else []
+    if items:
+        summary.append(f"The catalogue has {len(catalogue):,} items.")
     if report:
         from recsys_stream.evaluation.report import report_of
 
         report.write_text(report_of(printable(file.name), summary, result, read.events), "utf-8")
     if as_json:
-        return _print_json({"skipped": read.skipped, **asdict(result)})
+        _print_json({"skipped": read.skipped, **asdict(result)})
+        return
     say(f"{printable(file.name)}: " + "\n".join(summary))
     for table in tables.tables_of(result):
-        _show(table)
-    for line in [*result.notes, *([f"Wrote {report}"] if report else [])]:
-        say(f"\n{line}")
-    return None
+        _print_table(table)
+    for note in result.notes:
+        say(f"\n{note}")
+    if report:
+        say(f"\nWrote {report}")
 
 
 @with_event_file_options
@@ -118,25 +135,35 @@ def tune(
     from recsys_stream.evaluation import named, plan, tuning
 
     params = read_params(settings) if settings else Params()
-    given = Scale.parse(scale) if scale else None
-    asked = plan.Plan(params, k, given, liked_from)
+    given_scale = Scale.parse(scale) if scale else None
+    asked = plan.Plan(params=params, k=k, scale=given_scale, liked_from=liked_from)
     choice = named.Choice.parse(method) if method else None
     with progress_bar() as progress:
-        events = _read(file, options, given, progress).events
+        events = _read(file, options, given_scale, progress).events
         if choice:
             metric = metric or (Metric.RMSE if plan.has_ratings(events) else Metric.NDCG)
             result = tuning.tune_method(events, asked, choice, metric, trials, progress)
             best = named.Choice(choice.name, {**choice.settings, **result.best.settings})
             advice = f"Use it with: recsys-stream evaluate {file} --method {best}"
         else:
-            _check_target(out, file)
+            _check_writable(out, file)
             result = tuning.tune_model(events, asked, metric or Metric.NDCG, trials, progress)
             write_params(tuning.with_settings(params, result.best.settings), out)
             advice = f"Wrote {out}. Use it with: recsys-stream up --settings {out}"
     if as_json:
-        return _print_json(result)
-    _show(_tuning_table(result))
-    return say(f"\n{advice}")
+        _print_json(result)
+        return
+    _print_table(_tuning_table(result))
+    say(f"\n{advice}")
+
+
+def _chosen_tasks(named_tasks: list[Task] | None, no_tasks: bool) -> list[Task] | None:
+    """The tasks that the options ask for, each once. None leaves the choice to the file's content."""
+    if named_tasks and no_tasks:
+        raise InputError("--task and --no-tasks contradict each other: give one of them")
+    if no_tasks:
+        return []
+    return list(dict.fromkeys(named_tasks)) if named_tasks else None
 
 
 def _read(file: Path, options: FileOptions, scale: Scale | None, progress: Progress) -> "ReadResult":
@@ -146,8 +173,8 @@ def _read(file: Path, options: FileOptions, scale: Scale | None, progress: Progr
     return read_events(file, options, scale)
 
 
-def _check_target(target: Path, source: Path) -> None:
-    """Refuse before the long work, not after it."""
+def _check_writable(target: Path, source: Path) -> None:
+    """Refuse an output path that cannot be written, or that is the input, before the long work and not after it."""
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"cannot write {target}: name a file in a folder that exists")
     if target.resolve() == source.resolve():
@@ -155,6 +182,7 @@ def _check_target(target: Path, source: Path) -> None:
 
 
 def _tuning_table(result: "Tuning") -> "Table":
+    """The starting settings beside the best ones, with the score of each."""
     from recsys_stream.evaluation.tables import Table, with_interval
 
     trials = (result.start, result.best)
@@ -167,7 +195,7 @@ def _tuning_table(result: "Tuning") -> "Table":
     return Table("Tuning", ["", "start", "best"], rows, kept + caption)
 
 
-def _show(table: "Table") -> None:
+def _print_table(table: "Table") -> None:
     import rich.box
     import rich.table
 

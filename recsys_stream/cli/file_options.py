@@ -1,4 +1,4 @@
-"""The options of every command that reads a file."""
+"""The options of every command that reads a file: one for each field of `FileOptions`, generated from that class."""
 
 import inspect
 from dataclasses import Field, fields
@@ -29,16 +29,17 @@ _HELP = {
     "skip_bad_rows": "Leave out and count bad rows, instead of stopping at the first.",
 }
 _FLAGS = {"event_type": "type"}
+"""The fields whose option has another name."""
 _CATALOGUE_ONLY = ("title_column", "categories_column", "description_column", "hidden_column")
 
 
 def with_file_options(command: Command) -> Command:
-    """Replace a command's parameter `options` by one option for each field."""
+    """Decorate a command, so that its parameter `options` is filled from one command-line option for each field."""
     return _expanded(command, list(fields(FileOptions)))
 
 
 def with_event_file_options(command: Command) -> Command:
-    """The same, for a command that reads no catalogue."""
+    """As `with_file_options`, for a command that reads no catalogue and so needs no options for one."""
     return _expanded(command, [field for field in fields(FileOptions) if field.name not in _CATALOGUE_ONLY])
 
 

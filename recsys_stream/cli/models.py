@@ -22,10 +22,12 @@ def list_models(system: System, as_json: AsJson = False) -> None:
     from recsys_stream.storage.redis.config import read_config
     from recsys_stream.storage.redis.connection import Store
 
-    live = read_config(Store.connect(system.redis, system.namespace)).models.values()
+    store = Store.connect(system.redis, system.namespace)
+    live = read_config(store).models.values()
     infos = ModelStore(system.models_dir).infos()
     if as_json:
-        print(msgspec.json.encode([msgspec.structs.asdict(i) | {"live": i.name in live} for i in infos]).decode())
+        entries = [msgspec.structs.asdict(info) | {"live": info.name in live} for info in infos]
+        print(msgspec.json.encode(entries).decode())
         return
     table = Table(Column("Model", no_wrap=True), "", "Variant", "Events", "Quality on recent events", box=None)
     for info in infos:

@@ -1,4 +1,8 @@
-"""Groups of options that several commands share."""
+"""Groups of options that several commands share, and the decorator `expand` that adds a group to a command.
+
+A group is a function whose parameters are Typer options, and which builds one value from them. For example,
+`@expand("system", running_system)` gives a command `--data-dir`, `--redis` and so on, and passes it a `System`.
+"""
 
 import functools
 import inspect
@@ -34,15 +38,15 @@ def expand(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]
     """Replace a command's parameter `name` by the parameters of `build`, which makes its value from them."""
 
     def decorate(command: Command) -> Command:
-        added = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(build).parameters.values()]
+        added = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(build).parameters.changes()]
         kept = [
-            p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.values() if p.name != name
+            p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.changes() if p.name != name
         ]
 
         @functools.wraps(command)
-        def run(**values: Any) -> None:
-            built = build(**{p.name: values.pop(p.name) for p in added})
-            command(**values, **{name: built})
+        def run(**changes: Any) -> None:
+            built = build(**{p.name: changes.pop(p.name) for p in added})
+            command(**changes, **{name: built})
 
         run.__signature__ = inspect.Signature(kept + added)  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in kept + added}
@@ -51,28 +55,33 @@ def expand(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]
     return decorate
 
 
-def _where(text: str) -> Any:
+def _location_option(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel="Where the system is", show_default=False)
 
 
-def _shared(text: str) -> Any:
+def _stored_option(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel="Stored for the whole system", show_default=False)
 
 
 def described_system(
-    data_dir: Annotated[Path | None, _where("The local servers' data, and by default the model store.")] = None,
-    model_store: Annotated[str, _where("For models and snapshots: a folder, or s3://BUCKET/PREFIX.")] = "",
-    redis: Annotated[str, _where("Your own Redis: redis://, rediss:// or redis+sentinel:// URL.")] = "",
-    kafka: Annotated[str, _where("Kafka's HOST:PORT, or 'local' to start one. Unset, a Redis Stream is the log.")] = "",
-    namespace: Annotated[str, _where("What topics and keys start with; recsys by default.")] = "recsys",
-    kafka_username: Annotated[str | None, _where("Log in to Kafka with SASL.")] = None,
-    kafka_password: Annotated[str | None, _where("Its password.")] = None,
-    kafka_mechanism: Annotated[str, _where("PLAIN (the default), SCRAM-SHA-256 or SCRAM-SHA-512.")] = "PLAIN",
+    data_dir: Annotated[
+        Path | None, _location_option("The local servers' data, and by default the model store.")
+    ] = None,
+    model_store: Annotated[str, _location_option("For models and snapshots: a folder, or s3://BUCKET/PREFIX.")] = "",
+    redis: Annotated[str, _location_option("Your own Redis: redis://, rediss:// or redis+sentinel:// URL.")] = "",
+    kafka: Annotated[
+        str, _location_option("Kafka's HOST:PORT, or 'local' to start one. Unset, a Redis Stream is the log.")
+    ] = "",
+    namespace: Annotated[str, _location_option("What topics and keys start with; recsys by default.")] = "recsys",
+    kafka_username: Annotated[str | None, _location_option("Log in to Kafka with SASL.")] = None,
+    kafka_password: Annotated[str | None, _location_option("Its password.")] = None,
+    kafka_mechanism: Annotated[str, _location_option("PLAIN (the default), SCRAM-SHA-256 or SCRAM-SHA-512.")] = "PLAIN",
     kafka_tls: Annotated[
         bool, typer.Option("--kafka-tls", help="Use TLS.", rich_help_panel="Where the system is")
     ] = False,
-    kafka_ca_file: Annotated[Path | None, _where("Use TLS, and trust this certificate authority.")] = None,
+    kafka_ca_file: Annotated[Path | None, _location_option("Use TLS, and trust this certificate authority.")] = None,
 ) -> System:
+    """The system as the options describe it, whether or not it runs. For `up`, which starts what is missing."""
     access = KafkaAccess(kafka, kafka_username, kafka_password, kafka_mechanism.upper(), kafka_tls, kafka_ca_file)
     data_dir = data_dir or user_data_path("recsys-stream")
     return System(data_dir, redis, namespace, access if kafka else None, parse_model_store(model_store))
@@ -102,34 +111,37 @@ def api_keys(
     ] = None,
     read_key: Annotated[str | None, typer.Option(help="A key that may only read.")] = None,
 ) -> ApiKeys:
+    """The keys of the HTTP API. An empty one, as from an empty environment variable, counts as unset."""
     return ApiKeys(api_key or None, read_key or None)
 
 
 @dataclass(frozen=True)
 class ConfigChanges:
-    """Changes to the config in Redis."""
+    """New values for fields of the config that all of a system's parts share in Redis, by the fields' names."""
 
     changes: dict[str, Any] = field(default_factory=dict)
 
     def store_in(self, store: "Store") -> None:
+        """Store the values if any differs. New variants or a new list length have every list rewritten."""
         from recsys_stream.storage.redis.config import read_config, update_config
+        from recsys_stream.storage.redis.take_up import clear_take_up
 
         config = read_config(store)
-        if changed := {name for name, value in self.changes.items() if getattr(config, name) != value}:
+        changed = {name for name, value in self.changes.items() if getattr(config, name) != value}
+        if changed:
             update_config(store, lambda _: self.changes, refresh=bool(changed & {"variants", "list_length"}))
         if "variants" in changed:
-            from recsys_stream.storage.redis.take_up import clear_take_up
-
-            clear_take_up(store)
+            clear_take_up(store)  # The counts were those of the experiment before.
 
 
 def shared_settings(
-    settings: Annotated[Path | None, _shared("A TOML file of model parameters and variants.")] = None,
-    scale: Annotated[str | None, _shared("The range of ratings, such as 1-5. Unset, it is inferred.")] = None,
-    list_length: Annotated[int | None, _shared("Items in each stored list; 100 by default.")] = None,
-    max_list_age: Annotated[str | None, _shared("How old an idle user's list may get; 5m by default.")] = None,
-    undo_window: Annotated[str | None, _shared("How far back `undo` reaches; 1d by default.")] = None,
+    settings: Annotated[Path | None, _stored_option("A TOML file of model parameters and variants.")] = None,
+    scale: Annotated[str | None, _stored_option("The range of ratings, such as 1-5. Unset, it is inferred.")] = None,
+    list_length: Annotated[int | None, _stored_option("Items in each stored list; 100 by default.")] = None,
+    max_list_age: Annotated[str | None, _stored_option("How old an idle user's list may get; 5m by default.")] = None,
+    undo_window: Annotated[str | None, _stored_option("How far back `undo` reaches; 1d by default.")] = None,
 ) -> ConfigChanges:
+    """The options that are stored for the whole system. Those that are not given keep their stored values."""
     if list_length is not None and not 1 <= list_length <= MAX_K:
         raise InputError(f"--list-length must be from 1 to {MAX_K:,}")
     changes = {

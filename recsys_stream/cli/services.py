@@ -1,4 +1,7 @@
-"""The commands that keep running: `up`, and the parts that it starts."""
+"""The commands that keep running: `up`, and the `worker` and `serve` that it starts as child processes.
+
+The retrain schedule, which `up` starts too, is `retrain --every` in `data`.
+"""
 
 import os
 import time
@@ -21,6 +24,7 @@ AdoptLog = Annotated[
 ]
 _LOOPBACK = "127.0.0.1"
 _PORT = 8000
+_POLL_SECONDS = 0.05
 
 
 @expand("system", described_system)
@@ -47,15 +51,16 @@ def up(
     if system.redis and redis_port is not None:
         raise InputError("--redis-port is for the Redis that `up` starts, and --redis for your own: give only one")
     every = None if retrain_every == "never" else parse_duration(retrain_every)
-    plan = StackPlan(system, host, port, redis_port, kafka_port, every, keys)
+    plan = StackPlan(
+        system, host=host, port=port, redis_port=redis_port, kafka_port=kafka_port, retrain_every=every, keys=keys
+    )
+
+    def prepare(started: System) -> None:
+        prepare_system(started, changes, accept_loss=accept_loss, adopt_log=adopt_log)
+
     configure_logging("up")
     interrupt_on_sigterm()
-    with (
-        suppress(KeyboardInterrupt),
-        running_stack(
-            plan, lambda system: prepare_system(system, changes, accept_loss=accept_loss, adopt_log=adopt_log), say
-        ) as stack,
-    ):
+    with suppress(KeyboardInterrupt), running_stack(plan, prepare, announce=say) as stack:
         stop = stop_signal()
         log = f"Kafka at {stack.system.kafka.servers}" if stack.system.kafka else "a Redis Stream"
         say(f"Ready. Ctrl-C stops everything.\n  HTTP   {stack.url}\n  Redis  {without_secrets(stack.system.redis)}")
@@ -99,5 +104,5 @@ def serve(
     store = Store.connect(system.redis, system.namespace)
     # No worker can report while Redis takes no writes, and reads must not wait for that to end.
     while after_worker and takes_writes(store) and not any(heartbeat.partitions for heartbeat in live_workers(store)):
-        time.sleep(0.05)
+        time.sleep(_POLL_SECONDS)
     run_server(system, keys, listener)

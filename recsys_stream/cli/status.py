@@ -1,4 +1,4 @@
-"""Commands that report on the running system."""
+"""The commands that report on a running system: `status`, `health` and `experiments`."""
 
 import socket
 from collections.abc import Iterable, Sequence
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from recsys_stream.monitoring.status import Status
     from recsys_stream.storage.redis.connection import Store
 
-_LETTERS_SHOWN = 3
+_DEAD_LETTERS_SHOWN = 3
 
 
 class Part(StrEnum):
+    """What `health` checks: all workers, the worker on this host, or the retrain job."""
+
     SYSTEM = "system"
     WORKER = "worker"
     RETRAIN = "retrain"
@@ -33,18 +35,18 @@ def status(system: System, as_json: AsJson = False) -> None:
     from recsys_stream.monitoring.alerts import alerts_of, with_alerts
     from recsys_stream.monitoring.status import read_status
 
-    found = read_status(system, _store(system))
+    current = read_status(system, _connect(system))
     if as_json:
-        print(msgspec.json.encode(with_alerts(found)).decode())
+        print(msgspec.json.encode(with_alerts(current)).decode())
         return
-    alerts = alerts_of(found)
+    alerts = alerts_of(current)
     for alert in alerts:
         style = "red" if alert.severity == "critical" else "yellow"
         console.print(f"{alert.severity.capitalize()}: {printable(alert.message)}", style=style, soft_wrap=True)
     if not alerts:
         console.print("All is well.", style="green")
-    _print_table((), _summary(found))
-    _print_details(found)
+    _print_table((), _summary_rows(current))
+    _print_workers_and_models(current)
 
 
 @expand("system", running_system)
@@ -61,12 +63,11 @@ def health(
         from recsys_stream.monitoring.alerts import retrain_trouble
         from recsys_stream.monitoring.status import read_status
 
-        trouble = retrain_trouble(read_status(system, _store(system)))
+        trouble = retrain_trouble(read_status(system, _connect(system)))
     else:
-        workers = read_workers(_store(system))
+        workers = read_workers(_connect(system))
         if part is Part.WORKER:
-            # A worker's name is its host and its process id.
-            workers = [w for w in workers if w.alive and w.name.rpartition("-")[0] == socket.gethostname()]
+            workers = [worker for worker in workers if worker.alive and _host_of(worker.name) == socket.gethostname()]
         trouble = next(iter(outages(workers)), None)
     if trouble:
         raise ServiceError(printable(f"on this host: {trouble.message}" if part is Part.WORKER else trouble.message))
@@ -78,7 +79,7 @@ def experiments(system: System, as_json: AsJson = False) -> None:
     """Print each variant's take-up, and its difference to the first."""
     from recsys_stream.monitoring.experiments import read_report
 
-    report = read_report(_store(system))
+    report = read_report(_connect(system))
     if as_json:
         print(msgspec.json.encode(report).decode())
     elif not report.variants:
@@ -88,61 +89,73 @@ def experiments(system: System, as_json: AsJson = False) -> None:
         say(f"In brackets: {report.confidence:.0%} intervals over users. Differences are in percentage points.")
         rows = [
             (
-                r.variant,
-                f"{r.users:,}",
-                f"{r.events:,}",
-                _percent(r.take_up, ""),
-                _percent(r.difference, "+"),
-                r.verdict,
+                result.variant,
+                f"{result.users:,}",
+                f"{result.events:,}",
+                _percent(result.take_up, ""),
+                _percent(result.difference, "+"),
+                result.verdict,
             )
-            for r in report.variants
+            for result in report.variants
         ]
         _print_table(("Variant", "Users", "Events", "Take-up, %", "Difference", "Verdict"), rows)
 
 
-def _store(system: System) -> "Store":
+def _host_of(worker_name: str) -> str:
+    """A worker's name is its host, a hyphen and its process id."""
+    return worker_name.rpartition("-")[0]
+
+
+def _connect(system: System) -> "Store":
     from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 
     return Store.connect(system.redis, system.namespace, READ_TIMEOUT)
 
 
-def _summary(found: "Status") -> Iterable[tuple[str, str]]:
+def _summary_rows(current: "Status") -> Iterable[tuple[str, str]]:
+    """A label and a text for each line of the summary."""
     from recsys_stream.monitoring.alerts import span
 
-    delay = found.delay
-    lists = found.lists
-    retrains = found.retrains
-    yield "Data", f"{found.events:,} events of {found.users:,} users on {found.items:,} items"
-    yield "Lag", "unknown without a worker" if found.lag is None else f"{found.lag:,} records"
+    delay = current.delay
+    lists = current.lists
+    retrains = current.retrains
+    yield "Data", f"{current.events:,} events of {current.users:,} users on {current.items:,} items"
+    yield "Lag", "unknown without a worker" if current.lag is None else f"{current.lag:,} records"
     if delay.median and delay.p99:
         yield "Delay", f"median up to {span(delay.median)}, 99% within {span(delay.p99)}, since the workers started"
-    ages = f"the oldest is {span(lists.oldest_age)} old" if lists.oldest_age else "all current"
-    yield "Lists", f"{lists.refreshing:,} await a refresh" if lists.refreshing else ages
+    if lists.refreshing:
+        yield "Lists", f"{lists.refreshing:,} await a refresh"
+    elif lists.oldest_age:
+        yield "Lists", f"the oldest is {span(lists.oldest_age)} old"
+    else:
+        yield "Lists", "all current"
     schedule = f"every {span(retrains.every)}" if retrains.every else "not scheduled"
     totals = [f"{count:,} {result}" for result, count in retrains.totals.items() if count]
-    yield "Retrains", ", ".join([schedule, *totals, *(["one is running"] if retrains.running else [])])
-    yield "Dead letters", f"{found.dead_letters.total:,}"
-    for letter in found.dead_letters.newest[:_LETTERS_SHOWN]:
-        yield "", f"{span(max(found.at - letter.at, 0))} ago: {letter.reason}"
+    running = ["one is running"] if retrains.running else []
+    yield "Retrains", ", ".join([schedule, *totals, *running])
+    yield "Dead letters", f"{current.dead_letters.total:,}"
+    for letter in current.dead_letters.newest[:_DEAD_LETTERS_SHOWN]:
+        yield "", f"{span(max(current.at - letter.at, 0))} ago: {letter.reason}"
 
 
-def _print_details(found: "Status") -> None:
+def _print_workers_and_models(current: "Status") -> None:
     from recsys_stream.monitoring.alerts import span
 
-    workers = [(w.name, w.state, str(w.partitions), f"{w.lag:,}") for w in found.workers]
+    workers = [(worker.name, worker.state, str(worker.partitions), f"{worker.lag:,}") for worker in current.workers]
     _print_table(("Worker", "State", "Partitions", "Lag"), workers)
-    models = [
-        (m.name, m.variant, span(found.at - m.created), "\n".join(f"{k} {v:.4g}" for k, v in m.metrics.items()))
-        for m in found.models
-        if m.live
-    ]
+    models = []
+    for model in current.models:
+        if model.live:
+            quality = "\n".join(f"{name} {value:.4g}" for name, value in model.metrics.items())
+            models.append((model.name, model.variant, span(current.at - model.created), quality))
     _print_table(("Live model", "Variant", "Age", "Quality"), models)
 
 
-def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table unless it has no rows. Control characters in cells are escaped, apart from line breaks."""
     from rich.table import Table
 
-    table = Table(*heads, box=None, show_header=bool(heads), pad_edge=False)
+    table = Table(*headings, box=None, show_header=bool(headings), pad_edge=False)
     for row in rows:
         table.add_row(*("\n".join(map(printable, cell.split("\n"))) for cell in row))
     if table.row_count:
@@ -150,6 +163,7 @@ def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _percent(interval: "Interval | None", sign: str) -> str:
+    """A share and its interval, as in "12.0 (10.5 to 13.5)". With `sign` "+", positive numbers show theirs."""
     if interval is None:
         return ""
     value, *ends = (f"{100 * x:{sign}.1f}" for x in msgspec.structs.astuple(interval) if x is not None)

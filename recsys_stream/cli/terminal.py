@@ -1,4 +1,4 @@
-"""What people see, and how they stop a command."""
+"""What every command needs of the terminal: printing, a progress bar, and stopping on Ctrl-C or SIGTERM."""
 
 import signal
 import threading
@@ -15,26 +15,37 @@ errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def say(message: str) -> None:
+    """Print to standard output without wrapping, so that paths and commands can be copied."""
     console.print(message, soft_wrap=True)
 
 
 def printable(text: str) -> str:
-    """Users' text, with what would steer the terminal spelled out."""
+    """Escape the control characters in text that users supplied, which could otherwise steer the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """One bar on standard error, for whichever step reports. It shows only on a terminal."""
+    """Yield a callback that draws one bar on standard error, for whichever step reports. Only a terminal shows it."""
     from rich import progress
 
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TaskProgressColumn()
     bar = progress.Progress(
-        *columns, progress.TimeElapsedColumn(), console=errors, transient=True, disable=not errors.is_terminal
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
     )
     with bar:
         task = bar.add_task("Starting", total=None)
-        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=max(total, done + 1))
+
+        def report(step: str, done: int, total: int) -> None:
+            # The bar never fills, as a finished one would stop its clock for the steps that follow.
+            bar.update(task, description=step, completed=done, total=max(total, done + 1))
+
+        yield report
 
 
 def stop_signal() -> threading.Event:

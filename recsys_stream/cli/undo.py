@@ -1,4 +1,4 @@
-"""The `undo` command."""
+"""The `undo` command: it shows what would be taken back, and asks. `jobs.recovery.undo` does the work."""
 
 import sys
 from pathlib import Path
@@ -32,16 +32,20 @@ def undo(
 
     if (file is None) == (start is None) or (file is not None and end is not None):
         raise InputError("say what to undo: either --import FILE, or --from TIME with an optional --to TIME")
-    wanted: str | Period = Path(file or "").name
-    if start is not None:
+    wanted: str | Period
+    if start is None:
+        wanted = Path(file or "").name
+    else:
         wanted = Period(parse_time(start) / SECOND, None if end is None else parse_time(end) / SECOND)
-    asks = sys.stdin.isatty() and not (yes or dry_run)
+    is_interactive = sys.stdin.isatty() and not (yes or dry_run)
 
     def confirm(preview: "Preview") -> bool:
-        say(_describe(preview))
-        return typer.confirm("Go on?") if asks else not dry_run
+        say(_describe_preview(preview))
+        if is_interactive:
+            return typer.confirm("Go on?")
+        return not dry_run
 
-    if asks:
+    if is_interactive:
         # A progress bar would draw over the question.
         say("Working out what would be removed.")
         done = undo_now(system, wanted, confirm)
@@ -51,7 +55,7 @@ def undo(
     say("Undone. The histories, the model and the lists are without it." if done else "Nothing was changed.")
 
 
-def _describe(preview: "Preview") -> str:
+def _describe_preview(preview: "Preview") -> str:
     from recsys_stream.jobs.undo import spelled
 
     mistake = preview.mistake
