@@ -1,119 +1,74 @@
-"""Why an item has its score."""
+"""Explanations as callers get them: which items of a history, and which other signals, make up a listed score.
 
+`Ranker.explain` splits a score exactly, with a number for every history row. This module names the few largest by
+their item ids, and gathers the rest into named parts, so that everything still adds up to the listed score.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.numerics.ridge import gather
-from recsys_stream.ranking.fold_in import Folded
-from recsys_stream.ranking.scoring import Scorer
-from recsys_stream.ranking.signals import items as s
-from recsys_stream.ranking.signals.user_profile import LATEST, MEMORY, Profiles
-from recsys_stream.schema.arrays import Doubles, Floats, Ints, Records
+from recsys_stream.ranking.ranker import REMAINDER, Ranker
+from recsys_stream.schema.arrays import Doubles
+from recsys_stream.schema.interactions import Interactions
 
-REMAINDER = "remainder"
-_NEGLIGIBLE = 1e-15
+CAUSES = 20
+"""How many history items an explanation names by default."""
+OTHER_HISTORY = "other_history"
+"""The part for the history items that are not named."""
+DISLIKES = "dislikes"
+"""What an item gains from the user's dislikes, as by being unlike them. A disliked item is never named as a reason."""
+COMBINATION = "combination"
+"""What the blend adds for the user's context, whatever the signals are."""
 
-# Signals that mean the same to a reader share a part: the first whose word is in the signal's name.
-_PARTS = {
-    "popular": "popularity",
-    "follows": "follows",
-    "audience": "taste_prior",
-    "taste": "taste_prior",
-    "item_bias": "item_bias",
-    "personal_rating": "rating_prior",
-    "aversion": "aversion",
-    "": "novelty",
-}
-_PART_OF = np.array([next(part for word, part in _PARTS.items() if word in signal) for signal in s.SIGNALS])
-
-_Split = tuple[Doubles, dict[str, Doubles]]
+# A smaller part is rounding error, and is left out.
+_NEGLIGIBLE = 1e-6
+# Items are explained in blocks of at most this many items × history rows, which bounds an array to 16 MB.
+_BLOCK_CELLS = 1 << 21
 
 
-class Explanation(NamedTuple):
-    """For the n-th item asked about, `rows[n].sum()` and every `parts[name][n]` add up to `scores[n]`.
+class Cause(NamedTuple):
+    """An item of the user's history, and what it adds to the explained score."""
 
-    `rows[n, r]` is what row r of the history contributes through both heads. The part "remainder" is what depends
-    on no signal. It is -inf for an item that cannot be listed.
-    """
-
-    scores: Floats
-    rows: Doubles
-    parts: dict[str, Doubles]
+    item: str
+    contribution: float
 
 
-def explain(scorer: Scorer, user: Folded, items: Ints, scores: Floats, candidates: Ints) -> Explanation:
-    """Split one user's `scores` for `items`. `candidates` are those that the second stage scored."""
-    listed = np.isfinite(scores)
-    rows = np.zeros((len(items), len(user.data)))
-    parts = {}
-    if listed.any():
-        rows[listed], found = _split(scorer, user, items[listed], candidates)
-        for name, values in found.items():
-            parts[name] = np.zeros(len(items))
-            parts[name][listed] = values
-    return Explanation(scores, rows, parts | {REMAINDER: scores - rows.sum(axis=1) - sum(parts.values())})
+class Explained(NamedTuple):
+    """A listed item. The contributions in `because` and the values of `parts` add up to `score`."""
+
+    item: str
+    score: float
+    because: list[Cause]
+    parts: dict[str, float]
 
 
-def _split(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) -> _Split:
-    if scorer.rank_by == "blend" or scorer.cold_users(user)[0]:
-        return _split_blend(scorer, user, items, candidates)
-    if scorer.rank_by == "taste":
-        return scorer.placement.contributions(user.data, user.weights, items), {}
-    if scorer.model.neighbours is not None:
-        return scorer.model.neighbours.contributions(user.data, user.weights, items), {}
-    rows = scorer.model.rating.contributions(user.data, items).rows
-    live = scorer.live_biases()
-    prior = gather(scorer.placement.rating.item_factors, items) @ user.rating[0, :-1] - rows.sum(axis=1)
-    mean, user_bias = (np.full(len(items), value, np.float64) for value in (live.mean, user.rating[0, -1]))
-    item_bias = live.items[items].astype(np.float64)
-    return rows, {"mean": mean, "user_bias": user_bias, "item_bias": item_bias, "rating_prior": prior}
+def explained(
+    ranker: Ranker, data: Interactions, listed: Sequence[tuple[str, float]], causes: int
+) -> Iterator[Explained]:
+    """Explain each (item id, score) of one user's list, naming at most `causes` items of their history `data`."""
+    history = [ranker.items.ids[item] for item in data.items.tolist()]
+    is_disliked = ranker.model.weighting.weigh(data) < 0
+    block_size = max(1, _BLOCK_CELLS // max(len(data), 1))
+    for first in range(0, len(listed), block_size):
+        block = listed[first : first + block_size]
+        exact = ranker.explain(data, ranker.items.number(item for item, _ in block))
+        for n, (item, score) in enumerate(block):
+            from_dislikes = exact.rows[n].clip(0) * is_disliked
+            because, other_history = _largest_causes(exact.rows[n] - from_dislikes, history, causes)
+            parts = {OTHER_HISTORY: other_history, DISLIKES: float(from_dislikes.sum())}
+            parts |= {name: float(values[n]) for name, values in exact.parts.items()}
+            parts[COMBINATION] = parts.pop(REMAINDER)
+            parts = {name: value for name, value in parts.items() if _NEGLIGIBLE < abs(value) < np.inf}
+            # A listed score is rounded, and the statistics have moved on since it was stored.
+            parts[REMAINDER] = score - sum(cause.contribution for cause in because) - sum(parts.values())
+            yield Explained(item, score, because, parts)
 
 
-def _split_blend(scorer: Scorer, user: Folded, items: Ints, candidates: Ints) -> _Split:
-    model = scorer.model
-    found = scorer.candidates(user, items[None])
-    signals = found.signals[0].astype(np.float64)
-    second_stage = model.blend.weights_at(signals, found.contexts[0])
-    is_candidate = np.isin(items, candidates)
-    weights = np.where(is_candidate, second_stage, model.blend.first_stage[:, None])
-    by_taste = _by_taste(scorer, user, items, found.profiles, signals, weights)
-    by_rating = weights[s.PERSONAL, :, None] * model.rating_unit * model.rating.contributions(user.data, items).rows
-    terms = weights * signals
-    terms[s.UNKNOWN] += is_candidate * scorer.penalties(items[None])[0]
-    terms[s.TASTE] -= by_taste.sum(axis=1)
-    terms[s.PERSONAL] -= by_rating.sum(axis=1)
-    return by_taste + by_rating, {part: terms[part == _PART_OF].sum(axis=0) for part in _PARTS.values()}
-
-
-def _by_taste(
-    scorer: Scorer, user: Folded, items: Ints, profiles: Profiles, signals: Doubles, weights: Doubles
-) -> Doubles:
-    """Each row's share of the taste and audience signals. Given the vectors' lengths, they are linear in the rows."""
-    placement = scorer.placement
-    taste = scorer.model.taste
-    rows = user.data.items
-    towards, inverse_lengths = _units(placement.factors_of(items).astype(np.float64))
-    standard = weights[s.TASTE] + weights[s.TASTE_ROOT] / np.sqrt(1 + np.abs(signals[s.TASTE]))
-    slopes = (standard * profiles.scales[0, 0] + weights[s.TASTE_ANGLE] * inverse_lengths) * _units(user.taste)[1]
-    shares = slopes[:, None] * placement.contributions(user.data, user.weights, items)
-
-    latest = np.zeros(len(rows))
-    remembered = min(len(rows), MEMORY)
-    latest[len(rows) - remembered :] = profiles.shares[0, LATEST, :remembered]
-    turn = weights[s.TURN] * (signals[s.TURN] > 0)
-    units = _units(gather(taste.item_factors, rows))[0]
-    for row_weights, by_item, by_audience in (
-        (latest, weights[s.LATEST_TASTE] + turn, weights[s.LATEST_AUDIENCE]),
-        (np.maximum(user.weights, 0), weights[s.LASTING_TASTE] - turn, weights[s.LASTING_AUDIENCE]),
-    ):
-        targets = by_item[:, None] * towards + by_audience[:, None] * placement.factors.audiences[items]
-        shares += targets @ units.T * row_weights * _units((row_weights @ units)[None])[1]
-    return np.asarray(shares)
-
-
-def _units(vectors: Records) -> tuple[Doubles, Doubles]:
-    """Unit vectors, and one over the lengths. Both are 0 for a vector of zeros."""
-    lengths = np.linalg.norm(vectors, axis=1)
-    inverse = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > _NEGLIGIBLE)
-    return vectors * inverse[:, None], inverse
+def _largest_causes(shares: Doubles, history: list[str], count: int) -> tuple[list[Cause], float]:
+    """The `count` largest shares of either sign, most favourable first, and the sum of the others."""
+    by_size = np.argsort(-np.abs(shares), kind="stable")
+    named = [Cause(history[row], float(shares[row])) for row in by_size[:count].tolist() if shares[row]]
+    named.sort(key=lambda cause: -cause.contribution)
+    return named, float(shares[by_size[count:]].sum())

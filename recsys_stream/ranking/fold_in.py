@@ -1,5 +1,10 @@
-"""From histories to users as a model sees them."""
+"""Fold-in: solving for users' vectors from their histories and a model's fixed item factors.
 
+A model holds nothing about any one user, so this is the first step of every list and explanation. A *head* is one of
+the model's two factorisations: taste (implicit-feedback ALS) or rating (biased matrix factorisation).
+"""
+
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -13,64 +18,100 @@ from recsys_stream.schema.arrays import Floats, Mask
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.state.row_kernels import mark_seen
 
-_NO_ROWS = np.zeros((0, 0), np.float32)
+_NO_PRIORS = np.zeros((0, 0), np.float32)
 
 
-class Folded(NamedTuple):
-    """Users as a model sees them: their rows, each row's weight, whether it hides its item, and both fold-ins."""
+class Heads(Enum):
+    """The heads to solve for. One that takes no part in a score is skipped, and its vectors are zeros."""
+
+    NEITHER = auto()
+    TASTE = auto()
+    RATING = auto()
+    BOTH = auto()
+
+
+class FoldedUsers(NamedTuple):
+    """Some users' histories, with their vectors under one model."""
 
     data: Interactions
     weights: Floats
+    """[rows]: each history row's weight, which is negative for a dislike."""
     seen: Mask
+    """[rows]: whether the row keeps its item out of the user's list."""
     taste: Floats
+    """[users, taste rank]"""
     rating: Floats
-    leanings: AttributePrior | None
+    """[users, rating rank + 1]: the factors and then the bias, with the attribute prior added."""
+    attribute_prior: AttributePrior | None
+    """What the users' attributes predict, or None if no user has any or the model has learned nothing from them."""
     n_items: int
     """No row has an item with this number or a higher one."""
 
-    def between(self, first: int, end: int) -> "Folded":
+    def between(self, first: int, end: int) -> "FoldedUsers":
+        """The users `first:end`."""
         rows = slice(self.data.starts[first], self.data.starts[end])
-        users = slice(first, end)
-        data = self.data.between(first, end)
-        leanings = self.leanings and self.leanings.between(first, end)
-        own = self.weights[rows], self.seen[rows], self.taste[users], self.rating[users]
-        return Folded(data, *own, leanings, self.n_items)
+        prior = self.attribute_prior
+        return FoldedUsers(
+            data=self.data.between(first, end),
+            weights=self.weights[rows],
+            seen=self.seen[rows],
+            taste=self.taste[first:end],
+            rating=self.rating[first:end],
+            attribute_prior=None if prior is None else prior.between(first, end),
+            n_items=self.n_items,
+        )
 
     def arrays(self) -> tuple[Rows, Vectors]:
+        """The rows and the vectors, in the form that the blend's kernels take."""
         data = self.data
-        leanings = _NO_ROWS if self.leanings is None else self.leanings.taste
-        return (data.starts, data.items, self.weights, data.times, self.seen), (self.taste, self.rating, leanings)
+        taste_priors = _NO_PRIORS if self.attribute_prior is None else self.attribute_prior.taste
+        rows = data.starts, data.items, self.weights, data.times, self.seen
+        vectors = self.taste, self.rating, taste_priors
+        return rows, vectors
 
 
 class FoldInSolver:
-    """A head that takes no part in the score is not solved, and gives zeros."""
+    """Folds users into the chosen heads of one model. Thread-safe."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, heads: Heads) -> None:
         self._model = model
-        self._repeats = model.params.ranking.repeat_purchases
-        self.rank_by = model.params.rank_by if model.n_items else "blend"
-        self._both = None
-        if self.rank_by == "blend" and model.rating_unit:
-            self._both = hold((model.weighting.tables, self._repeats, model.taste.tables, model.rating.tables))
+        self._repeat_purchases = model.params.ranking.repeat_purchases
+        self._heads = heads
+        if heads is Heads.BOTH and not model.rating_unit:
+            # There are no ratings, or all are equal, so the rating head cannot tell one item from another.
+            self._heads = Heads.TASTE
+        if self._heads is Heads.BOTH:
+            tables = model.weighting.tables, self._repeat_purchases, model.taste.tables, model.rating.tables
+            self._tables = hold(tables)
 
-    def fold_in(self, data: Interactions) -> Folded:
+    def fold_in(self, data: Interactions) -> FoldedUsers:
+        """Weigh the users' rows, mark their seen items, and solve for their vectors."""
+        users = self._solve_both(data) if self._heads is Heads.BOTH else self._solve_at_most_one(data)
+        prior = AttributePrior.of(self._model, data)
+        if prior is None:
+            return users
+        return users._replace(rating=users.rating + prior.rating, attribute_prior=prior)
+
+    def _solve_both(self, data: Interactions) -> FoldedUsers:
+        """All steps in one kernel call: for a single user, returning to Python between them costs more than they do."""
+        solved = fold_in_both(data.starts, data.items, data.kinds, data.ratings, self._tables)
+        weights, seen, taste, rating, n_items, has_converged = solved
+        if not has_converged:
+            # The kernel only iterates. The head's own fold-in also has an exact solver for the hard cases.
+            taste = self._model.taste.fold_in(data, weights)
+        return FoldedUsers(data, weights, seen, taste, rating, None, n_items)
+
+    def _solve_at_most_one(self, data: Interactions) -> FoldedUsers:
         model = self._model
-        n_users = data.n_users
-        if self._both is not None:
-            rows = data.starts, data.items, data.kinds, data.ratings
-            weights, seen, taste, rating, n_items, settled = fold_in_both(*rows, self._both)
-            taste = taste if settled else model.taste.fold_in(data, weights)
+        weights = model.weighting.weigh(data)
+        seen = np.empty(len(data), np.bool_)
+        n_items = mark_seen(data.items, data.kinds, weights, self._repeat_purchases, seen)
+        if self._heads is Heads.TASTE:
+            taste = model.taste.fold_in(data, weights)
         else:
-            weights = model.weighting.weigh(data)
-            seen = np.empty(len(data), np.bool_)
-            n_items = mark_seen(data.items, data.kinds, weights, self._repeats, seen)
-            taste = np.zeros((n_users, model.taste.item_factors.shape[1]), np.float32)
-            rating = np.zeros((n_users, model.rating.rank + 1), np.float32)
-            if self.rank_by == "rating":
-                rating = model.rating.fold_in(data)
-            elif self.rank_by != "item-knn":
-                taste = model.taste.fold_in(data, weights)
-        if (leanings := AttributePrior.of(model, data)) is not None:
-            taste = leanings.turned(taste) if self.rank_by == "taste" else taste
-            rating = rating + leanings.rating
-        return Folded(data, weights, seen, taste, rating, leanings, n_items)
+            taste = np.zeros((data.n_users, model.taste.item_factors.shape[1]), np.float32)
+        if self._heads is Heads.RATING:
+            rating = model.rating.fold_in(data)
+        else:
+            rating = np.zeros((data.n_users, model.rating.rank + 1), np.float32)
+        return FoldedUsers(data, weights, seen, taste, rating, None, n_items)

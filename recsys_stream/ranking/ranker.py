@@ -1,16 +1,21 @@
-"""From histories to lists."""
+"""The ranker turns users' histories into lists, scores, explanations and predicted ratings.
+
+The worker, the API, `Recommender` and the evaluators all rank through it. It works in item numbers and knows no
+catalogue rules: `queries.py` adds ids, filters and pages. How items are scored is up to the model's scorer.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from recsys_stream.model.model import Model
-from recsys_stream.ranking.blend import merge_stages, write_lists
-from recsys_stream.ranking.explanation import Explanation, explain
-from recsys_stream.ranking.fold_in import Folded
+from recsys_stream.ranking.blend import merge_stages
+from recsys_stream.ranking.fold_in import FoldedUsers
 from recsys_stream.ranking.live_factors import LiveItemFactors
-from recsys_stream.ranking.predictions import predict
-from recsys_stream.ranking.scoring import Scorer
+from recsys_stream.ranking.predictions import predict_by_live_biases
+from recsys_stream.ranking.scorers import scorer_for
+from recsys_stream.ranking.scorers.single_stage import write_block
+from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.scale import Scale
@@ -18,24 +23,41 @@ from recsys_stream.state.descriptions import Descriptions
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.statistics.live import Statistics
 
-# Users are scored in blocks, so that memory is never users × items.
+REMAINDER = "remainder"
+
+# Users are scored in blocks of at most this many users and this many scores (4 MB), so that memory is never
+# users × items. Both sizes are judgements.
 _BLOCK_USERS = 32
 _BLOCK_SCORES = 1 << 20
+# Items past the end of a mask are allowed, so the empty mask allows all.
 _ALL_ALLOWED = np.zeros(0, bool)
 
 
 class Lists(NamedTuple):
-    """User u's list is `items[u, :lengths[u]]`, best first."""
+    """Several users' lists. User u's is `items[u, :lengths[u]]`, best first."""
 
     items: Ints
     scores: Floats
     lengths: Ints
 
 
+class Explanation(NamedTuple):
+    """One user's scores as sums: `rows[n].sum()` and every `parts[name][n]` add up to `scores[n]`."""
+
+    scores: Floats
+    """[items]"""
+    rows: Doubles
+    """[items, history rows]: what each row of the history contributes."""
+    parts: dict[str, Doubles]
+    """[items] for each term that belongs to no row, such as popularity. The part `REMAINDER` is what depends on no
+    signal either. It is -inf for an item that cannot be listed."""
+
+
 class Ranker:
     """Ranks with one model, and follows the live statistics, item index and descriptions as they change.
 
-    `catalogue` is the descriptions, or a placement of them by this model, which the ranker then takes over.
+    `catalogue` is the items' descriptions, or live factors that were already made from them with this model, which
+    the ranker then takes over. After `refresh`, threads may share a ranker for as long as nothing changes.
     """
 
     def __init__(
@@ -48,67 +70,105 @@ class Ranker:
         self.model = model
         self.statistics = statistics
         self.items = items
-        placement = catalogue if isinstance(catalogue, LiveItemFactors) else LiveItemFactors(model, catalogue)
-        self._scorer = Scorer(model, statistics, items, placement)
+        live_factors = catalogue if isinstance(catalogue, LiveItemFactors) else LiveItemFactors(model, catalogue)
+        scorer_class = scorer_for(model)
+        self._state = ScoringState(model, statistics, items, live_factors, uses_shortlist=scorer_class.uses_shortlist)
+        self._scorer = scorer_class(self._state)
 
-    def placement(self) -> LiveItemFactors:
-        return self._scorer.placed()
+    def refresh(self) -> None:
+        """Catch up with the statistics and the catalogue now. Every other method does so itself when it must."""
+        self._scorer.refresh()
+
+    def live_factors(self) -> LiveItemFactors:
+        """The item factors, with those of new items, brought up to date."""
+        self._scorer.refresh()
+        return self._state.live_factors
 
     def top(self, data: Interactions, k: int, allowed: Mask | None = None) -> Lists:
         """Each user's best k unseen items. `allowed` removes items without changing the order of the others."""
         n_users = data.n_users
         n_items = len(self.items)
-        lists = np.empty((n_users, k), np.int32), np.empty((n_users, k), np.float32), np.zeros(n_users, np.int32)
-        if k and n_items and n_users:
-            users = self._scorer.fold_in(data)
-            allowed = _ALL_ALLOWED if allowed is None else allowed
-            self._scorer.placed()
-            shortlist = self._scorer.shortlist
-            width = n_items if shortlist is None else len(shortlist.fixed)
-            step = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // width))
-            if self._scorer.rank_by == "blend":
-                self._scorer.write_blended(users, step, allowed, lists)
-            else:
-                for first in range(0, n_users, step):
-                    self._write(users.between(first, min(first + step, n_users)), allowed, lists, first, whole=False)
-            # Where a shortlist's candidates run out, the list goes on through the whole catalogue.
-            for user in np.flatnonzero(lists[2] < k).tolist() if shortlist else ():
-                self._write(users.between(user, user + 1), allowed, lists, user, whole=True)
-        return Lists(*lists)
+        lists = Lists(
+            items=np.empty((n_users, k), np.int32),
+            scores=np.empty((n_users, k), np.float32),
+            lengths=np.zeros(n_users, np.int32),
+        )
+        if not (k and n_items and n_users):
+            return lists
+        if allowed is None:
+            allowed = _ALL_ALLOWED
+        users = self._prepare(data)
+        shortlist = self._state.shortlist
+        n_scored = n_items if shortlist is None else len(shortlist.fixed)
+        block_size = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // n_scored))
+        self._scorer.write_lists(users, block_size, allowed, lists[:])
+        if shortlist is not None:
+            self._complete_short_lists(users, k, allowed, lists)
+        return lists
 
     def scores(self, data: Interactions, items: Ints) -> Floats:
         """One user's scores for these items, as `top` would list them. Items that cannot be listed score -inf.
 
         Seen items get a score too. In the blend it is below those of the candidates.
         """
-        return self._scores(self._scorer.fold_in(data), items)[0]
+        scores, _ = self._scores_and_candidates(self._prepare(data), items)
+        return scores
 
     def explain(self, data: Interactions, items: Ints) -> Explanation:
         """One user's `scores`, split among the rows of their history and the other signals."""
-        user = self._scorer.fold_in(data)
+        user = self._prepare(data)
         items = np.asarray(items, np.int32)
-        return explain(self._scorer, user, items, *self._scores(user, items))
+        scores, candidates = self._scores_and_candidates(user, items)
+        is_listable = np.isfinite(scores)
+        rows = np.zeros((len(items), len(data)))
+        parts = {}
+        if is_listable.any():
+            split = self._scorer.explain(user, items[is_listable], candidates)
+            rows[is_listable] = split.rows
+            for name, values in split.parts.items():
+                parts[name] = np.zeros(len(items))
+                parts[name][is_listable] = values
+        parts[REMAINDER] = scores - rows.sum(axis=1) - sum(parts.values())
+        return Explanation(scores, rows, parts)
 
     def predict(
         self, data: Interactions, users: Ints, items: Ints, times: Longs | None, scale: Scale | None
     ) -> Doubles:
-        return predict(self._scorer, data, users, items, times, scale)
+        """The rating of each of `items` by the matching one of `users`, who are positions in `data`.
 
-    def _write(
-        self, users: Folded, allowed: Mask, lists: tuple[Ints, Floats, Ints], first: int, *, whole: bool
-    ) -> None:
-        rows = users.data.starts, users.data.items, users.seen
-        write_lists(*self._scorer.stages(users, whole=whole), rows, allowed, self.items.order, lists, first)
+        Item -1 is unknown. `times` are when each rating would be given. Predictions are clipped to `scale`.
+        """
+        self._scorer.refresh()
+        if not self.model.rating.trained:
+            return predict_by_live_biases(self._state, data, users, items, times, scale)
+        ratings = self._scorer.predict(data, users, items, times)
+        return ratings if scale is None else ratings.clip(scale.low, scale.high)
 
-    def _scores(self, user: Folded, items: Ints) -> tuple[Floats, Ints]:
-        """The scores, and the user's candidates."""
+    def _prepare(self, data: Interactions) -> FoldedUsers:
+        """Fold the users in, and bring the scorer up to date."""
+        users = self._scorer.fold_in(data)
+        # The kernels do not check bounds.
+        if len(self.items) < max(self.model.n_items, self.statistics.n_items, users.n_items):
+            raise ValueError("the item index is behind the model, the statistics or the histories")
+        self._scorer.refresh()
+        return users
+
+    def _complete_short_lists(self, users: FoldedUsers, k: int, allowed: Mask, lists: Lists) -> None:
+        """Where a shortlist's candidates ran out, write the list again from the whole catalogue's scores."""
+        for row in np.flatnonzero(lists.lengths < k).tolist():
+            user = users.between(row, row + 1)
+            write_block(user, self._scorer.score(user), allowed, self.items.order, lists[:], first=row)
+
+    def _scores_and_candidates(self, user: FoldedUsers, items: Ints) -> tuple[Floats, Ints]:
         if user.data.n_users != 1:
             raise ValueError(f"expected one user, got {user.data.n_users}")
         scores = np.full(len(items), -np.inf, np.float32)
-        real = (items >= 0) & (items < len(self.items))
-        if not real.any():
+        exists = (items >= 0) & (items < len(self.items))
+        if not exists.any():
             return scores, np.zeros(0, np.int32)
-        (row,), ((candidates,), (count,), (blended,)) = self._scorer.stages(user)
-        merge_stages(row, candidates[:count], blended)
-        scores[real] = row[items[real]]
-        return scores, candidates[:count]
+        stages = self._scorer.score(user)
+        by_item = stages.all_items[0]
+        candidates = stages.candidates[0, : stages.counts[0]]
+        merge_stages(by_item, candidates, stages.candidate_scores[0])
+        scores[exists] = by_item[items[exists]]
+        return scores, candidates

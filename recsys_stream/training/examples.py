@@ -1,4 +1,9 @@
-"""Examples to learn the blend from: replay recent events, and note what was on offer when each was chosen."""
+"""The examples that the blend is learned from.
+
+An example is a time at which a user chose one or more items. Recent events are replayed through the code that serves,
+to get the candidates and signals that the user would have been offered just before. `blend_fit.py` then learns to put
+the chosen candidates first.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,78 +11,137 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_stream.ranking.fold_in import Folded
-from recsys_stream.ranking.scoring import Candidates, Scorer
+from recsys_stream.numerics.blocks import Blocks
+from recsys_stream.ranking.fold_in import FoldedUsers
+from recsys_stream.ranking.scorers.blend import BlendScorer, Candidates
 from recsys_stream.schema.arrays import Floats, Longs, Records
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress
 from recsys_stream.training.blend_fit import Examples, sample_examples
 
-_BLOCK = 128
-_MOST_CHANGES = 10_000
+# To bound memory, examples are folded in and described this many at a time, and changes applied this many at a time.
+_BLOCK_EXAMPLES = 128
+_BLOCK_CHANGES = 10_000
+# With fewer examples of new users than this, two in every `_CUT_PERIOD` are made to look new. Both are judgements.
+_FEWEST_NEW_USERS = 20
+_CUT_PERIOD = 20
 
 
 class TrainingExamples(NamedTuple):
-    """Times at which a user chose something, in order. The rows `firsts:cuts` were their history until then."""
+    """Examples in order of time, as row numbers in the training data. Each array has an entry for each example.
 
-    firsts: Longs
-    cuts: Longs
-    ends: Longs
+    The user's history until then is `history_starts:choice_starts`, and they chose `choice_starts:choice_ends`.
+    """
+
+    history_starts: Longs
+    choice_starts: Longs
+    choice_ends: Longs
 
 
-def moments_of(data: Interactions, chosen: Longs) -> TrainingExamples:
-    """The moments of the `chosen` rows. Rows of one user and time, as in a basket, are the `cuts:ends` of one."""
-    opens = np.diff(data.times, prepend=data.times[:1] - 1) != 0
-    opens[data.starts[data.starts < len(data)]] = True
-    bounds = np.append(np.flatnonzero(opens), len(data))
+def examples_of(data: Interactions, chosen: Longs) -> TrainingExamples:
+    """The examples that hold the `chosen` rows. Rows of one user and time, as in a basket, make one example."""
+    starts_group = np.diff(data.times, prepend=data.times[:1] - 1) != 0
+    starts_group[data.starts[data.starts < len(data)]] = True
+    bounds = np.append(np.flatnonzero(starts_group), len(data))
     groups = np.unique(np.searchsorted(bounds, chosen, side="right") - 1)
     groups = groups[np.argsort(data.times[bounds[groups]], kind="stable")]
-    cuts = bounds[groups]
-    return TrainingExamples(data.starts[np.searchsorted(data.starts, cuts, side="right") - 1], cuts, bounds[groups + 1])
+    choice_starts = bounds[groups]
+    users = np.searchsorted(data.starts, choice_starts, side="right") - 1
+    return TrainingExamples(data.starts[users], choice_starts, bounds[groups + 1])
+
+
+def sample_evenly(
+    data: Interactions, examples: TrainingExamples, most: int, blocks: Blocks
+) -> tuple[Interactions, TrainingExamples]:
+    """At most `most` of all blocks' examples, evenly spread in order of time, and the histories that they refer to."""
+    by_time = np.argsort(blocks.join(data.times[examples.choice_starts]), kind="stable")
+    n_kept = min(len(by_time), most)
+    kept = by_time[np.arange(n_kept) * len(by_time) // n_kept]
+
+    # This block's part of the sample.
+    n_own = len(examples.choice_starts)
+    positions = np.sort(kept) - blocks.before(n_own)
+    positions = positions[(positions >= 0) & (positions < n_own)]
+    own = TrainingExamples(*(column[positions] for column in examples))
+
+    # Examples of one user share one copy of the history. `shifts` take row numbers from `data` to the joined copies.
+    user_starts, user_of_example = np.unique(own.history_starts, return_inverse=True)
+    user_ends = data.starts[np.searchsorted(data.starts, user_starts, side="right")]
+    rows = data.spans(user_starts, user_ends)
+    shifts = rows.starts[user_of_example] + blocks.before(len(rows)) - own.history_starts
+
+    joined = Interactions(
+        np.concatenate([[0], np.cumsum(blocks.join(np.diff(rows.starts)))]),
+        blocks.join(rows.items),
+        blocks.join(rows.kinds),
+        blocks.join(rows.ratings),
+        blocks.join(rows.times),
+    )
+    in_time_order = np.argsort(np.argsort(kept))
+    return joined, TrainingExamples(*(blocks.join(column + shifts)[in_time_order] for column in own))
+
+
+def with_new_users(examples: TrainingExamples) -> TrainingExamples:
+    """Where hardly any user is new, cut some histories to no row or one, so that new users' weights are learned too."""
+    history_starts = examples.history_starts
+    if np.count_nonzero(examples.choice_starts == history_starts) >= _FEWEST_NEW_USERS:
+        return examples
+    rows_kept = np.arange(len(history_starts)) % _CUT_PERIOD
+    shortened = np.maximum(history_starts, examples.choice_starts - rows_kept)
+    return examples._replace(history_starts=np.where(rows_kept < 2, shortened, history_starts))
 
 
 def collect_examples(
-    scorer: Scorer,
+    scorer: BlendScorer,
     data: Interactions,
     gains: Floats,
     changes: Records,
-    moments: TrainingExamples,
+    examples: TrainingExamples,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Examples:
-    """An example for each moment at which a candidate was chosen. `gains` say how much each row's choice counts."""
-    offers = replay(scorer, data, changes, moments)
-    blocks = []
-    by_item = np.zeros(len(scorer.items), np.float32)
-    for first in range(0, len(moments.cuts), _BLOCK):
-        found = []
-        for moment, offer in enumerate(islice(offers, _BLOCK), first):
-            rows = slice(moments.cuts[moment], moments.ends[moment])
-            by_item[data.items[rows]] = gains[rows]
-            found.append((offer.counts, offer.signals, offer.contexts, by_item[offer.items]))
-            by_item[data.items[rows]] = 0
-        counts, signals, contexts, chosen = map(np.concatenate, zip(*found, strict=True))
-        blocks.append(sample_examples(counts, signals, contexts, chosen, rng))
-        progress("blend", first + len(found), len(moments.cuts))
-    return Examples(*map(np.concatenate, zip(*blocks, strict=True)))
+    """The signals of each example in which a candidate was chosen. `gains` say how much each row's choice counts."""
+    n_examples = len(examples.choice_starts)
+    offers = replay(scorer, data, changes, examples)
+    gain_by_item = np.zeros(len(scorer.state.items), np.float32)
+    sampled = []
+    for first in range(0, n_examples, _BLOCK_EXAMPLES):
+        block = []
+        for example, offer in enumerate(islice(offers, _BLOCK_EXAMPLES), first):
+            rows = slice(examples.choice_starts[example], examples.choice_ends[example])
+            gain_by_item[data.items[rows]] = gains[rows]
+            # Not the whole offer is kept, because it has a score for every item.
+            block.append((offer.counts, offer.signals, offer.contexts, gain_by_item[offer.items]))
+            gain_by_item[data.items[rows]] = 0
+        counts, signals, contexts, chosen = map(np.concatenate, zip(*block, strict=True))
+        sampled.append(sample_examples(counts, signals, contexts, chosen, rng))
+        progress("blend", first + len(block), n_examples)
+    return Examples(*map(np.concatenate, zip(*sampled, strict=True)))
 
 
-def replay(scorer: Scorer, data: Interactions, changes: Records, moments: TrainingExamples) -> Iterator[Candidates]:
-    """The candidates at each moment, after all `changes` with a strictly earlier time."""
-    visible = np.searchsorted(changes["time"], data.times[moments.cuts]).tolist()
-    fed = 0
-    for until, user in zip(visible, _pasts(scorer, data, moments), strict=True):
-        for first in range(fed, until, _MOST_CHANGES):
-            scorer.statistics.apply(changes[first : min(first + _MOST_CHANGES, until)], len(scorer.items))
-        fed = until
+def replay(
+    scorer: BlendScorer, data: Interactions, changes: Records, examples: TrainingExamples
+) -> Iterator[Candidates]:
+    """Each example's candidates, once the scorer's statistics have had all `changes` with a strictly earlier time."""
+    state = scorer.state
+    n_earlier = np.searchsorted(changes["time"], data.times[examples.choice_starts]).tolist()
+    n_applied = 0
+    for end, user in zip(n_earlier, _users_before(scorer, data, examples), strict=True):
+        for first in range(n_applied, end, _BLOCK_CHANGES):
+            state.statistics.apply(changes[first : min(first + _BLOCK_CHANGES, end)], len(state.items))
+        n_applied = end
+        scorer.refresh()
         yield scorer.candidates(user)
 
 
-def _pasts(scorer: Scorer, data: Interactions, moments: TrainingExamples) -> Iterator[Folded]:
-    for block in range(0, len(moments.cuts), _BLOCK):
-        firsts, cuts, _ = (column[block : block + _BLOCK] for column in moments)
-        starts = np.concatenate([[0], np.cumsum(cuts - firsts)])
-        rows = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], cuts - firsts)
-        pasts = Interactions(starts, data.items[rows], data.kinds[rows], data.ratings[rows], data.times[rows])
-        users = scorer.fold_in(pasts)
-        yield from (users.between(n, n + 1) for n in range(len(firsts)))
+def _users_before(scorer: BlendScorer, data: Interactions, examples: TrainingExamples) -> Iterator[FoldedUsers]:
+    """Each example's user, folded in from the history that they had until then."""
+    for first in range(0, len(examples.choice_starts), _BLOCK_EXAMPLES):
+        history_starts = examples.history_starts[first : first + _BLOCK_EXAMPLES]
+        lengths = examples.choice_starts[first : first + _BLOCK_EXAMPLES] - history_starts
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        rows = np.arange(starts[-1]) + np.repeat(history_starts - starts[:-1], lengths)
+        histories = Interactions(starts, data.items[rows], data.kinds[rows], data.ratings[rows], data.times[rows])
+        users = scorer.fold_in(histories)
+        for n in range(len(lengths)):
+            yield users.between(n, n + 1)

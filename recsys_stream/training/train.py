@@ -1,13 +1,14 @@
-"""Train a model from a snapshot of the histories."""
+"""One training run: from all users' histories to a `Model`.
 
-from collections.abc import Callable
-from dataclasses import replace
+The run offers the steps, and the scorer that the parameters name decides which to take. The same code runs on one
+machine and in each Spark task: `blocks` sums and joins arrays across the tasks, and does nothing if there is only one.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recsys_stream.errors import ModelError
-from recsys_stream.model.blend import Blend
-from recsys_stream.model.classic.neighbour_table import fit_neighbour_table
 from recsys_stream.model.follows.table import fit_follows
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import fit_rating_head
@@ -16,24 +17,34 @@ from recsys_stream.numerics.blas import one_blas_thread
 from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks
 from recsys_stream.params import Params
 from recsys_stream.ranking.blend_weights import fixed_blend
-from recsys_stream.ranking.scoring import Scorer
+from recsys_stream.ranking.scorers import scorer_named
+from recsys_stream.ranking.scorers.blend import BlendScorer
+from recsys_stream.ranking.scoring_state import ScoringState
+from recsys_stream.schema.arrays import Mask
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.state.clock import real_times
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.statistics.live import Statistics, changes_between
 from recsys_stream.state.weights import Weighting
-from recsys_stream.training.blend_fit import fit_blend
-from recsys_stream.training.examples import TrainingExamples, collect_examples, moments_of
+from recsys_stream.training.blend_fit import Examples, fit_blend
+from recsys_stream.training.examples import (
+    TrainingExamples,
+    collect_examples,
+    examples_of,
+    sample_evenly,
+    with_new_users,
+)
 
+# These sizes are judgements, which weigh the blend's evidence against the time of a retrain.
+# The blend is learned from the *tail*: this share of the rows, the latest, but no more than this many.
 _TAIL_SHARE = 0.25
 _LONGEST_TAIL = 500_000
-_FEWEST_MOMENTS = 500
+# With fewer examples or users than this in the tail, the blend keeps its fixed weights.
+_FEWEST_EXAMPLES = 500
 _FEWEST_USERS = 20
-_MOST_MOMENTS = 5_000
-_NEWCOMERS_APART = 20
-
-# Each moment scores the items that have events, so a large catalogue gets fewer.
+_MOST_EXAMPLES = 5_000
+# Each example scores all items that have events, so a large catalogue gets fewer: examples × items stays under this.
 _MOST_SCORES = 500_000_000
 
 
@@ -45,99 +56,103 @@ def train(
     progress: Progress = silent,
     blocks: Blocks = ONE_BLOCK,
 ) -> Model:
-    """Fit the heads on all rows, and the blend on the latest rows with heads that have not seen them.
+    """Train a model on these histories.
 
-    Where `data` is one of several `blocks`, the first block's model is the one with the learned blend.
+    Where `data` is one of several `blocks` of users, all must call this together, and the first one's model counts.
     """
-    if params.rank_by == "item-knn" and blocks.count > 1:
-        raise ModelError('rank_by = "item-knn" trains on one machine only: use --engine local')
+    scorer = scorer_named(params.rank_by)
+    if blocks.count > 1 and not scorer.trains_on_spark:
+        raise ModelError(f'rank_by = "{params.rank_by}" trains on one machine only: use --engine local')
     if not blocks.sum(len(data)):
         return Model.untrained(params)
     weighting = Weighting.of(data, params.ranking, blocks)
+    return scorer.fit(_TrainingRun(data, items, params, weighting, progress, blocks))
 
-    def fit_heads(rows: Interactions) -> Model:
-        weights = weighting.weigh(rows)
-        n_items = len(items)
-        taste = fit_taste(rows, weights, n_items, params.taste, params.seed, progress, blocks)
-        rating = fit_rating_head(rows, n_items, params.rating, params.seed, progress, blocks=blocks)
-        follows = fit_follows(rows, weights, items.order, blocks)
-        known = blocks.sum(np.bincount(rows.items, minlength=n_items)) > 0
-        sizes = blocks.sum(rows.n_users), blocks.sum(len(rows))
-        return Model(params, known, weighting, taste, rating, follows, fixed_blend(), *sizes)
 
-    blend = fixed_blend()
-    examples = 0
-    if params.rank_by == "blend" and params.ranking.learn:
-        blend, examples = _learn_blend(data, items, weighting, fit_heads, progress, blocks)
-    model = replace(fit_heads(data), blend=blend, blend_examples=examples)
-    if params.rank_by == "item-knn":
-        return replace(
-            model, neighbours=fit_neighbour_table(data, weighting.weigh(data), len(items), params.neighbours)
+@dataclass(frozen=True)
+class _TrainingRun:
+    """The `TrainingSteps` that a scorer's `fit` is given."""
+
+    data: Interactions
+    items: ItemIndex
+    params: Params
+    weighting: Weighting
+    progress: Progress
+    blocks: Blocks
+
+    def fit_heads(self) -> Model:
+        """Fit both heads and the follow table on all rows. The blend has its fixed weights."""
+        return self._fit_heads_on(self.data)
+
+    def fit_heads_and_blend(self) -> Model:
+        """Fit the blend on the tail, with heads that have not seen it, and then the heads on all rows."""
+        blocks = self.blocks
+        in_tail = self._tail()
+        examples = examples_of(self.data, np.flatnonzero(in_tail & (self.weighting.gains(self.data) > 0)))
+        n_examples = blocks.sum(len(examples.choice_starts))
+        n_users = blocks.sum(len(np.unique(examples.history_starts)))
+        # Where most rows share one time, the tail can swallow them, and leave too few to train the heads on.
+        if n_examples < _FEWEST_EXAMPLES or n_users < _FEWEST_USERS or blocks.mean(~in_tail) < _TAIL_SHARE:
+            return self.fit_heads()
+        rng = np.random.default_rng(self.params.seed)
+        described = self._replay_tail(in_tail, examples, rng)
+        if described is None or not len(described.chosen):
+            return self.fit_heads()
+        n_useful = len(described.chosen)
+        blend = fit_blend(described, min(n_users, n_useful), rng)
+        del described  # The heads' training is the peak of memory.
+        return replace(self.fit_heads(), blend=blend, blend_examples=n_useful)
+
+    def _fit_heads_on(self, rows: Interactions) -> Model:
+        params = self.params
+        blocks = self.blocks
+        n_items = len(self.items)
+        weights = self.weighting.weigh(rows)
+        taste = fit_taste(rows, weights, n_items, params.taste, params.seed, self.progress, blocks)
+        rating = fit_rating_head(rows, n_items, params.rating, params.seed, self.progress, blocks=blocks)
+        follows = fit_follows(rows, weights, self.items.order, blocks)
+        return Model(
+            params=params,
+            known=self._items_in(rows),
+            weighting=self.weighting,
+            taste=taste,
+            rating=rating,
+            follows=follows,
+            blend=fixed_blend(),
+            n_users=blocks.sum(rows.n_users),
+            n_events=blocks.sum(len(rows)),
         )
-    return model
 
+    def _items_in(self, rows: Interactions) -> Mask:
+        """[items]: whether any block has a row with the item."""
+        return np.asarray(self.blocks.sum(np.bincount(rows.items, minlength=len(self.items))) > 0)
 
-def _learn_blend(
-    data: Interactions,
-    items: ItemIndex,
-    weighting: Weighting,
-    fit_heads: Callable[[Interactions], Model],
-    progress: Progress,
-    blocks: Blocks,
-) -> tuple[Blend, int]:
-    """The blend and the number of examples behind it. Without enough of them the weights stay fixed."""
-    n_rows = blocks.sum(len(data))
-    times = real_times(data, blocks)
-    past = times < np.quantile(blocks.sketch(times), 1 - min(_TAIL_SHARE, _LONGEST_TAIL / n_rows), method="lower")
-    past |= times == 0
-    moments = moments_of(data, np.flatnonzero(~past & (weighting.gains(data) > 0)))
-    n_moments = blocks.sum(len(moments.cuts))
-    n_users = blocks.sum(len(np.unique(moments.firsts)))
-    if n_moments < _FEWEST_MOMENTS or n_users < _FEWEST_USERS or blocks.mean(past) < _TAIL_SHARE:
-        return fixed_blend(), 0
-    before = data.where(past)
-    model = fit_heads(before)
-    statistics = Statistics.of(before, items, model.params, n_rows, blocks)
-    changes = changes_between(before, data, model.params)
-    changes["user"] += blocks.before(data.n_users)
-    changes = blocks.join(changes)
-    n_scored = np.count_nonzero(blocks.sum(np.bincount(data.items, minlength=len(items))))
-    data, moments = _sample(data, moments, int(n_scored), blocks)
-    if blocks.index:
-        return fixed_blend(), 0
-    scorer = Scorer(model, statistics, items)
-    rng = np.random.default_rng(model.params.seed)
-    changes = changes[np.argsort(changes["time"], kind="stable")]
-    examples = collect_examples(scorer, data, weighting.gains(data), changes, _with_newcomers(moments), rng, progress)
-    if not len(examples.chosen):
-        return fixed_blend(), 0
-    return fit_blend(examples, min(n_users, len(examples.chosen)), rng), len(examples.chosen)
+    def _tail(self) -> Mask:
+        """[rows]: whether the row is among the latest. A row that came without a time never is."""
+        blocks = self.blocks
+        share = min(_TAIL_SHARE, _LONGEST_TAIL / blocks.sum(len(self.data)))
+        times = real_times(self.data, blocks)
+        tail_start = np.quantile(blocks.sketch(times), 1 - share, method="lower")
+        return np.asarray((times >= tail_start) & (times != 0))
 
+    def _replay_tail(self, in_tail: Mask, examples: TrainingExamples, rng: np.random.Generator) -> Examples | None:
+        """Train heads on the rows before the tail, and compute the candidates' signals at a sample of the examples.
 
-def _with_newcomers(moments: TrainingExamples) -> TrainingExamples:
-    """Where hardly anybody is new, cut some histories to no row or one, so that newcomers' weights are no guess."""
-    if np.count_nonzero(moments.cuts == moments.firsts) >= _FEWEST_USERS:
-        return moments
-    kept = np.arange(len(moments.cuts)) % _NEWCOMERS_APART
-    return moments._replace(firsts=np.where(kept < 2, np.maximum(moments.firsts, moments.cuts - kept), moments.firsts))
-
-
-def _sample(
-    data: Interactions, moments: TrainingExamples, n_items: int, blocks: Blocks
-) -> tuple[Interactions, TrainingExamples]:
-    """Moments of all blocks, evenly spread in their order, and the rows that they refer to."""
-    by_time = np.argsort(blocks.join(data.times[moments.cuts]), kind="stable")
-    wanted = min(len(by_time), _MOST_MOMENTS, max(_MOST_SCORES // n_items, _FEWEST_MOMENTS))
-    kept = by_time[np.arange(wanted) * len(by_time) // wanted]
-    own = np.sort(kept) - blocks.before(len(moments.cuts))
-    firsts, cuts, ends = (column[own[(own >= 0) & (own < len(column))]] for column in moments)
-    # Moments of one user share their history.
-    users, places = np.unique(firsts, return_inverse=True)
-    rows = data.spans(users, data.starts[np.searchsorted(data.starts, users, side="right")])
-    moves = rows.starts[places] + blocks.before(len(rows)) - firsts
-    order = np.argsort(np.argsort(kept))
-    starts = np.concatenate([[0], np.cumsum(blocks.join(np.diff(rows.starts)))])
-    columns = blocks.join(rows.items), blocks.join(rows.kinds), blocks.join(rows.ratings), blocks.join(rows.times)
-    return Interactions(starts, *columns), TrainingExamples(
-        *(blocks.join(column + moves)[order] for column in (firsts, cuts, ends))
-    )
+        Every block helps to train, and sends its part of the tail. Only the first replays it: the others get None.
+        """
+        blocks = self.blocks
+        before = self.data.where(~in_tail)
+        model = self._fit_heads_on(before)
+        statistics = Statistics.of(before, self.items, self.params, blocks.sum(len(self.data)), blocks)
+        changes = changes_between(before, self.data, self.params)
+        changes["user"] += blocks.before(self.data.n_users)
+        changes = blocks.join(changes)
+        n_scored = int(np.count_nonzero(self._items_in(self.data)))
+        most_examples = min(_MOST_EXAMPLES, max(_MOST_SCORES // n_scored, _FEWEST_EXAMPLES))
+        data, examples = sample_evenly(self.data, examples, most_examples, blocks)
+        if blocks.index:
+            return None
+        scorer = BlendScorer(ScoringState(model, statistics, self.items))
+        changes = changes[np.argsort(changes["time"], kind="stable")]
+        gains = self.weighting.gains(data)
+        return collect_examples(scorer, data, gains, changes, with_new_users(examples), rng, self.progress)

@@ -1,0 +1,95 @@
+"""What every scorer reads: one model, and what follows from it, the live statistics and the catalogue."""
+
+from typing import NamedTuple
+
+from recsys_stream.model.model import Model
+from recsys_stream.model.rating.live_biases import LiveBiases, live_biases
+from recsys_stream.ranking.live_factors import LiveItemFactors
+from recsys_stream.ranking.shortlist import Shortlist, is_mostly_idle
+from recsys_stream.ranking.signals.items import trending_scores
+from recsys_stream.ranking.signals.trending import update_trending
+from recsys_stream.schema.arrays import Floats
+from recsys_stream.state.items import ItemIndex
+from recsys_stream.state.statistics.live import Statistics
+
+
+class InputVersions(NamedTuple):
+    """How far the inputs of a `ScoringState` had got at its last refresh."""
+
+    statistics: int
+    n_items: int
+    descriptions: int
+
+
+class ScoringState:
+    """The trending scores, live item factors, live biases and shortlist of one model.
+
+    Others change the statistics, the item index and the catalogue's descriptions in place. `refresh` notices that,
+    and derives these again. A scorer that derives more of its own compares `version` to know when to do so.
+    """
+
+    trending: Floats
+    """[items]: each item's weighted popularity, or -inf if it may not be listed."""
+
+    def __init__(
+        self,
+        model: Model,
+        statistics: Statistics,
+        items: ItemIndex,
+        live_factors: LiveItemFactors | None = None,
+        *,
+        uses_shortlist: bool = True,
+    ) -> None:
+        self.model = model
+        self.statistics = statistics
+        self.items = items
+        self.live_factors = live_factors or LiveItemFactors(model)
+        self.shortlist: Shortlist | None = None
+        """The items that candidates are picked from, or None where every item is scored."""
+        self.version = InputVersions(statistics=-1, n_items=-1, descriptions=-1)
+        self._uses_shortlist = uses_shortlist
+        self._biases: LiveBiases | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Catch up with the statistics, the item index and the descriptions. It only reads if none has changed."""
+        statistics = self.statistics
+        n_items = len(self.items)
+        revision = self.live_factors.descriptions.revision
+        if self.version == (statistics.version, n_items, revision):
+            return
+        same_catalogue = self.version.n_items == n_items and self.version.descriptions == revision
+        self.version = InputVersions(statistics.version, n_items, revision)
+        self._biases = None
+        statistics.grow(n_items)
+        self.live_factors.refresh(statistics)
+        mostly_idle = is_mostly_idle(self.live_factors, n_items)
+        self._refresh_trending(only_active=mostly_idle and same_catalogue)
+        self._refresh_shortlist(mostly_idle=mostly_idle)
+
+    def live_biases(self) -> LiveBiases:
+        """The mean rating and the item biases. They are computed on demand, because the blend's lists need neither."""
+        if self._biases is None:
+            statistics = self.statistics
+            self._biases = live_biases(self.live_factors.rating, statistics.rating_counts, statistics.rating_sums)
+        return self._biases
+
+    def _refresh_trending(self, *, only_active: bool) -> None:
+        """`only_active` skips the items that never had an event, whose scores change only with the catalogue."""
+        factors = self.live_factors
+        weights = self.model.blend.first_stage
+        if only_active:
+            update_trending(factors.live, factors.listable, weights, factors.active, self.trending)
+        else:
+            self.trending = trending_scores(factors.live, factors.listable, weights, len(self.items))
+
+    def _refresh_shortlist(self, *, mostly_idle: bool) -> None:
+        """A shortlist is used if training made one, or if most of the catalogue has no events."""
+        model = self.model
+        is_large = len(model.taste.shortlist) > 0 or (mostly_idle and model.known.any())
+        if not (is_large and self._uses_shortlist):
+            self.shortlist = None
+            return
+        if self.shortlist is None:
+            self.shortlist = Shortlist(model)
+        self.shortlist.refresh(self.trending, self.items.order, self.live_factors)
