@@ -14,7 +14,7 @@ from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError
 from recsys_stream.model.model import Model
 from recsys_stream.params import Params
-from recsys_stream.ranking.because import CAUSES, Explained, explained
+from recsys_stream.ranking.explanation import CAUSES, Explained, explained
 from recsys_stream.ranking.nearest import Metric
 from recsys_stream.ranking.queries import QueryService, Recommendation
 from recsys_stream.ranking.ranker import Ranker

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from recsys_stream.api.bodies import is_array, is_longer_than
 from recsys_stream.errors import InputError
-from recsys_stream.ranking.because import CAUSES
+from recsys_stream.ranking.explanation import CAUSES
 from recsys_stream.ranking.nearest import Metric
 from recsys_stream.ranking.queries import Query
 from recsys_stream.schema.event import Id

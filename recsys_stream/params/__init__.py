@@ -10,12 +10,15 @@ from recsys_stream.params.ranking import RankingParams
 from recsys_stream.params.rating import RatingParams
 from recsys_stream.params.taste import TasteParams
 
+RankBy = Literal["blend", "taste", "rating", "item-knn"]
+"""The registry of scorers. Each is the name of a module in `recsys_stream.ranking.scorers`, with `-` for `_`."""
+
 
 class Params(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Everything that decides what a training run produces from given events."""
 
     rank_by: Annotated[
-        Literal["blend", "taste", "rating", "item-knn"],
+        RankBy,
         Meta(description="What orders a list: the learned blend, the taste head, the predicted rating, or item k-NN."),
     ] = "blend"
     taste: Annotated[TasteParams, Meta(description="The taste head: what users choose.")] = TasteParams()

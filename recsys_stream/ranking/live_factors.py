@@ -8,7 +8,7 @@ from recsys_stream.model.model import Model
 from recsys_stream.numerics import ridge
 from recsys_stream.numerics.gemm import PanelMatrix
 from recsys_stream.numerics.kernel_tables import Holder
-from recsys_stream.ranking.attribute_prior import WORTH
+from recsys_stream.ranking.attribute_prior import PRIOR_STRENGTH
 from recsys_stream.ranking.signals.cooccurrence import average_audiences, seated_users
 from recsys_stream.ranking.signals.items import Factors
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Mask
@@ -179,7 +179,7 @@ class LiveItemFactors:
         self.listable = with_room(self.listable, int(items.max()) + 1)
         self.listable[items] = placed
         telling = np.diff(np.concatenate([[0], np.cumsum(vectors.any(axis=1))])[item_starts])
-        return np.asarray(solved + (WORTH / (WORTH + telling))[:, None] * priors, np.float32)
+        return np.asarray(solved + (PRIOR_STRENGTH / (PRIOR_STRENGTH + telling))[:, None] * priors, np.float32)
 
     def _store(self, items: Ints, placed: Floats) -> None:
         rows = self.factors.placed_rows

@@ -15,6 +15,7 @@ from recsys_stream.params.variants import Split, Variant
 from recsys_stream.ranking.fold_in import FoldInSolver
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.ranking.ranker import Ranker
+from recsys_stream.ranking.scorers import scorer_for
 from recsys_stream.state.history import Histories
 from recsys_stream.state.statistics.live import Statistics
 from recsys_stream.storage.artifacts.models import ModelStore
@@ -158,7 +159,7 @@ class ActiveModels:
         """Folding in a user lays out the model's tables, and compiles the kernels if its rank is new to them."""
         model = self._models.load(name)
         nobody = Histories.empty(1).interactions(0)
-        FoldInSolver(model).fold_in(nobody)
+        FoldInSolver(model, scorer_for(model).heads).fold_in(nobody)
         model.taste.fold_in(nobody, nobody.ratings)
         model.rating.fold_in(nobody)
         return model

@@ -8,7 +8,7 @@ import pytest
 from recsys_stream.model.model import Model
 from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
-from recsys_stream.ranking.fold_in import FoldInSolver
+from recsys_stream.ranking.fold_in import FoldInSolver, Heads
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.schema.event import Event, Kind
 from tests.ranking.clusters import CLUSTERS, START, System, clustered
@@ -100,10 +100,12 @@ def test_a_new_item_joins_the_cluster_of_its_users(rank_by):
 
 def test_fold_ins_use_only_the_items_of_the_model():
     system = System(clustered())
-    before = FoldInSolver(system.model).fold_in(system.history("u0000")).taste
+    before = FoldInSolver(system.model, Heads.BOTH).fold_in(system.history("u0000")).taste
     for user in range(0, 48, 4):
         system.send(f"u{user:04}", "fresh", rating=5)
-    np.testing.assert_allclose(FoldInSolver(system.model).fold_in(system.history("u0000")).taste, before, rtol=1e-5)
+    np.testing.assert_allclose(
+        FoldInSolver(system.model, Heads.BOTH).fold_in(system.history("u0000")).taste, before, rtol=1e-5
+    )
 
 
 def test_a_run_of_low_ratings_drops_an_item_for_others():

@@ -8,9 +8,10 @@ from msgspec.structs import replace as changed
 
 from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
-from recsys_stream.ranking.fold_in import FoldInSolver
+from recsys_stream.ranking.fold_in import FoldInSolver, Heads
 from recsys_stream.ranking.ranker import Ranker
-from recsys_stream.ranking.scoring import Scorer
+from recsys_stream.ranking.scorers.blend import BlendScorer
+from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.ranking.signals.items import BIAS
 from recsys_stream.schema.event import Event, Kind
 from recsys_stream.state.items import ItemIndex
@@ -120,10 +121,10 @@ def test_a_ranker_that_followed_the_statistics_equals_a_fresh_one(system):
 
 
 def test_the_bias_signal_is_the_live_item_bias(system):
-    scorer = Scorer(system.model, system.statistics, system.items)
+    scorer = BlendScorer(ScoringState(system.model, system.statistics, system.items))
     items = np.arange(len(system.items), dtype=np.int32)
     signals = scorer.candidates(scorer.fold_in(system.history("stranger")), items[None]).signals
-    live = scorer.live_biases()
+    live = scorer.state.live_biases()
     drift = abs(live.mean - system.model.rating.mean)
     np.testing.assert_allclose(signals[0, BIAS] * system.model.rating.spread, live.items, atol=drift + 1e-5)
 
@@ -146,7 +147,7 @@ def test_lists_of_the_model_that_can_be_checked_by_hand(ratings, vector, expecte
     for item, rating in ratings.items():
         system.send("ann", item, rating=rating)
     np.testing.assert_allclose(
-        FoldInSolver(system.model).fold_in(system.history("ann")).rating[0, :2], vector, atol=1e-5
+        FoldInSolver(system.model, Heads.RATING).fold_in(system.history("ann")).rating[0, :2], vector, atol=1e-5
     )
     assert system.top("ann", 50) == list(expected)
     np.testing.assert_allclose(listed(system.ranker, system.history("ann"))[1], list(expected.values()), atol=1e-5)

@@ -5,7 +5,8 @@ import pytest
 
 from recsys_stream.model.model import Model
 from recsys_stream.params import Params
-from recsys_stream.ranking.scoring import Scorer
+from recsys_stream.ranking.scorers.blend import BlendScorer
+from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.schema.event import SECOND, Event, Kind
 from recsys_stream.state.statistics.live import Statistics
 from tests.ranking.clusters import START, System, clustered
@@ -18,7 +19,7 @@ END = max(event.time for event in EVENTS)
 
 def idle_days(system, statistics):
     """Each user's idle time, as the blend is told it."""
-    scorer = Scorer(system.model, statistics, system.items)
+    scorer = BlendScorer(ScoringState(system.model, statistics, system.items))
     contexts = scorer.candidates(scorer.fold_in(system.history(*USERS))).contexts
     return np.expm1(4 * contexts[:, 4]) / 24
 

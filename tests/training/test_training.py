@@ -8,10 +8,11 @@ from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.ranking.blend_weights import fixed_blend
 from recsys_stream.ranking.ranker import Ranker
-from recsys_stream.ranking.scoring import Scorer
+from recsys_stream.ranking.scorers.blend import BlendScorer
+from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.schema.event import SECOND, Event, Kind
 from recsys_stream.state.statistics.live import Statistics, changes_between
-from recsys_stream.training.examples import moments_of, replay
+from recsys_stream.training.examples import examples_of, replay
 from recsys_stream.training.train import train
 from tests.ranking.clusters import START, System, clustered
 
@@ -69,10 +70,10 @@ def test_examples_cannot_see_the_future():
     model = train(past, items, system.params)
 
     def offers(data):
-        moments = moments_of(data, np.flatnonzero((data.times >= cut) & (data.times <= now)))
-        scorer = Scorer(model, Statistics.of(past, items), items)
+        examples = examples_of(data, np.flatnonzero((data.times >= cut) & (data.times <= now)))
+        scorer = BlendScorer(ScoringState(model, Statistics.of(past, items), items))
         changes = changes_between(past, data, system.params)
-        return np.concatenate([offer.signals for offer in replay(scorer, data, changes, moments)])
+        return np.concatenate([offer.signals for offer in replay(scorer, data, changes, examples)])
 
     otherwise = replace(data, ratings=np.where(data.times >= now, np.float32(1), data.ratings))
     np.testing.assert_array_equal(offers(data), offers(otherwise.where(data.times <= now)))

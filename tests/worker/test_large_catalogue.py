@@ -11,7 +11,8 @@ from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.ranking.ranker import Ranker
-from recsys_stream.ranking.scoring import Scorer
+from recsys_stream.ranking.scorers.blend import BlendScorer
+from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.schema.event import Kind
 from recsys_stream.state.catalogue import Catalogue
 from recsys_stream.state.descriptions import Descriptions
@@ -40,7 +41,9 @@ def shop():
 
 
 def test_a_list_scores_few_of_the_unsold_items(shop):
-    scorer = Scorer(shop.model, shop.statistics, shop.items, LiveItemFactors(shop.model, shop.descriptions))
+    scorer = BlendScorer(
+        ScoringState(shop.model, shop.statistics, shop.items, LiveItemFactors(shop.model, shop.descriptions))
+    )
     assert scorer.candidates(scorer.fold_in(shop.data.between(0, 1))).scores.shape[1] <= shop.n_sold + 1024
 
 
@@ -56,14 +59,16 @@ def test_a_ranker_that_has_followed_events_and_a_new_baseline_lists_as_a_fresh_o
         fresh = Ranker(shop.model, statistics, shop.items, shop.descriptions)
         np.testing.assert_allclose(ranker.top(users, 150).scores, fresh.top(users, 150).scores, atol=1e-4)
         every = np.arange(len(shop.items))
-        np.testing.assert_allclose(ranker.placement().factors_of(every), fresh.placement().factors_of(every), atol=1e-6)
+        np.testing.assert_allclose(
+            ranker.live_factors().factors_of(every), fresh.live_factors().factors_of(every), atol=1e-6
+        )
 
     for user in EVENTS.user_ids[20:40]:
         shop.send(user, "unsold7", EVENTS.item_ids[0], kind=Kind.PURCHASE)
         shop.top(user)
     assert_as_fresh(shop.ranker, shop.statistics)
     baseline = Statistics.of(shop.history(*shop.packed), shop.items)
-    assert_as_fresh(Ranker(shop.model, baseline, shop.items, shop.ranker.placement()), baseline)
+    assert_as_fresh(Ranker(shop.model, baseline, shop.items, shop.ranker.live_factors()), baseline)
 
 
 def test_a_retrain_places_no_item_on_the_thread_that_handles_events(system, monkeypatch):
