@@ -1,4 +1,4 @@
-"""How often the lists hold what users go on to like."""
+"""Scores the lists of a replay beside the popularity baselines: how often they hold what users go on to like."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,9 @@ class Staleness:
 
 @dataclass(frozen=True)
 class ListResults:
-    """The groups' figures are NDCG. The trending list's half-life is in events.
+    """The quality of every contender's top-`k` lists in one replay.
+
+    `trained_on`, `replayed` and `trending_half_life` count events. The figures of the groups are NDCG.
 
     `lead` is the first contender's NDCG minus that of the best other, `best_baseline`, on the same targets.
     """
@@ -46,18 +48,28 @@ class ListResults:
 def evaluate_lists(
     run: Replay, contenders: Mapping[str, Ints], aged: Sequence[tuple[float, Ints]] = (), progress: Progress = silent
 ) -> ListResults:
-    """Score these lists beside the baselines. `aged` holds the first contender's lists at other ages."""
-    first = next(iter(contenders))
-    k = contenders[first].shape[1]
+    """Score the contenders' lists, and the baselines' too. The first contender is the one that is being evaluated.
+
+    `aged` holds pairs of an age in seconds and the first contender's lists at that age.
+    """
+    evaluated, *_ = contenders
+    k = contenders[evaluated].shape[1]
     progress("Replaying the baselines", 0, 1)
     trending, half_life = trending_lists(run, k)
     contenders = {**contenders, TRENDING: trending, MOST_POPULAR: popular_lists(run, k)}
     scores = {name: list_scores(run, lists) for name, lists in contenders.items()}
     gained = {name: gains(run, lists) for name, lists in contenders.items()}
-    groups, bands = (grouped(edges, run.history_lengths, gained) for edges in (USER_GROUPS, LENGTH_BANDS))
-    stale = [(age, gains(run, lists)) for age, lists in aged]
-    ages = [Staleness(age, float(old.mean()), means(run.users, old - gained[first])[0]) for age, old in stale]
-    best = max(list(scores)[1:], key=lambda name: scores[name].ndcg.value)
+
+    others = [name for name in contenders if name != evaluated]
+    best_other = max(others, key=lambda name: scores[name].ndcg.value)
+    (lead,) = means(run.users, gained[evaluated] - gained[best_other])
+
+    list_ages = []
+    for seconds, stale_lists in aged:
+        stale_gains = gains(run, stale_lists)
+        (change,) = means(run.users, stale_gains - gained[evaluated])
+        list_ages.append(Staleness(seconds=seconds, ndcg=float(stale_gains.mean()), change=change))
+
     return ListResults(
         k=k,
         trained_on=run.cut,
@@ -65,9 +77,9 @@ def evaluate_lists(
         targets=len(run.targets),
         trending_half_life=half_life,
         scores=scores,
-        best_baseline=best,
-        lead=means(run.users, gained[first] - gained[best])[0],
-        groups=groups,
-        by_history_length=bands,
-        list_ages=ages,
+        best_baseline=best_other,
+        lead=lead,
+        groups=grouped(USER_GROUPS, run.history_lengths, gained),
+        by_history_length=grouped(LENGTH_BANDS, run.history_lengths, gained),
+        list_ages=list_ages,
     )

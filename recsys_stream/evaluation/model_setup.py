@@ -1,4 +1,4 @@
-"""What the evaluated model is built from."""
+"""The settings and the catalogue from which every part of an evaluation builds its `Recommender`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ MODEL = "model"
 
 @dataclass(frozen=True)
 class Setup:
-    """Unset, `scale` follows from the ratings."""
+    """All that a `Recommender` needs apart from events. With `scale=None`, the scale is inferred from the ratings."""
 
     params: Params = field(default_factory=Params)
     scale: Scale | None = None
     catalogue: Sequence[Item] = ()
 
     def recommender(self) -> Recommender:
-        """A recommender that knows the catalogue, and has not been fitted."""
+        """Return a new recommender that knows the catalogue, and has not been fitted."""
         recommender = Recommender(self.params, self.scale)
         recommender.update_items(self.catalogue)
         return recommender

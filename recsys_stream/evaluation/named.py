@@ -1,4 +1,4 @@
-"""Methods chosen by name, as contenders."""
+"""The classic methods (item k-NN, SVD and others) that `evaluate --method NAME` scores beside the model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recsys_stream.errors import InputError
-from recsys_stream.evaluation.splits import Replay
+from recsys_stream.evaluation.splits import Replay, positions_by_value
 from recsys_stream.methods import Method
 from recsys_stream.params.methods import METHODS, method_params
 from recsys_stream.schema.arrays import Ints
@@ -22,15 +22,22 @@ class Choice:
 
     @classmethod
     def parse(cls, text: str) -> "Choice":
-        name, _, rest = text.partition(":")
-        pairs = [pair.partition("=") for pair in rest.split(",") if pair.strip()]
-        if not all(sign for _, sign, _ in pairs):
-            raise InputError(f"method {text!r} is not written as NAME or NAME:setting=value,setting=value")
-        settings = {key.strip(): value.strip() for key, _, value in pairs}
+        """Read a choice as it is typed on the command line, or raise `InputError`."""
+        name, _, listed = text.partition(":")
+        settings = {}
+        for pair in listed.split(","):
+            if not pair.strip():
+                continue
+            if "=" not in pair:
+                raise InputError(f"method {text!r} is not written as NAME or NAME:setting=value,setting=value")
+            key, _, value = pair.partition("=")
+            settings[key.strip()] = value.strip()
+        # Called for its checks: an unknown method, setting or value is refused now, before any training.
         method_params(name, settings)
         return cls(name, settings)
 
     def make(self) -> Method:
+        """Return a new, unfitted instance of the method."""
         return Method(self.name, **self.settings)
 
     def __str__(self) -> str:
@@ -39,23 +46,32 @@ class Choice:
 
 
 def every_method(rated: bool) -> list[Choice]:
-    """Those that suit the events. The global mean is always shown anyway, and `knn` is one of the two k-NNs."""
-    names = [name for name in METHODS if name not in ("global-mean", "knn")] if rated else ["item-knn"]
-    return [Choice(name, {}) for name in names]
+    """Return the methods that `--compare` adds, for events with or without ratings.
+
+    The global mean is left out as it is always shown, and `knn` as it is one of the two k-NNs.
+    """
+    if not rated:
+        return [Choice("item-knn", {})]
+    return [Choice(name, {}) for name in METHODS if name not in ("global-mean", "knn")]
 
 
 def batch_lists(run: Replay, choice: Choice, k: int) -> Ints:
-    """The lists of a method that learns nothing after training. Only what its user has seen since is taken out."""
+    """Return the method's list for each target, as targets × k item codes, padded with -1.
+
+    The method is fitted once and learns nothing from later events. Only the items that a user has seen since are taken
+    out of their list.
+    """
     events = run.events
     method = choice.make().fit(run.events.take(slice(run.cut)))
     codes = {item: code for code, item in enumerate(events.item_ids)}
     lists = np.full((len(run.targets), k), -1, np.int32)
-    order = np.argsort(run.users, kind="stable")
-    users, starts = np.unique(run.users[order], return_index=True)
-    for user, rows in zip(users, np.split(order, starts[1:]), strict=True):
-        spare = len(run.rows_of(user, run.cut))
-        ranked = np.array([codes[match.item] for match in method.recommend(events.user_ids[user], k + spare)])
-        for row in rows:
-            unseen = ranked[~np.isin(ranked, events.items[run.rows_of(user, run.cut, run.visible[row])])][:k]
-            lists[row, : len(unseen)] = unseen
+    for user, targets in positions_by_value(run.users):
+        # Each event of the user after training may take one item out of the list, so that many more are asked for.
+        n_later_events = len(run.rows_of(user, first=run.cut))
+        matches = method.recommend(events.user_ids[user], k + n_later_events)
+        ranked = np.array([codes[match.item] for match in matches])
+        for target in targets:
+            seen_since = events.items[run.rows_of(user, first=run.cut, end=run.visible[target])]
+            unseen = ranked[~np.isin(ranked, seen_since)][:k]
+            lists[target, : len(unseen)] = unseen
     return lists

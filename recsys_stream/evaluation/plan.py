@@ -1,4 +1,4 @@
-"""One whole evaluation: what to measure, and what came out."""
+"""Runs one whole offline evaluation: a `Plan` says what to measure, and `evaluate` returns an `Evaluation`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,9 +23,14 @@ from recsys_stream.schema.table import EventTable
 
 @dataclass(frozen=True)
 class Plan:
-    """`list_ages` are in seconds. Unset, `scale` and `liked_from` follow from the ratings.
+    """What to evaluate, and with which settings.
 
-    Unset, `tasks` are those that fit the events.
+    - `k` is the length of the lists.
+    - `scale` and `liked_from`, the lowest rating that counts as liked, are inferred from the ratings if they are None.
+    - `list_ages` are ages of a stored list, in seconds, whose cost in quality is to be measured.
+    - `methods` are classic methods to score beside the model.
+    - `with_curve` adds a learning curve for the predicted ratings.
+    - `tasks` are further test protocols, such as next basket. With None, those that fit the events are run.
     """
 
     params: Params = field(default_factory=Params)
@@ -40,15 +45,19 @@ class Plan:
 
     @property
     def setup(self) -> Setup:
+        """The part of the plan that builds the model."""
         return Setup(self.params, self.scale, self.catalogue)
 
     def liked_from_in(self, events: EventTable) -> float | None:
-        return usual_liked_from(events, self.scale) if self.liked_from is None else self.liked_from
+        """Return the lowest rating that counts as liked in these events, or None if that is not defined."""
+        if self.liked_from is not None:
+            return self.liked_from
+        return usual_liked_from(events, self.scale)
 
 
 @dataclass
 class Evaluation:
-    """A part that the events do not allow is None, and a note says why."""
+    """The results, as `evaluate --json` prints them. A part that the events do not allow is None; a note says why."""
 
     events: int
     users: int
@@ -62,11 +71,19 @@ class Evaluation:
 
 
 def evaluate(events: EventTable, plan: Plan, progress: Progress = silent) -> Evaluation:
-    result = Evaluation(len(events), len(events.user_ids), len(events.item_ids), plan.liked_from_in(events))
+    """Run every part of the plan that the events allow. Raise `TooFewEvents` if they allow none."""
+    result = Evaluation(
+        events=len(events),
+        users=len(events.user_ids),
+        items=len(events.item_ids),
+        liked_from=plan.liked_from_in(events),
+    )
     # Tasks come first, so that one that was asked for and does not fit is refused before the other work.
     _add_tasks(result, events, plan, progress)
     # Lists come next, so that compiling the blend's kernels is not timed as part of a fit.
-    parts = {"Lists": _add_lists, "Ratings": _add_ratings} if has_ratings(events) else {"Lists": _add_lists}
+    parts = {"Lists": _add_lists}
+    if has_ratings(events):
+        parts["Ratings"] = _add_ratings
     for name, add in parts.items():
         try:
             add(result, events, plan, progress)
@@ -78,20 +95,22 @@ def evaluate(events: EventTable, plan: Plan, progress: Progress = silent) -> Eva
 
 
 def has_ratings(events: EventTable) -> bool:
+    """Return whether any of the events is a rating."""
     return bool((events.kinds == Kind.RATING).any())
 
 
 def _add_ratings(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
+    """Score the predictions of held-out ratings."""
     split = hold_out(events)
-    model = plan.setup.recommender
+    make_model = plan.setup.recommender
     methods: dict[str, Callable[[], Predictor]] = {str(choice): choice.make for choice in plan.methods}
-    result.ratings = evaluate_ratings(split, {MODEL: model, **methods}, progress)
+    result.ratings = evaluate_ratings(split, {MODEL: make_model, **methods}, progress)
     if plan.with_curve:
-        result.learning_curve = learning_curve(split, model, progress)
+        result.learning_curve = learning_curve(split, make_model, progress)
 
 
 def _add_tasks(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
-    """A task that the events do not allow is an error if it was asked for, and else a note."""
+    """Run the tasks. One that the events do not allow is an error if it was asked for, and else a note."""
     tasks = fitting_tasks(events, result.liked_from) if plan.tasks is None else plan.tasks
     for done, task in enumerate(tasks):
         progress(f"Scoring the task {task}", done, len(tasks))
@@ -104,8 +123,17 @@ def _add_tasks(result: Evaluation, events: EventTable, plan: Plan, progress: Pro
 
 
 def _add_lists(result: Evaluation, events: EventTable, plan: Plan, progress: Progress) -> None:
+    """Score the lists in a replay of the events."""
     run = replay_of(events, result.liked_from)
-    fresh, *aged = replay_lists(run, plan.params, plan.k, [0, *plan.list_ages], plan.scale, progress, plan.catalogue)
+    fresh, *aged = replay_lists(
+        run,
+        plan.params,
+        plan.k,
+        ages=[0, *plan.list_ages],
+        scale=plan.scale,
+        progress=progress,
+        catalogue=plan.catalogue,
+    )
     contenders = {MODEL: fresh}
     for done, choice in enumerate(plan.methods):
         progress(f"Listing: {choice}", done, len(plan.methods))

@@ -1,14 +1,17 @@
-"""The lists that a live system would have shown just before each target.
+"""Replays events through a `Recommender`, to get the lists that a live system would have shown.
+
+The model is trained once on the earlier events, and is fed the later ones in time order. A list is taken just before
+each target, a later event that shows a liking.
 
 A list is a row of positions in the replay's `item_ids`, best first, padded with -1. An item that is only in the
-catalogue is -1 too: it takes up a place, and is nobody's target.
+catalogue is -1 too: it takes up a place, and can never be a target.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from recsys_stream.evaluation.splits import Replay
+from recsys_stream.evaluation.splits import Replay, positions_by_value
 from recsys_stream.params import Params
 from recsys_stream.recommender import Recommender
 from recsys_stream.schema.arrays import Ints, Longs
@@ -27,40 +30,53 @@ def replay_lists(
     progress: Progress = silent,
     catalogue: Sequence[Item] = (),
 ) -> list[Ints]:
-    """The targets' lists, once for each age in seconds that a stored list may have. The model is trained once."""
+    """Return the lists, as targets × k, once for each age in seconds that a stored list may have. Age 0 is fresh."""
     recommender = Recommender(params, scale or run.events.inferred_scale())
     recommender.fit(run.events.take(slice(run.cut)), progress=progress)
     recommender.update_items(catalogue)
-    ends = np.concatenate([_written_at(run, age) for age in ages])
-    return np.split(_lists_at(recommender, run, np.tile(run.users, len(ages)), ends, k, progress), len(ages))
+    # All the ages share one pass over the events.
+    ends = np.concatenate([_events_reflected(run, age) for age in ages])
+    users = np.tile(run.users, len(ages))
+    lists = _lists_at(recommender, run, users, ends, k, progress)
+    return np.split(lists, len(ages))
 
 
-def _written_at(run: Replay, age: float) -> Longs:
-    """How many events each target's stored list reflects: it is `age` old, unless the user's own event renewed it."""
+def _events_reflected(run: Replay, age: float) -> Longs:
+    """Return how many events each target's stored list reflects.
+
+    The list was written `age` seconds before the target, or at its user's latest event if that is later, and never
+    before the end of training.
+    """
     if not age:
         return run.visible
     times = run.events.times
-    latest = [run.rows_of(user, end=end)[-1:].sum() for user, end in zip(run.users, run.visible, strict=True)]
-    renewed = np.searchsorted(times, times[latest], side="right")
-    refreshed = np.searchsorted(times, times[run.targets] - min(round(age * SECOND), times[-1]))
-    return np.maximum(np.maximum(renewed, refreshed), run.cut)
+    latest_own_event = np.zeros(len(run.targets), np.int64)
+    for target, (user, end) in enumerate(zip(run.users, run.visible, strict=True)):
+        own_events = run.rows_of(user, end=end)
+        if len(own_events):
+            latest_own_event[target] = own_events[-1]
+    at_own_event = np.searchsorted(times, times[latest_own_event], side="right")
+    # The age is capped so that a huge one cannot overflow.
+    microseconds = min(round(age * SECOND), times[-1])
+    at_refresh = np.searchsorted(times, times[run.targets] - microseconds)
+    return np.maximum(np.maximum(at_own_event, at_refresh), run.cut)
 
 
 def _lists_at(recommender: Recommender, run: Replay, users: Ints, ends: Longs, k: int, progress: Progress) -> Ints:
-    """Each user's list when the events `[:end]` have been fed."""
+    """Return, for each n, the list of `users[n]` at the time when the first `ends[n]` events have been fed."""
     events = run.events
-    fed = run.cut
+    n_fed = run.cut
     codes = {item: code for code, item in enumerate(events.item_ids)}
     lists = np.full((len(users), k), -1, np.int32)
-    order = np.argsort(ends, kind="stable")
-    moments, starts = np.unique(ends[order], return_index=True)
-    for done, (end, rows) in enumerate(zip(moments, np.split(order, starts[1:]), strict=True)):
-        if end > fed:
-            recommender.update(events.take(slice(fed, end)))
-            fed = end
-        asked, places = np.unique(users[rows], return_inverse=True)
-        answers = recommender.recommend_many([events.user_ids[user] for user in asked], k)
-        for row, place in zip(rows, places, strict=True):
-            lists[row, : len(answers[place])] = [codes.get(entry.item, -1) for entry in answers[place]]
-        progress("Replaying", done + 1, len(moments))
+    steps = positions_by_value(ends)
+    for done, (end, rows) in enumerate(steps):
+        if end > n_fed:
+            recommender.update(events.take(slice(n_fed, end)))
+            n_fed = end
+        distinct_users, user_of_row = np.unique(users[rows], return_inverse=True)
+        answers = recommender.recommend_many([events.user_ids[user] for user in distinct_users], k)
+        for row, position in zip(rows, user_of_row, strict=True):
+            listed = [codes.get(entry.item, -1) for entry in answers[position]]
+            lists[row, : len(listed)] = listed
+        progress("Replaying", done + 1, len(steps))
     return lists

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML file that needs nothing else."""
+"""Renders an evaluation as one self-contained HTML file, for `evaluate --report`."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from recsys_stream.schema.table import EventTable
 
 
 def report_of(name: str, summary: Sequence[str], evaluation: Evaluation, events: EventTable) -> str:
+    """Return the report's HTML. `name` is the evaluated file's, and `summary` holds the lines that describe it."""
     environment = Environment(loader=PackageLoader("recsys_stream.evaluation", "."), autoescape=True)
     return environment.get_template("report.html").render(
         name=name,

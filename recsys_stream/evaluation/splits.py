@@ -1,4 +1,4 @@
-"""Ways of dividing events into what is learned from and what is asked about."""
+"""Train and test splits of a table of events: a holdout for rating prediction, and a split by time for lists."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,29 +12,43 @@ from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable, shortest
 
 TRAIN_SHARE = 0.8
+"""A replay trains on this share of the events, the earliest. It is the customary split."""
+
 TARGETS = 5000
+"""A replay with at least twice this many targets takes an even sample of them, to bound its time."""
+
 VISIT_GAP = 1800 * SECOND
 """A visit ends after this much idle time, as is usual in web analytics."""
 
+# The types of event, other than ratings, that show a liking.
 _POSITIVE = (Kind.INTERACTION, Kind.VIEW, Kind.CLICK, Kind.LIKE, Kind.PURCHASE)
+# A rating is liked from this share of the scale's top: the customary 4 of 5 stars.
 _LIKED_SHARE = 0.8
 # Row numbers stand in for missing times, and no file has enough rows for them to reach this.
 _EARLIEST_REAL_TIME = 86_400 * SECOND
 
 
 class TooFewEvents(InputError):
-    """The events do not fill both sides of a split."""
+    """There are too few events, or too few of the right type, to fill both sides of a split."""
 
 
 @dataclass(frozen=True)
-class Holdout:
+class RatingSplit:
+    """The events to train on, and the held-out ratings to predict."""
+
     train: EventTable
     test: EventTable
 
 
 @dataclass(frozen=True)
 class Replay:
-    """Events in time order. A model trains on `[:cut]`, and lists for each target having seen `[:visible]`."""
+    """A split by time, for scoring lists.
+
+    - `events` are in time order, and `liked` marks those that show a liking.
+    - A model is trained on `events[:cut]`.
+    - `targets` are the positions of the later liked events on which the lists are tested.
+    - The list for target n may reflect `events[:visible[n]]`: all that happened strictly before it.
+    """
 
     events: EventTable
     liked: Mask
@@ -43,12 +57,14 @@ class Replay:
     visible: Longs
 
     def rows_of(self, user: int, first: int = 0, end: int | None = None) -> Longs:
-        """The positions of a user's events within `[first:end]`."""
-        order, starts = self._by_user
-        rows = order[starts[user] : starts[user + 1]]
-        return rows[rows.searchsorted(first) : None if end is None else rows.searchsorted(end)]
+        """Return the positions of a user's events within `events[first:end]`, in time order."""
+        rows = self._rows_by_user[self._user_starts[user] : self._user_starts[user + 1]]
+        if end is not None:
+            rows = rows[: rows.searchsorted(end)]
+        return rows[rows.searchsorted(first) :]
 
     def history(self, user: int, end: int) -> Ints:
+        """Return the item of each of the user's events within `events[:end]`."""
         return self.events.items[self.rows_of(user, end=end)]
 
     @cached_property
@@ -58,25 +74,31 @@ class Replay:
 
     @cached_property
     def history_lengths(self) -> Longs:
+        """For each target, how many events its user had before it."""
         return np.array([len(self.history(user, end)) for user, end in zip(self.users, self.visible, strict=True)])
 
     @cached_property
-    def _by_user(self) -> tuple[Longs, Longs]:
-        users = self.events.users
-        return np.argsort(users, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(users))])
+    def _rows_by_user(self) -> Longs:
+        """The positions of all events, sorted by user and then by time."""
+        return np.argsort(self.events.users, kind="stable")
+
+    @cached_property
+    def _user_starts(self) -> Longs:
+        """Where each user's part of `_rows_by_user` starts, followed by the end of the last."""
+        return np.concatenate([[0], np.cumsum(np.bincount(self.events.users))])
 
 
-def hold_out(events: EventTable) -> Holdout:
-    """Set aside the ratings whose position is 4 modulo 5."""
+def hold_out(events: EventTable) -> RatingSplit:
+    """Hold out the ratings in every fifth row, and train on all other events."""
     rated = events.kinds == Kind.RATING
     held = rated & (np.arange(len(events)) % 5 == 4)
     if not held.any() or not (rated & ~held).any():
         raise TooFewEvents("there are too few ratings to hold every fifth one out")
-    return Holdout(events.take(~held), events.take(held))
+    return RatingSplit(train=events.take(~held), test=events.take(held))
 
 
 def replay_of(events: EventTable, liked_from: float | None) -> Replay:
-    """Train on the first 80% by time, and ask about an even sample of the later liked events."""
+    """Split by time: train on the first 80%, and test on an even sample of the later liked events."""
     events = without_repeats(events.by_time())
     times = events.times
     cut = training_cut(events)
@@ -85,11 +107,12 @@ def replay_of(events: EventTable, liked_from: float | None) -> Replay:
     if not len(targets):
         raise TooFewEvents("the last fifth of the events has no liked item that is new to its user")
     targets = targets[:: max(1, len(targets) // TARGETS)]
-    return Replay(events, liked, cut, targets, np.searchsorted(times, times[targets]))
+    visible = np.searchsorted(times, times[targets])
+    return Replay(events=events, liked=liked, cut=cut, targets=targets, visible=visible)
 
 
 def training_cut(events: EventTable) -> int:
-    """Where the first 80% of events in time order end, moved back to a change of time."""
+    """Return where the first 80% of events in time order end, moved back so as not to divide events of one time."""
     cut = int(np.searchsorted(events.times, events.times[int(TRAIN_SHARE * len(events))]))
     if not cut:
         raise TooFewEvents("most events have the same time, so there is no past to train on")
@@ -97,7 +120,10 @@ def training_cut(events: EventTable) -> int:
 
 
 def liked_rows(events: EventTable, liked_from: float | None, repeats: bool = False) -> Mask:
-    """The events that a list should have foreseen. Without `repeats`, an implicit one must be the first on its item."""
+    """Mark the events that show a liking: ratings of at least `liked_from`, and views, purchases and the like.
+
+    Without `repeats`, an event that is no rating counts only if it is its user's first on that item.
+    """
     liked = np.isin(events.kinds, _POSITIVE)
     if not repeats:
         liked &= _firsts(events)
@@ -107,11 +133,12 @@ def liked_rows(events: EventTable, liked_from: float | None, repeats: bool = Fal
 
 
 def has_real_times(events: EventTable) -> bool:
+    """Return whether the events have timestamps, and not just row numbers in their place."""
     return bool(events.times.max() >= _EARLIEST_REAL_TIME)
 
 
 def visits_of(events: EventTable) -> tuple[Longs, Longs]:
-    """The rows in order of user and time, and the number of the visit that each of them belongs to."""
+    """Return the rows in order of user and time, and the number of the visit (session) that each belongs to."""
     rows = np.lexsort((events.times, events.users))
     is_first = np.ones(len(rows), np.bool_)
     is_first[1:] = (np.diff(events.users[rows]) != 0) | (np.diff(events.times[rows]) > VISIT_GAP)
@@ -129,12 +156,28 @@ def usual_liked_from(events: EventTable, scale: Scale | None) -> float | None:
 
 
 def without_repeats(events: EventTable) -> EventTable:
-    """Where events only ever add up, as in order lines, each user's first of each type on each item."""
-    return events.take(_firsts(events, by_kind=True)) if np.isin(events.kinds, _POSITIVE).all() else events
+    """Keep only each user's first event of each type on each item, if all events are positive, as in order lines.
+
+    With ratings, dislikes or retractions, a later event can change an earlier one, so all are kept.
+    """
+    if not np.isin(events.kinds, _POSITIVE).all():
+        return events
+    return events.take(_firsts(events, by_kind=True))
+
+
+def positions_by_value(values: Ints | Longs) -> list[tuple[int, Longs]]:
+    """Return each distinct value, in rising order, with the positions that hold it."""
+    order = np.argsort(values, kind="stable")
+    distinct, starts = np.unique(values[order], return_index=True)
+    return list(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
 
 
 def _firsts(events: EventTable, by_kind: bool = False) -> Mask:
+    """Mark each user's first event on each item or, with `by_kind`, their first of each type."""
     keys = events.users.astype(np.int64) * len(events.item_ids) + events.items
+    if by_kind:
+        keys = keys * len(Kind) + events.kinds
+    _, first_rows = np.unique(keys, return_index=True)
     firsts = np.zeros(len(events), np.bool_)
-    firsts[np.unique(keys * len(Kind) + events.kinds if by_kind else keys, return_index=True)[1]] = True
+    firsts[first_rows] = True
     return firsts

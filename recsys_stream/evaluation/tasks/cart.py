@@ -1,4 +1,4 @@
-"""Cart: given three items of a later order, five more of it."""
+"""The evaluation task "cart": given three items of a later order, list five more, and count those that are in it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,6 +26,8 @@ _SHRINKAGE = 5
 
 
 class Cart(NamedTuple):
+    """One test case: the items of an order that the contenders are `given`, and the `rest` that they should find."""
+
     customer: int
     given: list[str]
     rest: list[str]
@@ -39,6 +41,7 @@ def cart(events: EventTable, setup: Setup) -> TaskResult:
     if is_later.all() or not carts:
         raise TooFewEvents(f"there must be earlier orders, and later ones of {GIVEN + 1} to {_LARGEST_ORDER} items")
     train = lines.take(~is_later)
+    latest_third = train.take(slice(len(train) * 2 // 3, None))
     recommender = setup.recommender().fit(train)
     return result_of(
         title=f"Cart: more of an order, from {GIVEN} of its items",
@@ -48,13 +51,14 @@ def cart(events: EventTable, setup: Setup) -> TaskResult:
         answers=Answers(np.array([case.customer for case in carts]), [case.rest for case in carts]),
         contenders={
             MODEL: [items_of(recommender.recommend_guest(case.given, K)) for case in carts],
-            RULE: _bought_together(train.take(slice(len(train) * 2 // 3, None)), carts),
+            RULE: _bought_together(latest_third, carts),
         },
         measures={f"precision@{K}": lambda ranking, right: hits(ranking, right) / K},
     )
 
 
 def _carts_of(lines: EventTable) -> list[Cart]:
+    """Make test cases from each order of a suitable size, by drawing the given items at random."""
     rng = np.random.default_rng(0)
     carts = []
     for rows in rows_by(order_numbers(lines)):

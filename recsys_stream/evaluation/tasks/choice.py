@@ -1,4 +1,4 @@
-"""Which tasks fit a file, and running one by its name."""
+"""Chooses the evaluation tasks that fit a file of events, and runs a task by its name."""
 
 import numpy as np
 
@@ -42,4 +42,5 @@ def run_task(task: Task, events: EventTable, setup: Setup, liked_from: float | N
         raise TooFewEvents("the events have no times")
     if task is Task.RETURNS:
         return returns(events, setup, liked_from)
-    return {Task.NEXT_CLICK: next_click, Task.NEXT_BASKET: next_basket, Task.CART: cart}[task](events, setup)
+    runners = {Task.NEXT_CLICK: next_click, Task.NEXT_BASKET: next_basket, Task.CART: cart}
+    return runners[task](events, setup)

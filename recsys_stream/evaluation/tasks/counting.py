@@ -1,4 +1,4 @@
-"""The counts that the rules of thumb rank by."""
+"""Counts of popular and of consecutive items, by which the evaluation tasks' model-free baselines rank."""
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Followers:
         self._ranked: dict[str, list[str]] = {}
 
     def after(self, item: str) -> list[str]:
+        """Return the items that followed this one, by falling weight."""
         if item not in self._ranked:
             rows = self._rows.get(item, np.zeros(0, np.int64))[:, None]
             later = rows + np.arange(1, _FOLLOW_STEPS + 1)

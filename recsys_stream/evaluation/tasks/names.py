@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Task(StrEnum):
+    """A test protocol that `evaluate --task` can run. Each has a module of its name in this package."""
+
     NEXT_ITEM = "next-item"
     NEXT_CLICK = "next-click"
     NEXT_BASKET = "next-basket"

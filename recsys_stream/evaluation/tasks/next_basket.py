@@ -1,4 +1,4 @@
-"""Next basket: each customer's last order, from all earlier ones. Buying an item again counts."""
+"""The evaluation task "next basket": predict each customer's last order from their earlier ones. Repeats count."""
 
 from dataclasses import replace
 
@@ -39,9 +39,10 @@ def next_basket(events: EventTable, setup: Setup) -> TaskResult:
         ranking = structs.replace(setup.params.ranking, repeat_purchases=True)
         setups[WITH_REPEATS] = replace(setup, params=structs.replace(setup.params, ranking=ranking))
     ids = [lines.user_ids[user] for user in customers]
-    contenders = {
-        name: list(map(items_of, each.recommender().fit(train).recommend_many(ids, K))) for name, each in setups.items()
-    }
+    contenders = {}
+    for name, variant in setups.items():
+        recommender = variant.recommender().fit(train)
+        contenders[name] = [items_of(listed) for listed in recommender.recommend_many(ids, K)]
 
     popular = most_frequent(train, slice(None))
     contenders[RULE] = [joined(K, most_frequent(lines, rows[::-1]), popular) for rows in histories]

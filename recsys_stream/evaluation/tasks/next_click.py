@@ -1,4 +1,4 @@
-"""Next click: a new visitor's next view, from their views so far. Viewing an item again counts."""
+"""The evaluation task "next click": predict a new visitor's next view from their views so far. Repeats count."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

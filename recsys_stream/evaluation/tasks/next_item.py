@@ -1,4 +1,4 @@
-"""Next item: each user's last item is left out, as in the papers on sequential recommendation."""
+"""The evaluation task "next item": leave out each user's last item, as papers on sequential recommendation do."""
 
 from dataclasses import replace
 from itertools import chain

@@ -1,4 +1,7 @@
-"""Replay with returns: as the first-touch replay, but coming back to an item in a later visit is a target too."""
+"""The evaluation task "returns": a replay in which coming back to an item in a later visit is a target too.
+
+The main replay scores only first touches: items that are new to their user.
+"""
 
 from collections.abc import Sequence
 
@@ -38,7 +41,7 @@ def returns(events: EventTable, setup: Setup, liked_from: float | None) -> TaskR
     # An item that is only in the catalogue keeps its place, under an id that no item has.
     model = [[events.item_ids[item] if item >= 0 else "" for item in row] for row in lists.tolist()]
     rules = _own_then_trending(run)
-    own_items = max(rules, key=lambda count: answers.worth(rules[count], ndcg).mean())
+    own_items = max(rules, key=lambda count: answers.measured(rules[count], ndcg).mean())
 
     contenders: dict[str, Sequence[Ranking]] = {MODEL: model, RULE: rules[own_items]}
     is_return = np.isfinite(pauses[targets])
@@ -52,7 +55,7 @@ def returns(events: EventTable, setup: Setup, liked_from: float | None) -> TaskR
         measures={f"NDCG@{K}": ndcg},
     )
     for name, rankings in contenders.items():
-        gains = answers.worth(rankings, ndcg)
+        gains = answers.measured(rankings, ndcg)
         for part, cases in {"on first touches": ~is_return, "on returns": is_return}.items():
             if cases.any():
                 result.scores[name][part] = means(run.users[cases], gains[cases])[0]

@@ -1,4 +1,8 @@
-"""What the tasks share: their cases, their measures and their result."""
+"""Scoring for the evaluation tasks (next item, cart and others): list measures, and the result of a task.
+
+A task has test cases, each with its right items. Every contender gives one list of item ids for each case. One
+contender is always a rule of thumb that needs no model.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,12 +23,15 @@ _ENOUGH_CASES = 10_000
 Case = TypeVar("Case")
 Ranking = Sequence[str]
 Measure = Callable[[Ranking, Collection[str]], float]
-"""One list's worth, given the items that would have been right."""
+"""A function that scores one list, given the items that would have been right."""
 
 
 @dataclass(frozen=True)
 class TaskResult:
-    """`scores` holds each contender's measures. `leads` holds its first measure minus the rule's, case by case."""
+    """The outcome of one task. `method` is a sentence for the report, and `trained_on` counts events.
+
+    `scores` holds each contender's measures. `leads` holds its first measure minus the rule's, paired case by case.
+    """
 
     title: str
     method: str
@@ -41,7 +48,8 @@ class Answers:
     users: Ints
     items: Sequence[Collection[str]]
 
-    def worth(self, lists: Sequence[Ranking], measure: Measure) -> Doubles:
+    def measured(self, lists: Sequence[Ranking], measure: Measure) -> Doubles:
+        """Return the measure of each case's list."""
         return np.array([measure(ranking, right) for ranking, right in zip(lists, self.items, strict=True)])
 
 
@@ -54,44 +62,52 @@ def result_of(
     measures: Mapping[str, Measure],
 ) -> TaskResult:
     """Score the contenders' lists. One of them must be the `RULE`."""
-    rule = answers.worth(contenders[RULE], next(iter(measures.values())))
+    rule = answers.measured(contenders[RULE], next(iter(measures.values())))
     scores = {}
     leads = {}
     for name, lists in contenders.items():
-        worths = [answers.worth(lists, measure) for measure in measures.values()]
-        *estimates, lead = means(answers.users, *worths, worths[0] - rule)
+        values = [answers.measured(lists, measure) for measure in measures.values()]
+        *estimates, lead = means(answers.users, *values, values[0] - rule)
         scores[name] = dict(zip(measures, estimates, strict=True))
         if name != RULE:
             leads[name] = lead
-    return TaskResult(title, method, trained_on, len(answers.users), scores, leads)
+    return TaskResult(
+        title=title, method=method, trained_on=trained_on, cases=len(answers.users), scores=scores, leads=leads
+    )
 
 
 def ndcg(ranking: Ranking, right: Collection[str]) -> float:
-    """For cases with one right item."""
+    """Return the NDCG of a list, for a case with one right item."""
     return float(1 / np.log2(1 + _rank(ranking, right)))
 
 
 def reciprocal_rank(ranking: Ranking, right: Collection[str]) -> float:
+    """Return 1 divided by the rank of the first right item, or 0 if none is listed. The mean is MRR."""
     return 1 / _rank(ranking, right)
 
 
 def hits(ranking: Ranking, right: Collection[str]) -> float:
+    """Count the right items in the list."""
     return sum(item in right for item in ranking)
 
 
 def recall(ranking: Ranking, right: Collection[str]) -> float:
+    """Return the share of the right items that are in the list."""
     return hits(ranking, right) / len(right)
 
 
 def _rank(ranking: Ranking, right: Collection[str]) -> float:
+    """Return the rank of the first right item, counted from 1, or infinity if none is listed."""
     return next((rank for rank, item in enumerate(ranking, 1) if item in right), np.inf)
 
 
 def sampled(cases: Sequence[Case]) -> Sequence[Case]:
+    """Return all the cases or, if there are many, an evenly spaced sample of them."""
     return cases[:: max(1, len(cases) // _ENOUGH_CASES)]
 
 
 def items_of(listed: Iterable[Recommendation]) -> list[str]:
+    """Return the item ids of a recommender's list."""
     return [entry.item for entry in listed]
 
 
