@@ -1,4 +1,7 @@
-"""The worker on a Redis Stream."""
+"""The worker's main loop on the embedded log, which is a Redis Stream and needs no Kafka.
+
+`faust_app.py` is its counterpart on Kafka. Both drive the same `Worker`.
+"""
 
 import threading
 import time
@@ -15,20 +18,23 @@ from recsys_stream.worker.worker import IDLE_SECONDS, RETRY_SECONDS, Worker
 
 
 def run_embedded(worker: Worker, stop: threading.Event) -> None:
+    """Read and apply records until `stop` is set, and between reads do background work and report."""
     reader = StreamReader(worker.store)
-    upkeep_at = 0.0
+    background_due_at = 0.0
     worker.in_step = False
     while not stop.wait(RETRY_SECONDS if worker.waiting else 0):
         with worker.retry_transient():
             if not worker.in_step:
                 _resume(reader, worker.store)
                 worker.in_step = True
-            if time.monotonic() >= upkeep_at:
-                upkeep_at = 0.0 if worker.keep_up() else time.monotonic() + IDLE_SECONDS
+            if time.monotonic() >= background_due_at:
+                more_is_waiting = worker.keep_up()
+                background_due_at = 0.0 if more_is_waiting else time.monotonic() + IDLE_SECONDS
             if worker.report_is_due(len(CONSUMED)):
                 worker.check(reader.positions)
                 worker.report(len(CONSUMED), reader.lag())
-            chunks = reader.read(wait=IDLE_SECONDS if upkeep_at else 0)
+            # The read blocks only while no background work is waiting.
+            chunks = reader.read(wait=IDLE_SECONDS if background_due_at else 0)
             if chunks is None:
                 worker.in_step = False
             elif chunks:
@@ -44,6 +50,8 @@ def _resume(reader: StreamReader, store: Store) -> None:
     if not offsets.items() <= stored_offsets(store).items():
         raise OutOfStepError
     for topic in CONSUMED:
+        # Records applied, less those that this stream has had before the offset: what came from an earlier stream.
+        # That stays constant, unless entries after the offset have been removed, which then look as if passed.
         elsewhere = counts.get(applied_counter(topic), 0) - reader.passed[topic]
         known = counts.get(elsewhere_counter(topic))
         if known is not None and elsewhere < known:

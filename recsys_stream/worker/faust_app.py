@@ -1,4 +1,8 @@
-"""The worker on Kafka: a Faust app with one agent."""
+"""The worker on Kafka: a Faust app with one agent, which applies batches, and three loops beside it.
+
+The loops do the worker's background work, watch Kafka, and forward dead letters. All four share one event loop, so none
+interrupts another's work on Redis. `faust_consumer.py` fetches the batches.
+"""
 
 import asyncio
 import tempfile
@@ -27,22 +31,27 @@ from recsys_stream.worker.worker import IDLE_SECONDS, REPORT_SECONDS, RETRY_SECO
 
 CREATE_AFTER_SECONDS = 10.0
 """How long a deleted topic stays missing before a worker creates it: time for a script to create it its own way."""
-_STUCK_SECONDS = 60.0
-_STOP_SECONDS = 5.0
-_FORWARD_BATCH = 1000
+# These three are judgements.
+_STUCK_SECONDS = 60.0  # A consumer that makes no progress for this long is stopped, to be restarted.
+_STOP_SECONDS = 5.0  # How long a shutdown waits for Faust and the producer.
+_FORWARD_BATCH = 1000  # The dead letters that are sent at a time.
 # Long enough for a batch that has been fetched to reach the agent before the next piece of the refresh starts.
 _YIELD_SECONDS = 0.001
 
 
 async def run_faust(worker: Worker, access: KafkaAccess, stop: threading.Event) -> None:
+    """Create the topics if they are missing, and consume them until `stop` is set or something fails."""
     namespace = worker.store.namespace
     await ensure_topics(access, namespace)
     async with open_admin(access, namespace) as admin:
-        with tempfile.TemporaryDirectory() as unused_by_us:
-            await _Run(worker, access, admin, unused_by_us).until(stop)
+        # Faust wants a folder for its tables, though this app has none.
+        with tempfile.TemporaryDirectory() as datadir:
+            await _FaustDriver(worker, access, admin, datadir).run_until(stop)
 
 
 class _NoProducer(faust.App.BootStrategy):  # type: ignore[misc]
+    """Keeps Faust from starting its producer: dead letters go through `KafkaLog`."""
+
     enable_kafka_producer = False
 
 
@@ -50,7 +59,9 @@ class _App(faust.App):  # type: ignore[misc]
     BootStrategy = _NoProducer
 
 
-class _Run:
+class _FaustDriver:
+    """One run of the Faust app, with the loops beside it."""
+
     def __init__(self, worker: Worker, access: KafkaAccess, admin: Admin, datadir: str) -> None:
         namespace = worker.store.namespace
         self._worker = worker
@@ -78,7 +89,8 @@ class _Run:
         self._app.finalize()
         self._consumer = BatchConsumer.install(self._app, worker=worker, access=access, admin=admin)
 
-    async def until(self, stop: threading.Event) -> None:
+    async def run_until(self, stop: threading.Event) -> None:
+        """Start the app and the loops, and stop them all when `stop` is set or any of them fails."""
         jobs = (self._app.start(), self._keep_up(), self._watch(), self._forward_dead_letters())
         tasks = [asyncio.ensure_future(job) for job in jobs]
         try:
@@ -94,7 +106,7 @@ class _Run:
             await asyncio.wait(map(asyncio.ensure_future, (self._app.stop(), self._log.close())), timeout=_STOP_SECONDS)
 
     async def _apply(self, fetches: AsyncIterable[list[Batch]]) -> None:
-        """The agent."""
+        """The agent. Each message is all the batches of one fetch."""
         async for batches in fetches:
             try:
                 with self._worker.retry_transient():
@@ -104,6 +116,7 @@ class _Run:
             self._consumer.handled.set()
 
     async def _keep_up(self) -> None:
+        """Do the worker's background work and write its heartbeat, for ever."""
         worker = self._worker
         consumer = self._consumer
         while True:
@@ -113,9 +126,13 @@ class _Run:
                 positions = consumer.positions()
                 if worker.report_is_due(len(positions)):
                     offsets = {partition.name: offset for partition, offset in positions.items()}
+                    # While a batch is on its way to the agent, the positions are rightly ahead of those in Redis.
                     worker.check(offsets if consumer.handled.is_set() else {})
                     worker.report(len(positions), self._lag.total, self._lag.blocked)
-            await asyncio.sleep(_YIELD_SECONDS if more else RETRY_SECONDS if worker.waiting else IDLE_SECONDS)
+            if more:
+                await asyncio.sleep(_YIELD_SECONDS)
+            else:
+                await asyncio.sleep(RETRY_SECONDS if worker.waiting else IDLE_SECONDS)
 
     async def _watch(self) -> None:
         """Measure the lag, and stop a consumer that lives on but consumes nothing, as happens after some errors."""
@@ -140,6 +157,7 @@ class _Run:
                 raise ServiceError(f"nothing came from Kafka for {_STUCK_SECONDS:.0f} s; stopping, to be restarted")
 
     async def _look_at_kafka(self) -> None:
+        """Check the group and the topics, measure the lag, and commit our positions for lag tools."""
         consumer = self._consumer
         await consumer.check_group()
         cluster = await self._admin.describe()
@@ -154,6 +172,7 @@ class _Run:
             await self._create_topics_in_time(error)
 
     async def _create_topics_in_time(self, error: MissingTopicError) -> None:
+        """Create a deleted topic again, once it has been missing for CREATE_AFTER_SECONDS."""
         if self._missing_since is None:
             self._missing_since = time.monotonic()
             log.warning("a topic has been deleted", cause=str(error), creating_it_in=CREATE_AFTER_SECONDS)
@@ -161,7 +180,8 @@ class _Run:
             await ensure_topics(self._access, self._worker.store.namespace)
 
     def _has_first_partition(self) -> bool:
-        return any(p.identity.topic == RATINGS and p.number == 0 for p in self._consumer.positions())
+        partitions = self._consumer.positions()
+        return any(partition.identity.topic == RATINGS and partition.number == 0 for partition in partitions)
 
     async def _forward_dead_letters(self) -> None:
         """Copy dead letters from Redis to their topic. The owner of the first partition does it for all workers."""
@@ -170,8 +190,12 @@ class _Run:
             await asyncio.sleep(RETRY_SECONDS)
             try:
                 with self._worker.retry_transient():
-                    while self._has_first_partition() and (letters := unforwarded(store, _FORWARD_BATCH)):
+                    while self._has_first_partition():
+                        letters = unforwarded(store, _FORWARD_BATCH)
+                        if not letters:
+                            break
                         await self._log.append(DEAD_LETTERS, [("", value) for _, value in letters])
-                        mark_forwarded(store, letters[-1][0])
+                        last_id, _ = letters[-1]
+                        mark_forwarded(store, last_id)
             except ServiceError as error:
                 log.warning("dead letters wait in Redis", cause=str(error))

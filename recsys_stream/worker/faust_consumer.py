@@ -1,8 +1,11 @@
-"""Faust's consumer, changed in two ways. Everything that touches Faust's internals is in this module.
+"""Faust's Kafka consumer, changed in two ways. Everything that touches Faust's internals is in this module.
 
-Faust spends about 85 µs on a message, so the agent gets one message for each fetch, holding all its records. And
-the offsets that count are those in Redis, written with the state. Kafka's own are there for lag tools, and to say
-which system reads the topics.
+- The agent gets one message for each fetch, holding all its records, because Faust spends about 85 µs on a message.
+- The offsets that count are those in Redis, which are written with the state. Kafka's own are committed only for lag
+  tools, and to say which system reads the topics.
+
+Kafka's client runs in a thread of its own, with its own event loop. It knows a partition by its topic's name
+(`TopicPartition`). We know it by the topic's id too (`Partition`), so that a topic that was made anew is noticed.
 """
 
 import asyncio
@@ -11,7 +14,7 @@ from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
@@ -35,8 +38,9 @@ from recsys_stream.storage.redis.offsets import claim_offsets, stored_offsets
 from recsys_stream.worker.worker import RETRY_SECONDS, Worker
 
 Result = TypeVar("Result")
-_ASK_SECONDS = 5.0
-_BATCHES_AT_ONCE = 4
+# Both are judgements.
+_CALL_SECONDS = 5.0  # How long a call into the client's thread may take.
+_BATCHES_AT_ONCE = 4  # The most batches that one fetch gives in a backlog, for the pipeline to overlap.
 _SETTINGS = {
     "enable_auto_commit": False,
     "auto_offset_reset": "none",  # Never jump over records in silence.
@@ -50,6 +54,14 @@ _SETTINGS = {
 }
 
 
+class _Polled(NamedTuple):
+    """What one poll gave for one partition."""
+
+    end: int
+    """The offset from which to read on."""
+    records: list[Record]
+
+
 class _TopicReplacedError(Exception):
     """A topic is no longer the one that the consumer's positions are in."""
 
@@ -59,7 +71,11 @@ _RESUME_AFTER = (NoOffsetForPartitionError, OffsetOutOfRangeError, MissingTopicE
 
 
 class BatchConsumer(Consumer):  # type: ignore[misc]
-    """Short of a backlog, fetches only once the agent has set `handled`, so that a batch is all that came meanwhile."""
+    """Hands the agent decoded batches, read from the offsets that are stored in Redis.
+
+    Unless there is a backlog, it fetches only once the agent has set `handled`, so that a batch is all that has arrived
+    during the one before.
+    """
 
     def __init__(self, *args: Any, worker: Worker, access: KafkaAccess, admin: Admin, **kwargs: Any) -> None:
         self.worker = worker
@@ -67,23 +83,26 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         self._admin = admin
         self._identities: dict[str, TopicIdentity] = {}
         self._continued: set[TopicIdentity] = set()
+        """The topics that go on from offsets which format 1 stored."""
         self.handled = asyncio.Event()
+        """Clear from when a message is handed to the agent until the agent is done with it."""
         self.handled.set()
         self.polled_at = time.monotonic()
         self.failure: Exception | None = None
         """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
         self._positions: dict[TopicPartition, int] = {}
         self._in_backlog = False
-        self._ahead: Future[list[Batch]] | None = None
+        self._prefetch: Future[list[Batch]] | None = None
         super().__init__(*args, **kwargs)
 
     @classmethod
     def install(cls, app: Any, **ours: Any) -> Any:
+        """Make the Faust app use this class, with `ours` as further arguments, and return its consumer."""
         app.transport.Consumer = lambda *args, **kwargs: cls(*args, **ours, **kwargs)
         return app.consumer
 
     def positions(self) -> dict[Partition, int]:
-        """Where each of our partitions stands, once the batch under way is applied."""
+        """Return where each of our partitions will stand once the batch under way is applied."""
         return {self._partition(place): offset for place, offset in self._positions.items()}
 
     def notice(self, cluster: Cluster) -> None:
@@ -95,7 +114,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
     async def check_group(self) -> None:
         """Raise what keeps this consumer out of its group. The client would tell only a fetch, and none is made."""
         if self._thread._consumer is not None:
-            await self._ask(_check_group(self._kafka))
+            await self._call_in_thread(_check_group(self._kafka))
 
     async def share_positions(self) -> None:
         """Commit our positions to Kafka, each with the name of this system and this worker."""
@@ -106,14 +125,15 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         for place, offset in self._positions.items():
             owner = replace(ours, continues_format_1=self._partition(place).identity in self._continued)
             commits[place] = offset, owner.encode()
-        await self._ask(self._kafka.commit(commits))
+        await self._call_in_thread(self._kafka.commit(commits))
 
     def fetch_ahead(self) -> None:
         """In a backlog, have the next batches fetched and decoded while Redis writes."""
-        if self._in_backlog and self._ahead is None:
-            self._ahead = self._start(self._fetch(dict(self._positions), 0))
+        if self._in_backlog and self._prefetch is None:
+            self._prefetch = self._start_in_thread(self._fetch(dict(self._positions), 0))
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
+        """Yield at most one message, whose value is the next batches. Faust calls this in a loop."""
         await self.handled.wait()
         if self.failure:
             await self.sleep(timeout)
@@ -121,50 +141,72 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
         try:
-            batches = await (self._next_batches(timeout) if self.worker.in_step else self._resume())
+            if self.worker.in_step:
+                batches = await self._next_batches(timeout)
+            else:
+                await self._resume()
+                batches = []
         except (RecsysError, *DENIED) as error:
             self.failure = error
             return
         self.polled_at = time.monotonic()
         if batches:
             self.handled.clear()
-            place = self._place(batches[0].chunks[0])
-            generation = self.app.consumer_generation_id
-            yield (
-                place,
-                ConsumerMessage(*place, 0, 0.0, 0, None, None, batches, None, 0, 0, place, generation_id=generation),
-            )
+            place = self._kafka_partition(batches[0].chunks[0])
+            yield place, self._message_of(batches, place)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._lose_place()
+        """Faust calls this when a rebalance begins."""
+        self._forget_positions()
         await super().on_partitions_revoked(revoked)
 
     async def seek_to_committed(self) -> dict[TP, int]:
         """Faust calls this after a rebalance. `getmany` does the seeking, so that no fetch can overlap it."""
-        self._lose_place()
+        self._forget_positions()
         return {}
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's check takes our unacknowledged messages for a stall. The app has its own watchdog."""
 
-    def _lose_place(self) -> None:
+    def _message_of(self, batches: list[Batch], place: TP) -> ConsumerMessage:
+        """Wrap batches as one Faust message. Faust routes it by its topic, and nothing reads its offset or time."""
+        return ConsumerMessage(
+            topic=place.topic,
+            partition=place.partition,
+            offset=0,
+            timestamp=0.0,
+            timestamp_type=0,
+            headers=None,
+            key=None,
+            value=batches,
+            checksum=None,
+            serialized_key_size=0,
+            serialized_value_size=0,
+            tp=place,
+            generation_id=self.app.consumer_generation_id,
+        )
+
+    def _forget_positions(self) -> None:
         # A rebalance may drop the message that is on its way to the agent.
         self.worker.in_step = False
         self._positions = {}
         self.handled.set()
 
     async def _resume(self) -> None:
-        if self._ahead:
-            self._ahead.cancel()
+        """Seek to the offsets in Redis. If that fails for now, the worker stays out of step and it is tried again."""
+        if self._prefetch:
+            self._prefetch.cancel()
         self._positions = {}
-        self._ahead = None
+        self._prefetch = None
         worker = self.worker
         await asyncio.sleep(RETRY_SECONDS if worker.waiting else 0)
-        worker.in_step, places = True, list(self._kafka.assignment())
+        places = list(self._kafka.assignment())
+        # Set first, so that a rebalance during the calls below can clear it again.
+        worker.in_step = True
         try:
             with worker.retry_transient():
                 positions = await self._stored_positions(places)
-                await self._ask(_seek(self._kafka, positions))
+                await self._call_in_thread(_seek(self._kafka, positions))
                 self._positions = positions if worker.in_step else {}
         except DENIED:
             raise
@@ -173,7 +215,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _stored_positions(self, places: list[TopicPartition]) -> dict[TopicPartition, int]:
-        """Where to read on in the topics as they are now. Raises if records are missing there."""
+        """Return where to read on in the topics as they are now. Raises if records are missing there."""
         store = self.worker.store
         cluster = await self._admin.describe()
         check_cluster(cluster.id, stored_offsets(store))
@@ -206,8 +248,9 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             raise _TopicReplacedError
 
     async def _next_batches(self, timeout: float) -> list[Batch]:
-        fetching = self._ahead or self._start(self._fetch(dict(self._positions), timeout))
-        self._ahead = None
+        """Return the batches that were fetched ahead, or else fetch some, and move the positions past them."""
+        fetching = self._prefetch or self._start_in_thread(self._fetch(dict(self._positions), timeout))
+        self._prefetch = None
         try:
             batches = await asyncio.wrap_future(fetching)
         except BaseException as error:
@@ -216,23 +259,26 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
                 raise
         if not self.worker.in_step:
             return []
-        self._positions |= {TopicPartition(*self._place(c)): c.end for batch in batches for c in batch.chunks}
+        for batch in batches:
+            for chunk in batch.chunks:
+                self._positions[TopicPartition(*self._kafka_partition(chunk))] = chunk.end
         self._in_backlog = any(batch.is_full() for batch in batches)
         return batches
 
     async def _fetch(self, positions: dict[TopicPartition, int], timeout: float) -> list[Batch]:
-        """Runs in the consumer's thread. A backlog gives several batches, from different partitions and so users."""
+        """Fetch and decode, in the client's thread. A backlog gives several batches, from different partitions.
+
+        Different partitions nearly always mean different users, so the pipeline can overlap such batches.
+        """
         kafka = self._kafka
         batches = list[Batch]()
         kafka.resume(*kafka.paused())
         for _ in range(_BATCHES_AT_ONCE):
-            chunks = [
-                Chunk(_topic(place), place.partition, self._partition(place).name, start, end, records)
-                for place, (end, records) in (await _poll(kafka, list(positions), timeout)).items()
-                if end > (start := positions.pop(place, end))
-            ]
-            batches += [self.worker.decode(chunks)] if chunks else []
-            if not (chunks and positions and batches[-1].is_full()):
+            chunks = await self._poll_chunks(positions, timeout)
+            if not chunks:
+                break
+            batches.append(self.worker.decode(chunks))
+            if not positions or not batches[-1].is_full():
                 break
             timeout = 0
         if batches and not batches[0].is_full():
@@ -243,7 +289,17 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             self._check_topics(await self._fetching_admin.describe_recent())
         return batches
 
-    def _place(self, chunk: Chunk) -> TP:
+    async def _poll_chunks(self, positions: dict[TopicPartition, int], timeout: float) -> list[Chunk]:
+        """Poll once, and return a chunk for each partition that has moved. Those that answered leave `positions`."""
+        chunks = []
+        for place, polled in (await _poll(self._kafka, list(positions), timeout)).items():
+            start = positions.pop(place, polled.end)
+            if polled.end > start:
+                name = self._partition(place).name
+                chunks.append(Chunk(_topic(place), place.partition, name, start, polled.end, polled.records))
+        return chunks
+
+    def _kafka_partition(self, chunk: Chunk) -> TP:
         return TP(topic_name(self.worker.store.namespace, chunk.topic), chunk.partition)
 
     def _partition(self, place: TopicPartition) -> Partition:
@@ -251,7 +307,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     @cached_property
     def _fetching_admin(self) -> Admin:
-        """For use in the consumer's thread, which has its own event loop."""
+        """An admin client for use in the client's thread, which has its own event loop."""
         return Admin(self._kafka._client, self.worker.store.namespace)
 
     @property
@@ -259,30 +315,30 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         return self._thread._ensure_consumer()
 
     def _new_consumer_thread(self) -> Any:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _ClientThread(self, loop=self.loop, beacon=self.beacon)
 
-    def _start(self, call: Coroutine[Any, Any, Result]) -> Future[Result]:
+    def _start_in_thread(self, call: Coroutine[Any, Any, Result]) -> Future[Result]:
         return asyncio.run_coroutine_threadsafe(call, self._thread.thread_loop)
 
-    async def _ask(self, call: Coroutine[Any, Any, Result]) -> Result:
-        return await asyncio.wait_for(asyncio.wrap_future(self._start(call)), _ASK_SECONDS)
+    async def _call_in_thread(self, call: Coroutine[Any, Any, Result]) -> Result:
+        return await asyncio.wait_for(asyncio.wrap_future(self._start_in_thread(call)), _CALL_SECONDS)
 
 
-class _Thread(AIOKafkaConsumerThread):  # type: ignore[misc]
+class _ClientThread(AIOKafkaConsumerThread):  # type: ignore[misc]
+    """Faust's consumer thread, with our own settings for Kafka's client."""
+
     def _create_consumer(self, loop: Any) -> Any:
         return AIOKafkaConsumer(**client_options(self.consumer.access), group_id=self.app.conf.id, **_SETTINGS)
 
 
-async def _poll(
-    kafka: Any, places: list[TopicPartition], timeout: float
-) -> dict[TopicPartition, tuple[int, list[Record]]]:
+async def _poll(kafka: Any, places: list[TopicPartition], timeout: float) -> dict[TopicPartition, _Polled]:
     fetched = await kafka.getmany(*places, timeout_ms=timeout * 1000, max_records=MAX_CHUNK)
     if fetched:
-        return {place: (records[-1].offset + 1, records_of(records)) for place, records in fetched.items()}
+        return {place: _Polled(records[-1].offset + 1, records_of(records)) for place, records in fetched.items()}
     # Transaction markers move a partition's position without giving a record.
     with suppress(KafkaError, TimeoutError):
         async with asyncio.timeout(timeout):
-            return {place: (await kafka.position(place), []) for place in places}
+            return {place: _Polled(await kafka.position(place), []) for place in places}
     return {}
 
 
@@ -297,4 +353,5 @@ async def _check_group(kafka: Any) -> None:
 
 
 def _topic(place: TopicPartition) -> str:
+    """Return the topic's name without the namespace."""
     return str(place.topic.partition(".")[2])

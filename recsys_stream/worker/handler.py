@@ -1,23 +1,25 @@
-"""What happens to a batch of records."""
+"""What happens to an event: see `Handler.handle`.
 
-import random
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+The worker takes events in batches, and each batch becomes one Redis transaction, a `Commit`. This module works out
+what is in it. `pipeline.py` sends it, and deals with whatever can go wrong then.
+"""
+
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from recsys_stream.schema.arrays import Longs, Records
+from recsys_stream.schema.item import Item
 from recsys_stream.serving.active_models import ActiveModels
 from recsys_stream.state.dating import Dated
+from recsys_stream.state.history import Histories
 from recsys_stream.state.mix.observations import observe_batch
-from recsys_stream.state.statistics.live import Undo
-from recsys_stream.state.step import Step, step
+from recsys_stream.state.step import step
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.log.arrivals import arrival_counter, arrival_times
-from recsys_stream.storage.log.batch import Batch, decode_batch, halves, independent
+from recsys_stream.storage.log.batch import Batch, decode_batch
 from recsys_stream.storage.log.log import Chunk
 from recsys_stream.storage.redis.commit import Commit, ConflictError
 from recsys_stream.storage.redis.config import request_refresh
@@ -30,99 +32,105 @@ from recsys_stream.storage.redis.take_up import count_take_up
 from recsys_stream.storage.redis.users import Users, count_events, write_histories, write_lists
 from recsys_stream.worker.lists import Lister
 
-_LONGEST_BACKOFF = 0.005
+
+class Handled(NamedTuple):
+    """A batch whose effects are worked out, but not yet in Redis."""
+
+    commit: Commit
+    changes: Records
+    """What it changes in the item statistics. They go to the journal, which other processes follow."""
 
 
 class Handler:
-    def __init__(self, cache: StateCache, active: ActiveModels, lister: Lister, notes: ErasureNotes | None) -> None:
+    """Turns a batch of the log's records into a commit, in three stages: `decode`, `read_users` and `handle`.
+
+    `erasure_notes` is needed only on the embedded log, which would be lost together with Redis.
+    """
+
+    def __init__(
+        self, cache: StateCache, active: ActiveModels, lister: Lister, erasure_notes: ErasureNotes | None
+    ) -> None:
         self._cache = cache
         self._active = active
         self._lister = lister
-        self._notes = notes
-        self._writer = ThreadPoolExecutor(1, "commits")
+        self._erasure_notes = erasure_notes
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
-        """This changes nothing, so any thread may call it."""
+        """Check each record, and set bad ones aside as dead letters. This changes nothing, so any thread may do it."""
         return decode_batch(chunks, self._cache.config.scale)
 
-    def handle(self, batches: Iterable[Batch], meanwhile: Callable[[], object]) -> None:
-        """Apply the records exactly once, or raise `OutOfStepError`. `meanwhile` is called during the last write."""
-        pending = deque(batches)
-        while pending:
-            try:
-                self._apply(pending, meanwhile)
-            except ConflictError:
-                # Another worker touched one of these users. A smaller batch is likelier to get through.
-                pending.extendleft(map(self.decode, reversed(halves(pending.popleft().chunks))))
-                time.sleep(random.uniform(0, _LONGEST_BACKOFF))
+    def read_users(self, batches: Sequence[Batch]) -> list[Users]:
+        """Give new items their numbers, and read each batch's users from Redis, all as of one instant.
 
-    def _apply(self, pending: deque[Batch], meanwhile: Callable[[], object]) -> None:
-        """Take the first batches, and drop each once it is written. Redis writes one while the next is ranked."""
+        The read also brings the shared state and the models up to date. Raises `ConflictError` if the batches must be
+        decoded again, because the rating scale or the items' numbers have changed.
+        """
         cache = self._cache
-        batches = independent(pending)
-        undos = deque[Undo]()
-        read = self._read(batches)
-        writing = None
-        try:
-            for batch, users in zip(batches, read, strict=True):
-                try:
-                    # The batches share `counts`, so each goes on from the last arrivals of the one before.
-                    arrivals = arrival_times(batch.chunks, users.counts, users.now)
-                    event_arrivals = batch.of_events(arrivals)
-                    dated = users.date(batch.events, event_arrivals)
-                    after = self._step(dated, users)
-                    observations = self._observe(batch, dated)
-                    undos.append(cache.statistics.apply(after.changes, len(cache.items)))
-                    commit = self._commit(batch, arrivals, dated, users, after)
-                    write_observations(commit, observations)
-                finally:
-                    # Even if this batch fails, the one before may get written, and must then not be taken back.
-                    if writing is not None:
-                        writing.result()
-                        del pending[0], undos[0]
-                if batch is not batches[-1]:
-                    writing = self._writer.submit(cache.send, commit, after.changes)
-            commit.meanwhile = meanwhile
-            cache.send(commit, after.changes)
-            del pending[0]
-        except BaseException:
-            for undo in reversed(undos):
-                cache.statistics.revert(undo)
-            raise
-
-    def _read(self, batches: Sequence[Batch]) -> list[Users]:
-        """Each batch's users, all as of one instant."""
-        cache = self._cache
-        ids = [item for batch in batches for item in batch.item_ids()]
-        cache.number(ids)
+        item_ids = [item for batch in batches for item in batch.item_ids()]
+        cache.number(item_ids)
+        user_ids = [user for batch in batches for user in batch.events.user_ids]
         counters = [arrival_counter(chunk.name) for batch in batches for chunk in batch.chunks]
-        users = cache.read([user for batch in batches for user in batch.events.user_ids], counters)
-        if any(batch.scale != cache.config.scale for batch in batches) or cache.items.missing(ids):
+        users = cache.read(user_ids, counters)
+        if any(batch.scale != cache.config.scale for batch in batches) or cache.items.missing(item_ids):
             raise ConflictError
         self._active.follow()
+        if len(batches) == 1:
+            return [users]
         cuts = accumulate((len(batch.events.user_ids) for batch in batches), initial=0)
-        return [users] if len(batches) == 1 else [users.between(*cut) for cut in pairwise(cuts)]
+        return [users.between(first, end) for first, end in pairwise(cuts)]
 
-    def _step(self, dated: Dated, users: Users) -> Step:
-        after = step(dated.histories, dated.events, self._cache.items, self._active.params)
-        if self._notes and (erased := users.newly_erased(after.histories)):
-            marker = self._cache.store.erasure_marker
-            # The note of an erasure that was stored ahead would bring its old time back at a restore.
-            stored = users.histories.erased
-            if lowered := np.flatnonzero(dated.histories.erased < stored).tolist():
-                self._notes.drop_covered({marker(users.ids[n]).hex(): int(stored[n]) for n in lowered})
-            self._notes.add({marker(user).hex(): time for user, time in erased.items()})
-        return after
+    def handle(self, batch: Batch, users: Users, update_statistics: Callable[[Records], None]) -> Handled:
+        """Merge a batch's events into their users' histories, rank anew for those users, and collect the writes.
 
-    def _observe(self, batch: Batch, dated: Dated) -> Records:
-        """Call this before the batch moves the item statistics, which tell the known items from the new."""
+        `update_statistics` applies changes to this process's item statistics. It is the caller's, because the caller
+        must revert them if the commit fails.
+        """
+        # Batches that were read together share `counts`, so each goes on from the last arrivals of the one before.
+        arrivals = arrival_times(batch.chunks, users.counts, users.now)
+        dated = users.date(batch.events, batch.of_events(arrivals))
+        merged = step(dated.histories, dated.events, self._cache.items, self._active.params)
+        self._note_erasures(users, dated.histories, merged.histories)
+        observations = self._observe_mix(batch, dated)
+        update_statistics(merged.changes)
+        lists = self._lister.lists_for(users.ids, merged.interactions)
+
+        commit = self._begin_commit(batch, users)
+        self._write_take_up(commit, dated)
+        self._write_users(commit, users, dated, merged.histories, lists)
+        self._write_trending(commit)
+        self._write_catalogue(commit, batch.updates)
+        self._write_monitoring(commit, batch, arrivals, observations)
+        return Handled(commit, merged.changes)
+
+    def _note_erasures(self, users: Users, before: Histories, after: Histories) -> None:
+        """Record new erasures outside Redis, so that a restore from an older snapshot cannot bring their users back."""
+        if self._erasure_notes is None:
+            return
+        erased = users.newly_erased(after)
+        if not erased:
+            return
+        marker = self._cache.store.erasure_marker
+        # Dating pulls back an erasure whose stored time is in the future. Its old note would restore that time.
+        stored = users.histories.erased
+        pulled_back = np.flatnonzero(before.erased < stored).tolist()
+        if pulled_back:
+            self._erasure_notes.drop_covered({marker(users.ids[n]).hex(): int(stored[n]) for n in pulled_back})
+        self._erasure_notes.add({marker(user).hex(): time for user, time in erased.items()})
+
+    def _observe_mix(self, batch: Batch, dated: Dated) -> Records:
+        """Describe the events for the bad-data monitor. The statistics must not hold them yet: they tell new items."""
         cache = self._cache
-        # `undo` selects records by the log's own times, which can be earlier than the arrivals that order events.
+        # The `undo` command selects records by the log's own times, which can be earlier than the arrivals.
         logged = np.array([record.milliseconds for chunk in batch.chunks for record in chunk.records], np.int64)
-        arrivals = batch.of_events(logged)
-        return observe_batch(dated.events, arrivals, dated.histories, cache.items, cache.statistics.counts)
+        return observe_batch(
+            dated.events, batch.of_events(logged), dated.histories, cache.items, cache.statistics.counts
+        )
 
-    def _commit(self, batch: Batch, arrivals: Longs, dated: Dated, users: Users, after: Step) -> Commit:
+    def _begin_commit(self, batch: Batch, users: Users) -> Commit:
+        """Start a commit that moves the log's offsets past the batch, which is what makes its effects happen once.
+
+        Redis refuses it unless the stored offsets are where the batch starts, and the users are as they were read.
+        """
         commit = Commit(self._cache.store)
         for chunk in batch.chunks:
             commit.advance(chunk.name, chunk.start, chunk.end)
@@ -131,21 +139,38 @@ class Handler:
             if is_embedded(chunk):
                 commit.count(applied_counter(chunk.topic), len(chunk.records))
         users.guard(commit)
+        return commit
+
+    def _write_take_up(self, commit: Commit, dated: Dated) -> None:
+        """In an experiment, count the events on items that were in their user's list before this batch."""
         if len(self._active.served) > 1:
             count_take_up(commit, self._active.split, dated.events, dated.histories, self._cache.items)
-        present = write_histories(commit, users, after.histories)
+
+    def _write_users(
+        self, commit: Commit, users: Users, dated: Dated, histories: Histories, lists: Sequence[bytes]
+    ) -> None:
+        """Store the users' new histories and lists. A user whose history is now empty loses both."""
+        has_history = write_histories(commit, users, histories)
         write_first_arrivals(commit, users, dated.notes)
-        lists = self._lister.lists_for(users.ids, after.interactions)
-        write_lists(commit, users.ids, lists, present, self._active.date(users.read_at))
+        write_lists(commit, users.ids, lists, has_history, self._active.date(users.read_at))
+
+    def _write_trending(self, commit: Commit) -> None:
+        """Until there is a model, popularity is all there is, so the list for unknown users follows each batch."""
         if not self._cache.config.models:
-            # Until there is a model, popularity is all there is, so even strangers' lists follow each batch.
             self._lister.add_trending(commit, categories=False)
-        if batch.updates:
-            self._cache.describe(commit, batch.updates)
-            catalogue = self._cache.catalogue
-            if any(update.hidden is False and catalogue.is_hidden(update.item) for update in batch.updates):
-                # Lists that were made while the item was hidden lack it.
-                request_refresh(commit)
+
+    def _write_catalogue(self, commit: Commit, updates: Sequence[Item]) -> None:
+        """Store the batch's updates of items."""
+        if not updates:
+            return
+        self._cache.describe(commit, updates)
+        catalogue = self._cache.catalogue
+        if any(update.hidden is False and catalogue.is_hidden(update.item) for update in updates):
+            # Lists that were made while the item was hidden lack it.
+            request_refresh(commit)
+
+    def _write_monitoring(self, commit: Commit, batch: Batch, arrivals: Longs, observations: Records) -> None:
+        """Store the dead letters, the counts of events, and the observations for the bad-data monitor."""
         write_dead_letters(commit, batch.dated_letters(arrivals))
         count_events(commit, batch.events)
-        return commit
+        write_observations(commit, observations)

@@ -1,8 +1,11 @@
-"""What a worker does on spare capacity: it keeps trending and idle users' lists current, and looks for bad data."""
+"""What a worker does between batches: it rewrites the trending lists and idle users' lists, and looks for bad data.
+
+A user's list is written when they have an event, but it goes stale as popularity moves and models change. The work
+comes in short pieces, because a live event waits while one is under way.
+"""
 
 import time
 import zlib
-from contextlib import suppress
 from typing import NamedTuple
 
 from recsys_stream.serving.active_models import ActiveModels
@@ -14,86 +17,119 @@ from recsys_stream.storage.redis.user_registry import users_with_oldest_lists
 from recsys_stream.storage.redis.users import write_lists
 from recsys_stream.worker.lists import Lister
 
+# All of these are judgements.
 _TRENDING_SECONDS = 0.25
+"""The least time between two writes of the overall trending lists."""
 _CATEGORY_SECONDS = 5.0
+"""The same for the categories' trending lists, which need all items ranked."""
 _IDLE_PER_WORK = 30
 """Trending lists wait this many times as long as they take, so that a large catalogue cannot use up a worker."""
 _LONGEST_WAIT = 30.0
+"""The most seconds that they wait on that account."""
 _CHEAP_SECONDS = 0.02
+"""Trending lists that take less than this follow a change of the catalogue without any wait."""
 _REVIEW_SECONDS = 1.0
 """How often the mix of new events is judged: as often as a worker reports its state."""
 _DUE_AT = 0.8
 """The share of the maximum age at which a list is due. The rest is time in which to get to it."""
 
 
+class Share(NamedTuple):
+    """Which idle users a worker refreshes: those whose id's hash, modulo `n_workers`, is `place`."""
+
+    place: int
+    n_workers: int
+
+
 class _Inputs(NamedTuple):
     """What trending lists are made from."""
 
     models: tuple[tuple[str, str | None], ...]
+    """Each variant, and the name of its model."""
     catalogue: int
+    """The catalogue's revision."""
     position: bytes
+    """The journal's position, which moves with every change of the statistics."""
 
 
 class ListRefresher:
+    """One worker's background work. The worker calls `run` whenever it has no batch to apply."""
+
     def __init__(self, cache: StateCache, active: ActiveModels, lister: Lister) -> None:
         self._cache = cache
         self._active = active
         self._lister = lister
-        self._trending = {True: _Pace(_CATEGORY_SECONDS), False: _Pace(_TRENDING_SECONDS)}
+        self._category_pace = _Pace(_CATEGORY_SECONDS)
+        self._trending_pace = _Pace(_TRENDING_SECONDS)
         self._position = b""
         self._changed_at = 0.0
-        self._standing_in = False
+        self._serves_fallback_model = False
         self._next_review = 0.0
-        self.share = (0, 1)
-        """This worker's place among the live ones, and their number."""
+        self.share = Share(place=0, n_workers=1)
 
-    def run(self, users: int) -> bool:
-        """Do one short piece of work, with at most this many lists. True if more is waiting."""
+    def run(self, most_lists: int) -> bool:
+        """Do one short piece of work, with at most this many users' lists. Returns whether more is waiting."""
         now = self._cache.read().read_at
         self._active.follow()
         if self._cache.config.refresh_requested:
             start_refresh(self._cache.store)
             return True
-        if self._standing_in and not self._active.problem:
-            # The live model has loaded at last, and the lists made meanwhile are another's.
+        self._notice_recovered_model()
+        self._notice_changes(now)
+        self._review_mix()
+        if not self._active.settled:
+            return False
+        try:
+            self._write_trending()
+            return self._refresh(self._due_users(now, most_lists))
+        except ConflictError:
+            return True
+
+    def _notice_recovered_model(self) -> None:
+        """Make every list due once a live model that failed to load has loaded: those made meanwhile are another's."""
+        if self._serves_fallback_model and not self._active.problem:
             update_config(self._cache.store, lambda _: {}, refresh=True)
-        self._standing_in = bool(self._active.problem)
+        self._serves_fallback_model = bool(self._active.problem)
+
+    def _notice_changes(self, now: float) -> None:
+        """Keep the time at which the shared state was last seen to have changed."""
         if self._position != self._cache.position:
             self._position = self._cache.position
             self._changed_at = now
+
+    def _review_mix(self) -> None:
+        """Have the bad-data monitor judge the newest events, if that is due."""
         if time.monotonic() >= self._next_review:
             self._next_review = time.monotonic() + _REVIEW_SECONDS
             review_observations(self._cache.store)
-        if not self._active.settled:
-            return False
-        with suppress(ConflictError):
-            self._write_trending()
-            return self._refresh(self._due(now, users))
-        return True
 
     def _write_trending(self) -> None:
+        """Write all trending lists if the categories' are due, or else only the overall ones if those are."""
         cache = self._cache
-        models = tuple((s.variant, s.name) for s in self._active.served.values())
+        models = tuple((served.variant, served.name) for served in self._active.served.values())
         inputs = _Inputs(models, cache.catalogue.revision, cache.position)
-        for categories, pace in self._trending.items():
-            if pace.is_due(inputs):
-                began = time.thread_time()
-                commit = Commit(cache.store)
-                self._lister.add_trending(commit, categories=categories)
-                commit.send(cache.position)
-                pace.done(inputs, time.thread_time() - began)
-                return
+        with_categories = self._category_pace.is_due(inputs)
+        if not with_categories and not self._trending_pace.is_due(inputs):
+            return
+        began = time.thread_time()
+        commit = Commit(cache.store)
+        self._lister.add_trending(commit, categories=with_categories)
+        commit.send(cache.position)
+        pace = self._category_pace if with_categories else self._trending_pace
+        pace.done(inputs, time.thread_time() - began)
 
-    def _due(self, now: float, count: int) -> list[str]:
-        """This worker's share of the oldest lists. A list made since the last change is current at any age."""
+    def _due_users(self, now: float, count: int) -> list[str]:
+        """Return this worker's share of the users with the oldest lists that are due."""
         config = self._cache.config
-        (place, workers) = self.share
-        store = self._cache.store
-        before = max(config.stale_before, min(now - _DUE_AT * config.max_list_age, self._changed_at))
-        oldest = users_with_oldest_lists(store, before=before, limit=count * workers * workers)
-        return [user.decode() for user in oldest if zlib.crc32(user) % workers == place][:count]
+        place, n_workers = self.share
+        # A list made since the last change is current at any age.
+        too_old_before = min(now - _DUE_AT * config.max_list_age, self._changed_at)
+        before = max(config.stale_before, too_old_before)
+        oldest = users_with_oldest_lists(self._cache.store, before=before, limit=count * n_workers * n_workers)
+        return [user.decode() for user in oldest if zlib.crc32(user) % n_workers == place][:count]
 
     def _refresh(self, ids: list[str]) -> bool:
+        """Rewrite these users' lists, unless one of them has an event meanwhile. Returns whether there were any."""
         if not ids:
             return False
         cache = self._cache
@@ -102,7 +138,8 @@ class ListRefresher:
         self._active.follow()
         users.guard(commit)
         lists = self._lister.lists_for(ids, users.histories.interactions(len(cache.items)))
-        write_lists(commit, ids, lists, [bool(header) for header in users.headers], self._active.date(users.read_at))
+        has_history = [bool(header) for header in users.headers]
+        write_lists(commit, ids, lists, has_history, self._active.date(users.read_at))
         commit.send(cache.position)
         return True
 
@@ -112,17 +149,21 @@ class _Pace:
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._written = _Inputs((), 0, b"")
-        self._soonest = self._next = 0.0
+        self._written = _Inputs(models=(), catalogue=0, position=b"")
+        self._due_at = 0.0
+        self._due_for_catalogue_at = 0.0
 
     def is_due(self, inputs: _Inputs) -> bool:
+        """Tell whether lists from these inputs should be written now."""
         if inputs.models != self._written.models:
             return True
-        wait_until = self._next if inputs.catalogue == self._written.catalogue else self._soonest
+        wait_until = self._due_at if inputs.catalogue == self._written.catalogue else self._due_for_catalogue_at
         return inputs != self._written and time.monotonic() >= wait_until
 
     def done(self, inputs: _Inputs, cost: float) -> None:
+        """Record that lists from these inputs were written, which took `cost` seconds of CPU time."""
         now = time.monotonic()
         rest = min(_IDLE_PER_WORK * cost, _LONGEST_WAIT)
-        self._written, self._next = inputs, now + max(rest, self._interval)
-        self._soonest = now if cost < _CHEAP_SECONDS else now + rest
+        self._written = inputs
+        self._due_at = now + max(rest, self._interval)
+        self._due_for_catalogue_at = now if cost < _CHEAP_SECONDS else now + rest

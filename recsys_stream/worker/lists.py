@@ -1,12 +1,16 @@
-"""Making the lists that are stored: each user's, and the trending ones."""
+"""Ranking and rendering the lists that a worker stores in Redis: each user's, and the trending ones.
 
-from collections.abc import Sequence
+The batch handler calls it for users with new events, and the list refresher for idle users.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
 from recsys_stream.numerics.jit import across_cores
 from recsys_stream.ranking.ranker import Lists
+from recsys_stream.schema.arrays import Longs
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.limits import TRENDING_LENGTH
 from recsys_stream.serving.active_models import ActiveModels, Served
@@ -20,13 +24,15 @@ _USER_COST = 20
 
 
 class Lister:
+    """Makes lists with the active models. In an experiment, each user's comes from the model of their variant."""
+
     def __init__(self, cache: StateCache, active: ActiveModels) -> None:
         self._cache = cache
         self._active = active
         self._writer = ListWriter()
 
     def lists_for(self, ids: Sequence[str], data: Interactions) -> list[bytes]:
-        """Fold in each user with their variant's model, and render their best unseen items."""
+        """Return each user's best unseen items, rendered for storage. `data` holds the histories of `ids`."""
         served = self._active.served
         if len(served) == 1:
             return self._lists_by(next(iter(served.values())), data)
@@ -39,25 +45,36 @@ class Lister:
         return lists
 
     def add_trending(self, commit: Commit, *, categories: bool) -> None:
-        """Hidden items stay in these lists, so that showing one again takes effect at once."""
+        """Add each variant's trending list to the commit, and with `categories` one for each category too.
+
+        Hidden items stay in these lists, so that showing one again takes effect at once.
+        """
         items = self._cache.items
-        nobody = Histories.empty(1).interactions(0)
-        lists = {}
         members = self._cache.catalogue.members if categories else {}
+        lists = {}
         for variant, served in self._active.served.items():
-            ranked = served.ranker.top(nobody, len(items) if members else min(TRENDING_LENGTH, len(items)))
-            places = np.full(len(items), len(items))
-            places[ranked.items[0, : ranked.lengths[0]]] = np.arange(ranked.lengths[0])
-            for category, numbers in [(None, None), *members.items()]:
-                chosen = np.sort(places[list(numbers)]) if numbers else np.arange(ranked.lengths[0])
-                chosen = chosen[chosen < len(items)][:TRENDING_LENGTH]
-                length = np.array([len(chosen)], np.int32)
-                own = Lists(ranked.items[0, chosen][None], ranked.scores[0, chosen][None], length)
-                (rendered,) = self._writer.render(own, items, served.name, variant, "trending")
-                lists[trending_field(variant, category)] = rendered, own
+            for category, trending in self._trending_by(served, members):
+                (rendered,) = self._writer.render(trending, items, served.name, variant, "trending")
+                lists[trending_field(variant, category)] = rendered, trending
         write_trending(commit, self._active.split, lists, replace=categories)
 
+    def _trending_by(self, served: Served, members: Mapping[str, set[int]]) -> Iterator[tuple[str | None, Lists]]:
+        """Yield the overall trending list under None, then each category's. Trending is the list for no history."""
+        n_items = len(self._cache.items)
+        empty_history = Histories.empty(1).interactions(0)
+        ranked = served.ranker.top(empty_history, n_items if members else min(TRENDING_LENGTH, n_items))
+        n_ranked = ranked.lengths[0]
+        yield None, _at_places(ranked, np.arange(n_ranked))
+
+        # An item that is not ranked gets a place past the end.
+        place_of = np.full(n_items, n_items)
+        place_of[ranked.items[0, :n_ranked]] = np.arange(n_ranked)
+        for category, numbers in members.items():
+            places = np.sort(place_of[list(numbers)])
+            yield category, _at_places(ranked, places[places < n_items])
+
     def _lists_by(self, served: Served, data: Interactions) -> list[bytes]:
+        """Rank and render for all these users with one model."""
         cache = self._cache
         ranker = served.ranker
         length = cache.config.list_length
@@ -69,3 +86,9 @@ class Lister:
             return self._writer.render(lists, cache.items, served.name, served.variant, served.source)
 
         return list(chain.from_iterable(across_cores(work, np.arange(data.n_users + 1) * _USER_COST)))
+
+
+def _at_places(ranked: Lists, places: Longs) -> Lists:
+    """Return the entries at these places of a single list, at most TRENDING_LENGTH of them, as a list."""
+    places = places[:TRENDING_LENGTH]
+    return Lists(ranked.items[0, places][None], ranked.scores[0, places][None], np.array([len(places)], np.int32))

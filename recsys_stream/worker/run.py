@@ -1,4 +1,4 @@
-"""Running a worker on whichever log the system has."""
+"""Starting a worker on the log that the system has: Kafka, or else the embedded Redis Stream."""
 
 import sys
 import threading
@@ -16,6 +16,7 @@ _SWITCH_SECONDS = 0.0005
 
 
 def run_worker(system: System, stop: threading.Event) -> None:
+    """Run a worker until `stop` is set or it fails. Either way, its heartbeat is removed at the end."""
     worker = Worker(system)
     try:
         if system.kafka is None:

@@ -1,4 +1,7 @@
-"""What a worker watches on Kafka besides its records: lag, open transactions and the state of the topics."""
+"""What a worker watches on Kafka besides its records: lag, open transactions, and the topics' settings and readers.
+
+What it finds wrong becomes an alert, which is stored in Redis as an incident.
+"""
 
 import time
 from collections.abc import Mapping
@@ -28,22 +31,24 @@ class Lag(NamedTuple):
 
 
 class _OpenTransaction(NamedTuple):
+    """The oldest open transaction of a partition, and when we first saw it, on the monotonic clock."""
+
     offset: int
     first_seen: float
 
 
 class TopicWatch:
-    """Raises alerts that end by themselves once they are no longer renewed."""
+    """Inspects Kafka for one worker. Its alerts end by themselves once they are no longer renewed."""
 
     def __init__(self, admin: Admin, store: Store) -> None:
         self._admin = admin
         self._store = store
         self._transactions: dict[Partition, _OpenTransaction] = {}
         self._inspect_at = 0.0
-        self._strangers: set[str] = set()
+        self._foreign_readers: set[str] = set()
 
     async def measure_lag(self, cluster: Cluster, positions: Mapping[Partition, int]) -> Lag:
-        """The lag against the high watermarks. The brokers are asked, so it grows even when fetching has died."""
+        """Return the lag behind the partitions' ends. The brokers are asked, so it grows even if fetching has died."""
         # In this order, a stable end is below the end only if a transaction is open.
         ends = await self._admin.ends(list(positions))
         stable_ends = await self._admin.stable_ends(list(positions))
@@ -66,6 +71,11 @@ class TopicWatch:
         if time.monotonic() < self._inspect_at:
             return
         await self._check_readers(cluster)
+        await self._check_settings(cluster)
+        self._inspect_at = time.monotonic() + INSPECT_SECONDS
+
+    async def _check_settings(self, cluster: Cluster) -> None:
+        """Raise an alert for each setting of a topic that can lose or reorder records."""
         for name in await self._admin.compacted():
             self._report("topic_unsafe", f"{name} compaction", "critical", f"{compaction_message(name)}.")
         for name in await self._admin.dated_by_producers():
@@ -83,34 +93,34 @@ class TopicWatch:
                     f"brokers, so a broker's failure can lose records. Raise it to {cluster.wanted_replicas}."
                 )
                 self._report("topic_unsafe", f"{name} replicas", "warning", message)
-        self._inspect_at = time.monotonic() + INSPECT_SECONDS
 
     async def _check_readers(self, cluster: Cluster) -> None:
         """Notice workers in our group that write to another Redis, such as those of a copy of this system.
 
-        Whoever holds a partition commits every second, so a stranger's name stays only while the stranger holds it.
+        Whoever holds a partition commits every second, so a foreign name stays only while that worker holds it.
         """
         owners = await self._admin.owners(cluster.partitions())
         ours = {heartbeat.worker for heartbeat in live_workers(self._store)}
-        strangers = {owner.worker for owner in owners.values()} - ours
-        if lasting := strangers & self._strangers:
+        foreign_readers = {owner.worker for owner in owners.values()} - ours
+        lasting = foreign_readers & self._foreign_readers
+        if lasting:
             group = group_name(cluster.namespace)
             message = (
                 f"{min(lasting) or 'A consumer'} holds partitions in the consumer group {group} but does not write to "
                 "this Redis, so their records do not arrive here. Stop it, or give its system another namespace."
             )
             self._report("topics_shared", group, "critical", message)
-        self._strangers = strangers
+        self._foreign_readers = foreign_readers
 
     def _note_transactions(self, starts: Mapping[Partition, int]) -> None:
         """Keep the time at which each transaction that is still open was first seen."""
         earlier = self._transactions
         self._transactions = {}
         for partition, offset in starts.items():
-            is_same = partition in earlier and earlier[partition].offset == offset
-            self._transactions[partition] = (
-                earlier[partition] if is_same else _OpenTransaction(offset, time.monotonic())
-            )
+            if partition in earlier and earlier[partition].offset == offset:
+                self._transactions[partition] = earlier[partition]
+            else:
+                self._transactions[partition] = _OpenTransaction(offset, time.monotonic())
 
     def _report(
         self, alert: str, subject: str, severity: Literal["critical", "warning"], message: str, seconds: float = 0.0

@@ -1,4 +1,8 @@
-"""A worker, apart from how its records arrive."""
+"""`Worker`: all that a worker does, apart from how its records arrive.
+
+A driver (`faust_app.py` for Kafka, `embedded.py` for a Redis Stream) calls `apply` with each batch, `keep_up` when it
+has none, and `check` and `report` every second, all inside `retry_transient`.
+"""
 
 import gc
 import os
@@ -29,15 +33,19 @@ from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.storage.redis.workers import Heartbeat, live_workers, remove_heartbeat, write_heartbeat
 from recsys_stream.telemetry import DELAY_BOUNDS, log
 from recsys_stream.worker.handler import Handler
-from recsys_stream.worker.list_refresher import ListRefresher
+from recsys_stream.worker.list_refresher import ListRefresher, Share
 from recsys_stream.worker.lists import Lister
+from recsys_stream.worker.pipeline import Pipeline
 
 IDLE_SECONDS = 0.05
 """How often a worker with nothing to do looks for a new model or a list that is due."""
 REPORT_SECONDS = 1.0
+"""How often a worker writes its heartbeat."""
 RETRY_SECONDS = 0.2
+"""The pause between tries while Redis or Kafka is away."""
 
 # Lists in one piece of the refresh. A live event waits for at most one piece, so they are short while events flow.
+# The numbers are judgements.
 _PIECE_BESIDE_EVENTS = 16
 _PIECE_WHEN_QUIET = 256
 _QUIET_AFTER_SECONDS = 0.25
@@ -46,6 +54,8 @@ _OBJECTS_PER_COLLECTION = 50_000
 
 
 class Worker:
+    """One worker process's state and work. Only `decode` may be called from a second thread."""
+
     def __init__(self, system: System) -> None:
         self.store = Store.connect(system.redis, system.namespace)
         self.name = f"{socket.gethostname()}-{os.getpid()}"
@@ -55,12 +65,14 @@ class Worker:
         cache = StateCache(self.store)
         self._active = ActiveModels(cache, ModelStore(system.models_dir))
         lister = Lister(cache, self._active)
-        self._notes = None if system.kafka else ErasureNotes(system.erasures_dir)
-        self._handler = Handler(cache, self._active, lister, self._notes)
+        self._erasure_notes = None if system.kafka else ErasureNotes(system.erasures_dir)
+        self._handler = Handler(cache, self._active, lister, self._erasure_notes)
+        self._pipeline = Pipeline(cache, self._handler)
         self._refresher = ListRefresher(cache, self._active, lister)
         self._delay_counts = np.zeros(len(DELAY_BOUNDS) + 1, np.int64)
         self._delay_sum = 0.0
-        self._handled_at = self._reported_at = 0.0
+        self._handled_at = 0.0
+        self._reported_at = 0.0
         self._reported: tuple[object, ...] = ()
         self.waiting = False
         """Redis is away, or takes no writes."""
@@ -72,6 +84,7 @@ class Worker:
 
     @property
     def settled(self) -> bool:
+        """Whether the live models are loaded, or known not to load."""
         return self._active.settled
 
     @contextmanager
@@ -98,29 +111,42 @@ class Worker:
         self.waiting = True
 
     def handle(self, chunks: Sequence[Chunk]) -> None:
+        """Decode and apply the records as one batch."""
         self.apply([self.decode(chunks)])
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
+        """Check the records, and sort them into events, catalogue updates and dead letters. Thread-safe."""
         return self._handler.decode(chunks)
 
     def apply(self, batches: Sequence[Batch], meanwhile: Callable[[], object] = lambda: None) -> None:
-        self._handler.handle(batches, meanwhile)
+        """Apply the batches exactly once, or raise `OutOfStepError`. `meanwhile` is called during the last write."""
+        self._pipeline.apply(batches, meanwhile)
         self._handled_at = time.monotonic()
-        logged = np.array([r.milliseconds for batch in batches for chunk in batch.chunks for r in chunk.records])
+        self._count_delays(batches)
+
+    def _count_delays(self, batches: Sequence[Batch]) -> None:
+        """Add each record's delay from the log to its list to the histogram that the heartbeat carries."""
+        chunks = [chunk for batch in batches for chunk in batch.chunks]
+        logged = np.array([record.milliseconds for chunk in chunks for record in chunk.records])
         delays = np.maximum(time.time() - logged / 1000, 0)
         self._delay_counts += np.bincount(np.searchsorted(DELAY_BOUNDS, delays), minlength=len(self._delay_counts))
         self._delay_sum += float(delays.sum())
 
     def keep_up(self) -> bool:
-        """Do one piece of background work. True if more is waiting."""
+        """Do one piece of background work. Returns whether more is waiting."""
         quiet = time.monotonic() - self._handled_at > _QUIET_AFTER_SECONDS
         return self._refresher.run(_PIECE_WHEN_QUIET if quiet else _PIECE_BESIDE_EVENTS)
 
     def report_is_due(self, partitions: int) -> bool:
+        """Tell whether to `report` now: it is time, the models or the partitions have changed, or Redis was away."""
         changed = self._reported != (self._active.following, partitions)
         return changed or self.waiting or time.monotonic() - self._reported_at >= REPORT_SECONDS
 
     def report(self, partitions: int, lag: int, blocked: int = 0) -> None:
+        """Write this worker's heartbeat, and divide the background work among the workers that are alive.
+
+        `lag` counts the records that wait on its `partitions`, and `blocked` those behind an open Kafka transaction.
+        """
         active = self._active
         heartbeat = Heartbeat(
             worker=self.name,
@@ -140,22 +166,30 @@ class Worker:
         if self.waiting:
             log.info("Redis is back")
             self.waiting = False
-        names = sorted({self.name, *(peer.worker for peer in live_workers(self.store))})
-        self._refresher.share = names.index(self.name), len(names)
-        if names[0] == self.name:
-            self._scrubber.start_if_due()
+        self._divide_background_work()
         self._reported = (active.following, partitions)
         self._reported_at = time.monotonic()
 
+    def _divide_background_work(self) -> None:
+        """Take a share of the idle users. The first worker by name also checks the saved files for damage."""
+        names = sorted({self.name, *(peer.worker for peer in live_workers(self.store))})
+        self._refresher.share = Share(place=names.index(self.name), n_workers=len(names))
+        if names[0] == self.name:
+            self._scrubber.start_if_due()
+
     def check(self, positions: Mapping[str, int]) -> None:
-        """Notice a Redis that came back with older data, also on partitions where nothing arrives."""
-        if self._notes:
-            self._notes.pass_on()
+        """Raise if Redis has come back with older data, which no commit would show where nothing arrives.
+
+        `positions` are the driver's offsets by partition. This also starts to move erasure notes to their bucket.
+        """
+        if self._erasure_notes:
+            self._erasure_notes.pass_on()
         if self._snapshots.newest_seen() > read_config(self.store).snapshot:
             raise MissingStateError("Redis holds older data than the newest snapshot; a restart restores it")
         if not positions.items() <= stored_offsets(self.store).items():
             raise OutOfStepError
 
     def leave(self) -> None:
+        """Remove this worker's heartbeat, so that the others take over its share at once."""
         with suppress(RedisError):
             remove_heartbeat(self.store, self.name)
