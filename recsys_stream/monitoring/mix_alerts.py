@@ -3,13 +3,13 @@
 import shlex
 from datetime import UTC, datetime
 
-from recsys_stream.state.mix.cusum import Change, episodes
+from recsys_stream.state.mix.cusum import MixChange, episodes
 from recsys_stream.state.mix.monitor import Monitor
-from recsys_stream.state.mix.windows import Signal
+from recsys_stream.state.mix.windows import MixSignal
 from recsys_stream.storage.redis.incidents import Incident
 
 _ALERT = "event_mix_changed"
-_PHRASES: dict[Signal, str] = {
+_PHRASES: dict[MixSignal, str] = {
     "unknown_users": "the share of events that bring an unknown user went from {usual:.0%} to {value:.0%}",
     "unknown_items": "the share of events that bring an unknown item went from {usual:.0%} to {value:.0%}",
     "top_user": "the busiest user's share of events went from {usual:.0%} to {value:.0%}",
@@ -24,7 +24,7 @@ def mix_incidents(monitor: Monitor, now: float) -> list[Incident]:
     return streamed + [_of_import(name, changes) for name, changes in monitor.import_changes(now).items()]
 
 
-def _of_stream(changes: list[Change]) -> Incident:
+def _of_stream(changes: list[MixChange]) -> Incident:
     start = _iso(min(change.first for change in changes))
     end = _iso(max(change.last for change in changes) + 1)
     return _incident(
@@ -32,11 +32,11 @@ def _of_stream(changes: list[Change]) -> Incident:
     )
 
 
-def _of_import(name: str, changes: list[Change]) -> Incident:
+def _of_import(name: str, changes: list[MixChange]) -> Incident:
     return _incident(name, f"in the import {name}", changes, f"--import {shlex.quote(name)}")
 
 
-def _incident(subject: str, where: str, changes: list[Change], options: str) -> Incident:
+def _incident(subject: str, where: str, changes: list[MixChange], options: str) -> Incident:
     figures = "; ".join(_PHRASES[change.signal].format(usual=change.usual, value=change.value) for change in changes)
     count = max(change.events for change in changes)
     message = (

@@ -1,16 +1,34 @@
-"""Observations of the events of a batch, of a file, and of stored histories. See `OBSERVATION` for their fields."""
+"""Reducing events to observations: the few facts about each from which the bad-data monitor measures their mix.
+
+Events come from a batch of the stream, from a file that is being imported, or from stored histories.
+"""
 
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from recsys_stream.schema.arrays import Bytes, Ints, Longs, Mask, Records
+from recsys_stream.numerics.jit import kernel
+from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask, Records
+from recsys_stream.schema.event import Kind
 from recsys_stream.schema.table import EventTable
 from recsys_stream.state.history import Histories
 from recsys_stream.state.items import ItemIndex
-from recsys_stream.state.mix.kernels import observe_events
 
+OBSERVATION = np.dtype(
+    [
+        ("arrival", "<i8"),  # in the log, in epoch milliseconds
+        ("item", "<i4"),
+        ("rating", "<f4"),  # NaN for none
+        ("user_bucket", "u1"),  # one byte of a hash: enough to show one user's flood, too little to identify anybody
+        ("new_user", "?"),  # the user's first event
+        ("new_item", "?"),  # the item's first event
+    ]
+)
+"""What the monitor knows of one event. This format is stored."""
+
+_RATING = int(Kind.RATING)
+_RETRACT = int(Kind.RETRACT)
 _MICROSECONDS_PER_MILLISECOND = 1000
 
 
@@ -20,8 +38,17 @@ def observe(events: EventTable, arrivals: Longs, item_numbers: Ints, known_users
     The two masks say who and what had events before, and are overwritten.
     """
     assert len(arrivals) == len(events)  # The kernel checks no bounds.
-    columns = events.users, events.items, events.kinds, events.ratings, arrivals
-    return observe_events(*columns, _buckets(events.user_ids), item_numbers, known_users, known_items)
+    return _observe_events(
+        events.users,
+        events.items,
+        events.kinds,
+        events.ratings,
+        arrivals,
+        _buckets(events.user_ids),
+        item_numbers,
+        known_users,
+        known_items,
+    )
 
 
 def observe_batch(
@@ -31,7 +58,8 @@ def observe_batch(
     numbers = items.number(events.item_ids)
     # An erasure or a profile has the item number -1, even while there is no item at all.
     known_items = item_counts[numbers] > 0 if len(item_counts) else np.zeros(len(numbers), np.bool_)
-    return observe(events, np.array(arrivals, np.int64), numbers, before.starts[1:] > before.starts[:-1], known_items)
+    known_users = before.starts[1:] > before.starts[:-1]
+    return observe(events, np.array(arrivals, np.int64), numbers, known_users, known_items)
 
 
 def observe_file(events: EventTable, known_users: Mask, known_items: Mask) -> Records:
@@ -65,5 +93,40 @@ def observe_newest(histories: Histories, user_ids: list[str], item_ids: list[str
 
 
 def _buckets(user_ids: Sequence[str]) -> Bytes:
-    """The checksum's highest byte, because its lowest bits may decide the user's partition."""
+    """Return the highest byte of each id's checksum. The lowest bits may decide the user's partition."""
     return np.array([zlib.crc32(user.encode()) >> 24 for user in user_ids], np.uint8)
+
+
+@kernel
+def _observe_events(
+    users: Ints,
+    items: Ints,
+    kinds: Bytes,
+    ratings: Floats,
+    arrivals: Longs,
+    user_buckets: Bytes,
+    item_numbers: Ints,
+    known_users: Mask,
+    known_items: Mask,
+) -> Records:
+    """Return one OBSERVATION for each event, except retractions, erasures and profiles.
+
+    The first five arrays are [events]. `users` are positions in `user_buckets` and `known_users`, and `items` in
+    `item_numbers` and `known_items`. The two masks say who and what had events before, and are updated in place.
+    """
+    observations = np.empty(len(users), OBSERVATION)
+    count = 0
+    for row in range(len(users)):
+        if kinds[row] >= _RETRACT:
+            continue
+        observation = observations[count]
+        observation["arrival"] = arrivals[row]
+        observation["item"] = item_numbers[items[row]]
+        observation["rating"] = ratings[row] if kinds[row] == _RATING else np.nan
+        observation["user_bucket"] = user_buckets[users[row]]
+        observation["new_user"] = not known_users[users[row]]
+        observation["new_item"] = not known_items[items[row]]
+        known_users[users[row]] = True
+        known_items[items[row]] = True
+        count += 1
+    return observations[:count]

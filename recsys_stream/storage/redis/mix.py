@@ -13,9 +13,8 @@ import numpy as np
 
 from recsys_stream.schema.arrays import Mask, Records
 from recsys_stream.schema.table import EventTable
-from recsys_stream.state.mix.kernels import OBSERVATION
 from recsys_stream.state.mix.monitor import REMEMBERED_EVENTS, Monitor
-from recsys_stream.state.mix.observations import observe_file, observe_newest
+from recsys_stream.state.mix.observations import OBSERVATION, observe_file, observe_newest
 from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.storage.redis.commit import Commit, ConflictError
 from recsys_stream.storage.redis.connection import Store
