@@ -38,24 +38,29 @@ def expand(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]
     """Replace a command's parameter `name` by the parameters of `build`, which makes its value from them."""
 
     def decorate(command: Command) -> Command:
-        added = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(build).parameters.changes()]
-        kept = [
-            p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.changes() if p.name != name
-        ]
+        added = _keyword_parameters(build)
+        kept = [parameter for parameter in _keyword_parameters(command) if parameter.name != name]
 
         @functools.wraps(command)
-        def run(**changes: Any) -> None:
-            built = build(**{p.name: changes.pop(p.name) for p in added})
-            command(**changes, **{name: built})
+        def run(**values: Any) -> None:
+            built = build(**{parameter.name: values.pop(parameter.name) for parameter in added})
+            command(**values, **{name: built})
 
+        # Typer reads a command's options from these two.
         run.__signature__ = inspect.Signature(kept + added)  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in kept + added}
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in kept + added}
         return run
 
     return decorate
 
 
-def _location_option(text: str) -> Any:
+def _keyword_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """A function's parameters, made keyword-only so that they may be joined with others in any order."""
+    parameters = inspect.signature(function).parameters.values()
+    return [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+
+
+def _location(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel="Where the system is", show_default=False)
 
 
@@ -64,22 +69,20 @@ def _stored_option(text: str) -> Any:
 
 
 def described_system(
-    data_dir: Annotated[
-        Path | None, _location_option("The local servers' data, and by default the model store.")
-    ] = None,
-    model_store: Annotated[str, _location_option("For models and snapshots: a folder, or s3://BUCKET/PREFIX.")] = "",
-    redis: Annotated[str, _location_option("Your own Redis: redis://, rediss:// or redis+sentinel:// URL.")] = "",
+    data_dir: Annotated[Path | None, _location("The local servers' data, and by default the model store.")] = None,
+    model_store: Annotated[str, _location("For models and snapshots: a folder, or s3://BUCKET/PREFIX.")] = "",
+    redis: Annotated[str, _location("Your own Redis: redis://, rediss:// or redis+sentinel:// URL.")] = "",
     kafka: Annotated[
-        str, _location_option("Kafka's HOST:PORT, or 'local' to start one. Unset, a Redis Stream is the log.")
+        str, _location("Kafka's HOST:PORT, or 'local' to start one. Unset, a Redis Stream is the log.")
     ] = "",
-    namespace: Annotated[str, _location_option("What topics and keys start with; recsys by default.")] = "recsys",
-    kafka_username: Annotated[str | None, _location_option("Log in to Kafka with SASL.")] = None,
-    kafka_password: Annotated[str | None, _location_option("Its password.")] = None,
-    kafka_mechanism: Annotated[str, _location_option("PLAIN (the default), SCRAM-SHA-256 or SCRAM-SHA-512.")] = "PLAIN",
+    namespace: Annotated[str, _location("What topics and keys start with; recsys by default.")] = "recsys",
+    kafka_username: Annotated[str | None, _location("Log in to Kafka with SASL.")] = None,
+    kafka_password: Annotated[str | None, _location("Its password.")] = None,
+    kafka_mechanism: Annotated[str, _location("PLAIN (the default), SCRAM-SHA-256 or SCRAM-SHA-512.")] = "PLAIN",
     kafka_tls: Annotated[
         bool, typer.Option("--kafka-tls", help="Use TLS.", rich_help_panel="Where the system is")
     ] = False,
-    kafka_ca_file: Annotated[Path | None, _location_option("Use TLS, and trust this certificate authority.")] = None,
+    kafka_ca_file: Annotated[Path | None, _location("Use TLS, and trust this certificate authority.")] = None,
 ) -> System:
     """The system as the options describe it, whether or not it runs. For `up`, which starts what is missing."""
     access = KafkaAccess(kafka, kafka_username, kafka_password, kafka_mechanism.upper(), kafka_tls, kafka_ca_file)
