@@ -66,8 +66,9 @@ def withheld_figures(events: EventTable, catalogue: list[Item]) -> dict[str, Est
 
 def replay_ratio(run: Replay, catalogue: list[Item]) -> Estimate:
     """The replay's NDCG with the catalogue, over that without it."""
-    described, plain = (gains(run, replay_lists(run, Params(), K, catalogue=items)[0]) for items in (catalogue, []))
-    return paired(run.users, described, plain, np.divide)
+    (with_catalogue,) = replay_lists(run, Params(), K, catalogue=catalogue)
+    (without_catalogue,) = replay_lists(run, Params(), K)
+    return paired(run.users, gains(run, with_catalogue), gains(run, without_catalogue), np.divide)
 
 
 def measure(name: str) -> dict[str, Estimate]:

@@ -84,7 +84,8 @@ def with_trending(feed: Feed, scores: Floats, k: int, half_life: int, trend_powe
     def mixed(target: int, counts: Doubles) -> Doubles | Floats:
         unseen = np.maximum(scores[target], 0)
         unseen[run.history(run.users[target], run.visible[target])] = 0
-        if not (largest := unseen.max()):
+        largest = unseen.max()
+        if not largest:
             return counts
         return (unseen / largest + smoothing) * (counts.astype(np.float32) + COUNT_FLOOR) ** trend_power
 

@@ -21,7 +21,7 @@ ITERATIONS = 10 if QUICK else 200
 # myFM's own default: the prediction is the mean of all samples but the first five.
 BURN_IN = 5
 DAY = 86_400 * SECOND
-# With times, each user has a feature for every period of these lengths. They are the time scales of our mood term.
+# With times, each user has a feature for every period of these lengths. They are those of our user time bias.
 PERIODS = (300 * SECOND, DAY, 30 * DAY)
 
 

@@ -86,11 +86,13 @@ def climb(grid: Grid, score: Callable[..., float]) -> Settings:
         before = best
         for name, values in grid.items():
             for step in (-1, 1):
-                while 0 <= (place := values.index(best[name]) + step) < len(values):
+                place = values.index(best[name]) + step
+                while 0 <= place < len(values):
                     moved = best | {name: values[place]}
                     if score(**best) >= score(**moved):
                         break
                     best = moved
+                    place += step
     return best
 
 

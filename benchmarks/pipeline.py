@@ -91,7 +91,8 @@ def delays(bed: Testbed, side: Side, stream: Iterator[dict[str, Any]], going: Ca
 
     def listen() -> None:
         while sending or due:
-            if message := listener.get_message(timeout=0.1):
+            message = listener.get_message(timeout=0.1)
+            if message:
                 found.append(time.perf_counter() - due.pop(message["channel"].decode().removeprefix(prefix)))
 
     thread = threading.Thread(target=listen, daemon=True)

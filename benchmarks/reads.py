@@ -106,4 +106,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:]) if sys.argv[1:] else main()
+    # `server` starts this module again, with arguments, for each of the two servers.
+    if sys.argv[1:]:
+        serve(*sys.argv[1:])
+    else:
+        main()

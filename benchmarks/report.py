@@ -132,7 +132,8 @@ def pool(folder: RunFolder) -> None:
     """Add another run's rounds to the committed ones, so that each spread covers both runs, and rewrite the tables."""
     committed = read_runs(MEASURED)
     others = read_runs(folder)
-    if missing := sorted(others.keys() - committed.keys()):
+    missing = sorted(others.keys() - committed.keys())
+    if missing:
         sys.exit(f"There is no committed run of {', '.join(missing)} to add to. Run `make bench` first.")
     for name, other in others.items():
         add_rounds(committed[name], other)

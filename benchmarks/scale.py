@@ -63,10 +63,12 @@ def command(stack: Stack, *arguments: object) -> Cost:
     env = os.environ | environment(stack.system)
     process = subprocess.Popen([*COMMAND, *map(str, arguments)], env=env, stdout=subprocess.DEVNULL)
     peak = 0.0
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+    while True:
+        ended_pid, status, usage = os.wait4(process.pid, os.WNOHANG)
+        if ended_pid:
+            break
         peak = max(peak, memory_field(process.pid, "VmHWM"))
         time.sleep(0.05)
-    _, status, usage = ended
     if status:
         raise RuntimeError(f"{arguments[0]} failed")
     return Cost(usage.ru_utime + usage.ru_stime + system_seconds(stack) - before, peak)

@@ -44,8 +44,8 @@ def trained_system(events: EventTable) -> Iterator[System]:
         yield system
 
 
-def until(check: Callable[[], object], pause: float = 0.01, patience: float = 600) -> None:
-    deadline = time.monotonic() + patience
+def until(check: Callable[[], object], pause: float = 0.01, timeout: float = 600) -> None:
+    deadline = time.monotonic() + timeout
     while not check():
         if time.monotonic() > deadline:
             raise TimeoutError("the system under test made no progress")

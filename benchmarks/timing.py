@@ -23,8 +23,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 def in_turns(*contenders: Callable[[], object], rounds: int = ROUNDS, warm_up: bool = True) -> list[Doubles]:
     """Each contender's seconds in each round, after one round that is not counted."""
-    times = [[seconds(work) for work in contenders] for _ in range(rounds + warm_up)]
-    return list(np.transpose(times[warm_up:]))
+    uncounted = 1 if warm_up else 0
+    times = [[seconds(work) for work in contenders] for _ in range(uncounted + rounds)]
+    return list(np.transpose(times[uncounted:]))
 
 
 def fastest(settings: Iterable[Doubles]) -> Doubles:

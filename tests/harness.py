@@ -39,10 +39,12 @@ COMMAND = Path(sys.executable).with_name("recsys-stream")
 def eventually(check, seconds=60):
     """The first true value of `check()`."""
     deadline = time.monotonic() + seconds
-    while not (value := check()):
+    while True:
+        value = check()
+        if value:
+            return value
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
         time.sleep(0.02)
-    return value
 
 
 def messages(events):

@@ -124,7 +124,11 @@ def dense_similarity(rows, baseline, kind, a, b):
 def test_knn_equals_a_dense_calculation(side, similarity, prediction, negatives):
     choices = {"similarity": similarity, "prediction": prediction, "negatives": negatives}
     knn = Method(f"{side}-knn", shrinkage=3, tolerance=0, **choices).fit(events(TEXTBOOK))
-    rows, baseline = (m.T if side == "item" else m for m in (TEXTBOOK, least_squares_baseline()))
+    rows = TEXTBOOK
+    baseline = least_squares_baseline()
+    if side == "item":
+        rows = rows.T
+        baseline = baseline.T
     bases = {"mean-corrected": np.nanmean(rows, axis=1, keepdims=True), "bias-corrected": baseline}
     base = np.broadcast_to(bases.get(prediction, np.nanmean(rows)), rows.shape)
     for a, column in np.argwhere(np.isnan(rows)):
@@ -202,7 +206,8 @@ def test_twins_are_each_others_nearest(metric):
 
 def test_item_knn_lists_from_a_file_with_no_ratings(tmp_path):
     rows = ["user,item", "a,tea", "a,cup", "b,tea", "b,cup", "c,tea", "d,jam", "e,jam", "f,jam"]
-    (path := tmp_path / "orders.csv").write_text("\n".join(rows))
+    path = tmp_path / "orders.csv"
+    path.write_text("\n".join(rows))
     knn = Method("item-knn").fit(path)
     assert [match.item for match in knn.recommend("c")] == ["cup", "jam"]
     with pytest.raises(ModelError, match="no ratings"):

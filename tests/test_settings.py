@@ -14,9 +14,8 @@ def test_written_parameters_read_back_and_name_only_what_differs(tmp_path):
 
 
 def test_a_variant_adds_to_the_shared_parameters(tmp_path):
-    (path := tmp_path / "settings.toml").write_text(
-        "taste.factors = 8\n[variants.a]\n[variants.b]\nshare = 3\ntaste.alpha = 9"
-    )
+    path = tmp_path / "settings.toml"
+    path.write_text("taste.factors = 8\n[variants.a]\n[variants.b]\nshare = 3\ntaste.alpha = 9")
     found = [(v.name, v.share, v.params.taste.factors, v.params.taste.alpha) for v in read_variants(path)]
     assert found == [("a", 1, 8, Params().taste.alpha), ("b", 3, 8, 9)]
 
@@ -25,7 +24,8 @@ def test_a_variant_adds_to_the_shared_parameters(tmp_path):
     ("text", "cause"), [("taste.factor = 8", "factor"), ("seed = ", "Invalid"), ('[variants."a b"]', "name")]
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
-    (path := tmp_path / "settings.toml").write_text(text)
+    path = tmp_path / "settings.toml"
+    path.write_text(text)
     with pytest.raises(InputError, match=rf"settings\.toml.*{cause}"):
         read_variants(path)
 

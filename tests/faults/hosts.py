@@ -108,7 +108,8 @@ def stream(system, hosts, events):
         assert all(sum(beat.delay_counts) for beat in eventually(lambda: consuming(observer, workers)))
 
         # With no key, one user's events meet on several hosts.
-        (sending := Thread(target=produce, args=(system, events[third:-third], False))).start()
+        sending = Thread(target=produce, args=(system, events[third:-third]), kwargs={"keyed": False})
+        sending.start()
         eventually(lambda: applied(observer) > third)
         victim.kill()
         at_death = applied(observer)

@@ -84,9 +84,10 @@ class Scenario(Observer):
         self.workers = [self._part("worker") for _ in range(2)]
         (folder / "settings.toml").write_text(BRIEF_TRAINING)
         self.retrain = self._part("retrain", "--every", "20s", "--settings", folder / "settings.toml")
-        self.wanted = {*self.workers, self.retrain}
-        self.turn = threading.RLock()
-        for part in self.wanted:
+        self.supervised = {*self.workers, self.retrain}
+        """The processes that should be running. A thread restarts any of them that has died."""
+        self.lock = threading.RLock()
+        for part in self.supervised:
             running.enter_context(part)
         running.enter_context(self._supervising())
 
@@ -103,7 +104,7 @@ class Scenario(Observer):
         """The events are applied, and every worker that should run is consuming."""
         with suppress(redis.RedisError, RecsysError):
             consuming = {b.worker.rpartition("-")[2] for b in live_workers(self.store) if b.partitions}
-            workers = {str(worker.pid) for worker in self.workers if worker in self.wanted}
+            workers = {str(worker.pid) for worker in self.workers if worker in self.supervised}
             return applied(self) == self.in_topic and workers <= consuming
         return False
 
@@ -139,14 +140,20 @@ class Scenario(Observer):
 
     def worker_joins_or_leaves(self, count):
         self.send(count // 2)
-        with self.turn:
-            self.wanted ^= {self.workers[1]}
-            (self.workers[1].start if self.workers[1] in self.wanted else self.workers[1].stop)()
+        with self.lock:
+            worker = self.workers[1]
+            if worker in self.supervised:
+                self.supervised.remove(worker)
+                worker.stop()
+            else:
+                self.supervised.add(worker)
+                worker.start()
         self.send(count - count // 2)
 
     def pause_worker(self, count):
         self.send(count // 2)
-        os.kill(pid := self._some_worker().pid, signal.SIGSTOP)
+        pid = self._some_worker().pid
+        os.kill(pid, signal.SIGSTOP)
         self.send(count - count // 2)
         time.sleep(PAST_THE_SESSION_TIMEOUT)
         os.kill(pid, signal.SIGCONT)
@@ -199,8 +206,8 @@ class Scenario(Observer):
     def topic_is_recreated(self, count):
         """The workers sleep through it, and wake with the old topic's offsets."""
         old_offsets = {name for name in stored_offsets(self.store) if name.startswith("ratings/")}
-        with self.turn:
-            pids = [worker.pid for worker in self.workers if worker in self.wanted]
+        with self.lock:
+            pids = [worker.pid for worker in self.workers if worker in self.supervised]
             for pid in pids:
                 os.kill(pid, signal.SIGSTOP)
             recreate_topic(self.system)
@@ -225,7 +232,7 @@ class Scenario(Observer):
             pair.fail_over()
             self.send(count - count // 2)
             eventually(self.caught_up, 300)
-            eventually(lambda: "errorstat_READONLY" in pair.cache.info("errorstats"))
+            eventually(lambda: "errorstat_READONLY" in pair.replica.info("errorstats"))
         self.store.redis.connection_pool.disconnect()
 
     def kill_import(self, count):
@@ -251,7 +258,7 @@ class Scenario(Observer):
         worker = self.workers[0]
         right_command = worker.command
         skew = self.rng.choice([-2 * DAY, 2 * DAY])
-        with self.turn:
+        with self.lock:
             worker.kill()
             worker.command = [sys.executable, "-c", WITH_WRONG_CLOCK, str(skew), "worker"]
             worker.start()
@@ -272,8 +279,8 @@ class Scenario(Observer):
 
     def snapshot_is_corrupt(self, count):
         """One bit of the newest snapshot flips, and then Redis loses everything."""
-        with self.turn:
-            self.wanted.remove(self.retrain)  # It would save a newer snapshot.
+        with self.lock:
+            self.supervised.remove(self.retrain)  # It would save a newer snapshot.
             self.retrain.stop()
         self.send(count // 2)
         self._run("backup")
@@ -282,8 +289,8 @@ class Scenario(Observer):
         content[-1] ^= 1
         file.write_bytes(content)
         self.redis_comes_back_empty(count - count // 2)
-        with self.turn:
-            self.wanted.add(self.retrain)
+        with self.lock:
+            self.supervised.add(self.retrain)
 
     FAULTS = (
         kill_worker,
@@ -311,23 +318,24 @@ class Scenario(Observer):
         run(*arguments, env=os.environ | self.env)
 
     def _some_worker(self):
-        return self.rng.choice([worker for worker in self.workers if worker in self.wanted])
+        return self.rng.choice([worker for worker in self.workers if worker in self.supervised])
 
     def _kill(self, part):
-        with self.turn:
+        with self.lock:
             part.kill()
 
     @contextmanager
     def _supervising(self):
         stop = threading.Event()
 
-        def start_the_dead():
+        def restart_dead_parts():
             while not stop.wait(0.1):
-                with self.turn:
-                    for part in self.wanted:
+                with self.lock:
+                    for part in self.supervised:
                         part.start()
 
-        (thread := threading.Thread(target=start_the_dead)).start()
+        thread = threading.Thread(target=restart_dead_parts)
+        thread.start()
         try:
             yield
         finally:
@@ -341,7 +349,7 @@ def run_faults(folder, n_events, n_faults, seed=0, say=lambda line: None):
     with ExitStack() as running:
         scenario = Scenario(folder, running, seed)
         share = len(events) // (n_faults + 1)
-        # Some events come again as other ratings, so that applying one twice or out of turn would show.
+        # Some events come again as other ratings, so that applying one twice or out of order would show.
         again = [e | {"rating": 1.0, "timestamp": e["timestamp"] + 1} for e in scenario.rng.sample(events, share // 2)]
         scenario.waiting = events + again
         scenario.rng.shuffle(scenario.waiting)
@@ -360,18 +368,21 @@ def run_faults(folder, n_events, n_faults, seed=0, say=lambda line: None):
         return _compare(scenario, struck)
 
 
+def _entries(state):
+    return Counter((user, entry) for user, history in state["histories"].items() for entry in history)
+
+
 def _compare(scenario, struck):
     found = scenario.state()
     expected = plain_state(scenario.sent)
-    entries, wanted = (
-        Counter((u, e) for u, history in s["histories"].items() for e in history) for s in (found, expected)
-    )
+    found_entries = _entries(found)
+    expected_entries = _entries(expected)
     surplus = scenario.store.counts()["events"] - len(scenario.sent) - scenario.outdated
     return Report(
         events=len(scenario.sent),
         faults=struck,
-        lost=(wanted - entries).total() + max(-surplus, 0),
-        counted_twice=(entries - wanted).total() + max(surplus, 0),
+        lost=(expected_entries - found_entries).total() + max(-surplus, 0),
+        counted_twice=(found_entries - expected_entries).total() + max(surplus, 0),
         wrong_counts=len(found["counts"].items() ^ expected["counts"].items()),
         recoveries=scenario.recoveries,
     )

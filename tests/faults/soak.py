@@ -59,7 +59,8 @@ def soak(folder, minutes):
             peaks.append({name: max(sample[name] for sample in samples) for name in samples[0]})
             print(minute + 1, {name: round(value, 1) for name, value in peaks[-1].items()}, flush=True)
         assert up.pids == pids, "a part was restarted"
-        print(counts := up.store.counts())
+        counts = up.store.counts()
+        print(counts)
         assert counts["retrains_published"] >= 0.8 * minutes
     return peaks
 
@@ -73,7 +74,9 @@ if __name__ == "__main__":
     third = len(peaks) // 3
     grown = []
     for name in peaks[0]:
-        middle, last = (median(peak[name] for peak in part) for part in (peaks[third:-third], peaks[-third:]))
+        middle = median(peak[name] for peak in peaks[third:-third])
+        last = median(peak[name] for peak in peaks[-third:])
         print(f"{name}: usual peak {middle:,.1f} in the middle third, {last:,.1f} in the last")
-        grown += [name] * (last > LEVEL_WITHIN * middle)
+        if last > LEVEL_WITHIN * middle:
+            grown.append(name)
     sys.exit(f"still growing: {', '.join(grown)}" if grown else 0)

@@ -31,7 +31,8 @@ def secured(tmp_path_factory):
     certificate = authority.issue_cert("127.0.0.1")
     authority.cert_pem.write_to_path(ca)
     pem.write_bytes(_pkcs8(certificate.private_key_pem.bytes()) + certificate.cert_chain_pems[0].bytes())
-    redis_port, kafka_port = (claim_port(0, "", "") for _ in range(2))
+    redis_port = claim_port(0, "", "")
+    kafka_port = claim_port(0, "", "")
     with running_redis(folder / "redis") as redis_server, running_kafka(folder / "kafka") as kafka:
         tls = {"tls-cert-file": pem, "tls-key-file": pem, "tls-auth-clients": "no", "tls-port": redis_port}
         settings = [str(word) for pair in (tls | {"requirepass": REDIS_PASSWORD}).items() for word in pair]
@@ -94,13 +95,15 @@ def test_a_failover_to_a_replica_that_is_behind_loses_no_event(tmp_path, kafka_a
     events = messages(power_law_events(3000, 200, 200, seed=5))
     port = claim_port(0, "", "")
     with ExitStack() as running:
-        first, second = (running.enter_context(running_redis(tmp_path / name)) for name in ("first", "second"))
+        first = running.enter_context(running_redis(tmp_path / "first"))
+        second = running.enter_context(running_redis(tmp_path / "second"))
         master = redis.Redis(port=first.port)
-        cache = redis.Redis(port=second.port)
+        replica = redis.Redis(port=second.port)
         master.config_set("repl-diskless-sync-delay", 0)
-        cache.replicaof("127.0.0.1", first.port)
-        eventually(lambda: cache.info()["master_link_status"] == "up")
-        (config := tmp_path / "sentinel.conf").write_text(
+        replica.replicaof("127.0.0.1", first.port)
+        eventually(lambda: replica.info()["master_link_status"] == "up")
+        config = tmp_path / "sentinel.conf"
+        config.write_text(
             f"port {port}\nbind 127.0.0.1\nsentinel monitor main 127.0.0.1 {first.port} 1\n"
             "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000\n"
         )
@@ -117,11 +120,11 @@ def test_a_failover_to_a_replica_that_is_behind_loses_no_event(tmp_path, kafka_a
         )
         produce(up.system, events[:1000])
         eventually(lambda: applied(up) == 1000)
-        cache.config_set("masterauth", "wrong", "masteruser", "nobody")
+        replica.config_set("masterauth", "wrong", "masteruser", "nobody")
         master.client_kill_filter(_type="replica")
         produce(up.system, events[1000:2000])
         eventually(lambda: applied(up) == 2000)
-        assert int(cache.hget(up.store.keys.counts, "events")) <= 1000
+        assert int(replica.hget(up.store.keys.counts, "events")) <= 1000
         first.kill()
         produce(up.system, events[2000:])
         eventually(lambda: succeeds(lambda: applied(up) == 3000))
