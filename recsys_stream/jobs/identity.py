@@ -29,7 +29,7 @@ from recsys_stream.storage.redis.config import (
 from recsys_stream.storage.redis.connection import Store, without_secrets
 from recsys_stream.storage.redis.errors import unless_refused
 from recsys_stream.storage.redis.mix import restore_monitor
-from recsys_stream.storage.redis.snapshots import descends_from
+from recsys_stream.storage.redis.restore import descends_from
 from recsys_stream.storage.redis.workers import live_workers
 
 

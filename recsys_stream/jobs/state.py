@@ -43,16 +43,10 @@ from recsys_stream.storage.redis.embedded_log import elsewhere_counter, trim_log
 from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
 from recsys_stream.storage.redis.lock import retrain_lock
 from recsys_stream.storage.redis.offsets import stored_offsets
-from recsys_stream.storage.redis.setup import check_server, load_read_function, open_state
-from recsys_stream.storage.redis.snapshots import (
-    clear_state,
-    is_blank,
-    is_whole,
-    publish_baseline,
-    read_erasures,
-    restore_snapshot,
-    take_snapshot,
-)
+from recsys_stream.storage.redis.read_function import load_read_function
+from recsys_stream.storage.redis.restore import clear_state, is_blank, is_whole, restore_snapshot
+from recsys_stream.storage.redis.setup import check_server, open_state
+from recsys_stream.storage.redis.snapshots import publish_baseline, read_erasures, take_snapshot
 from recsys_stream.storage.redis.user_registry import has_users
 from recsys_stream.telemetry import log
 from recsys_stream.training.engine import OneMachine

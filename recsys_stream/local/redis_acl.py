@@ -4,7 +4,7 @@ import hashlib
 
 from recsys_stream.settings import ApiKeys
 from recsys_stream.storage.redis.logins import READER
-from recsys_stream.storage.redis.setup import reader_rights
+from recsys_stream.storage.redis.read_function import reader_rights
 
 
 def access_list(keys: ApiKeys, own_password: str, namespace: str) -> str:

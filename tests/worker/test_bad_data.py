@@ -12,7 +12,7 @@ from recsys_stream.monitoring.alerts import alerts_of
 from recsys_stream.monitoring.status import read_status
 from recsys_stream.storage.redis.commit import Commit
 from recsys_stream.storage.redis.mix import review_observations
-from recsys_stream.storage.redis.snapshots import clear_state
+from recsys_stream.storage.redis.restore import clear_state
 from recsys_stream.worker.worker import Worker
 from tests.harness import eventually
 from tests.shop import command

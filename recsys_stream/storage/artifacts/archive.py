@@ -19,7 +19,7 @@ import msgspec
 
 from recsys_stream.errors import DamagedError
 from recsys_stream.settings import Location
-from recsys_stream.storage.artifacts.backend import MANIFEST, backend_at
+from recsys_stream.storage.artifacts.backend import MANIFEST
 from recsys_stream.storage.artifacts.folder import (
     Contents,
     read_document,
@@ -28,6 +28,7 @@ from recsys_stream.storage.artifacts.folder import (
     write_document,
     write_folder,
 )
+from recsys_stream.storage.artifacts.open_backend import backend_at
 
 FORMAT = 2
 TRAINING_COPY = "parquet"

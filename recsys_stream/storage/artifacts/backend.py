@@ -1,12 +1,7 @@
 """What a folder on disk and a prefix in a bucket have in common."""
 
-import functools
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import IO, Any, Protocol
-
-from recsys_stream.extras import require
-from recsys_stream.settings import Location
 
 MANIFEST = "manifest.json"
 Writer = Callable[[Any], object]
@@ -33,15 +28,3 @@ class StorageBackend(Protocol):
 
     def keep_only(self, folders: set[str]) -> None:
         """Delete every other folder, unfinished ones too. The caller is the only writer."""
-
-
-@functools.cache
-def backend_at(root: Location) -> StorageBackend:
-    if isinstance(root, Path):
-        from recsys_stream.storage.artifacts.disk import Disk
-
-        return Disk(root)
-    require("s3fs", extra="s3")
-    from recsys_stream.storage.artifacts.bucket import Bucket
-
-    return Bucket(root)

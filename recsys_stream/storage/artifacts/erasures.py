@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from recsys_stream.settings import Location
-from recsys_stream.storage.artifacts.backend import StorageBackend, backend_at
+from recsys_stream.storage.artifacts.backend import StorageBackend
 from recsys_stream.storage.artifacts.background_load import BackgroundLoad
+from recsys_stream.storage.artifacts.open_backend import backend_at
 
 
 class ErasureNotes:

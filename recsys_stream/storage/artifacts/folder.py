@@ -15,7 +15,8 @@ import numpy as np
 from recsys_stream.errors import DamagedError, StorageError
 from recsys_stream.schema.arrays import Records
 from recsys_stream.settings import Location
-from recsys_stream.storage.artifacts.backend import MANIFEST, Writer, backend_at
+from recsys_stream.storage.artifacts.backend import MANIFEST, Writer
+from recsys_stream.storage.artifacts.open_backend import backend_at
 
 # Smaller arrays are read whole: mapping them saves nothing, and a mapped file that is cut short kills its reader.
 _MAP_FROM_BYTES = 4 * 2**20

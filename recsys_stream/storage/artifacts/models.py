@@ -14,9 +14,10 @@ from recsys_stream.errors import StorageError
 from recsys_stream.model.model import Model
 from recsys_stream.schema.arrays import Records
 from recsys_stream.settings import Location
-from recsys_stream.storage.artifacts.backend import MANIFEST, backend_at
+from recsys_stream.storage.artifacts.backend import MANIFEST
 from recsys_stream.storage.artifacts.background_load import BackgroundLoad
 from recsys_stream.storage.artifacts.folder import Contents, read_document, read_folder, write_document, write_folder
+from recsys_stream.storage.artifacts.open_backend import backend_at
 
 FORMAT = 2
 _LIVE = "live.json"

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
 import numpy as np
 
 from recsys_stream.errors import ServiceError, StorageError
@@ -15,16 +14,14 @@ from recsys_stream.state.history import ENTRY, NEVER_ERASED, Histories
 from recsys_stream.state.profiles import Profile
 from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.state.statistics.live import Statistics
-from recsys_stream.storage.redis.catalogue import read_catalogue, write_items
+from recsys_stream.storage.redis.catalogue import read_catalogue
 from recsys_stream.storage.redis.commit import Commit, ConflictError
-from recsys_stream.storage.redis.config import Config, decode_config, read_config, update_config
+from recsys_stream.storage.redis.config import decode_config, update_config
 from recsys_stream.storage.redis.connection import Store, seconds
 from recsys_stream.storage.redis.first_arrivals import read_first_arrivals
-from recsys_stream.storage.redis.mix import restore_monitor
 from recsys_stream.storage.redis.offsets import decode_offsets
-from recsys_stream.storage.redis.setup import open_state
 from recsys_stream.storage.redis.state_cache import pack_statistics, read_item_ids
-from recsys_stream.storage.redis.users import HEADER_BYTES, new_header
+from recsys_stream.storage.redis.users import HEADER_BYTES
 
 _PAGE = 500
 _LEASE_SECONDS = 120
@@ -73,32 +70,6 @@ def read_erasures(store: Store) -> dict[str, int]:
     return {marker.hex(): int(time) for marker, time in store.redis.hscan_iter(store.keys.erased, count=_PAGE)}
 
 
-def is_whole(store: Store) -> bool:
-    """Whether Redis has all the keys without which no part can run."""
-    needed = [store.keys.config, store.keys.journal, store.keys.position, store.keys.baseline]
-    return bool(store.redis.exists(*needed) == len(needed))
-
-
-def is_blank(store: Store) -> bool:
-    """Whether Redis holds no user, item or erasure."""
-    return not store.redis.exists(store.keys.users, store.keys.item_ids, store.keys.erased)
-
-
-def descends_from(store: Store, snapshot: Snapshot) -> bool:
-    """Whether Redis can be a later state of the snapshot's system: it has come as far, and has its items and users."""
-    config = read_config(store)
-    if config.snapshot < snapshot.number or store.counts().get("events", 0) < snapshot.counts.get("events", 0):
-        return False
-    if read_item_ids(store)[: len(snapshot.item_ids)] != snapshot.item_ids:
-        return False
-    for users in _pages(snapshot.user_ids):
-        scores = store.redis.zmscore(store.keys.users, users)
-        absent = [store.keys.marker(user) for user, score in zip(users, scores, strict=True) if score is None]
-        if absent and None in store.redis.hmget(store.keys.erased, absent):
-            return False
-    return True
-
-
 def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> None:
     """Make these the statistics as of `position`, and drop the journal before it."""
     commit = Commit(store, {"baseline": position})
@@ -108,50 +79,6 @@ def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> N
         commit.send(position)
     except ConflictError:
         raise ServiceError("Redis lost data while the snapshot was saved; try again") from None
-
-
-def restore_snapshot(
-    store: Store, snapshot: Snapshot, config: Config, statistics: Statistics, progress: Progress = silent
-) -> None:
-    """Replace the state with a snapshot's. The config comes last, so a restore that is cut short counts as none."""
-    keys = store.keys
-    redis = store.redis
-    clear_state(store)
-    for ids in _pages(snapshot.item_ids):
-        redis.rpush(keys.item_ids, *ids)
-    for page, users in enumerate(_pages(snapshot.user_ids)):
-        progress("Restoring histories", page * _PAGE, len(snapshot.user_ids))
-        header = new_header()
-        packed = snapshot.histories.between(page * _PAGE, (page + 1) * _PAGE).pack()
-        if present := {user: entries for user, entries in zip(users, packed, strict=True) if entries}:
-            redis.mset({keys.history + user: header + entries for user, entries in present.items()})
-            redis.zadd(keys.users, dict.fromkeys(present, 0))
-    erased = {bytes.fromhex(marker): time for marker, time in snapshot.erased.items()}
-    for key, fields in ((keys.erased, erased), (keys.offsets, snapshot.offsets), (keys.counts, snapshot.counts)):
-        for pairs in _pages(list(fields.items())):
-            redis.hset(key, mapping=dict(pairs))
-    for notes in _pages(list(snapshot.first_arrivals.items())):
-        redis.hset(keys.first_arrivals, mapping={bytes.fromhex(marker): packed for marker, packed in notes})
-    for items in _pages(snapshot.catalogue):
-        commit = Commit(store)
-        write_items(commit, items)
-        commit.send_unchecked()
-    restore_monitor(store, snapshot)
-    config = msgspec.structs.replace(config, stale_before=store.clock(), importing=False)
-    open_state(store, config, pack_statistics(statistics))
-
-
-def clear_state(store: Store) -> None:
-    """Delete all that a snapshot replaces. The journal goes first, which stops every commit."""
-    keys = store.keys
-    store.redis.unlink(keys.config, keys.position, keys.journal, keys.baseline, keys.before)
-    store.redis.unlink(keys.users, keys.erased, keys.offsets, keys.counts, keys.trending, keys.take_up, keys.item_ids)
-    store.redis.unlink(
-        keys.titles, keys.descriptions, keys.categories, keys.hidden, keys.first_arrivals, keys.observations, keys.mix
-    )
-    for prefix in (keys.history, keys.top):
-        for page in _pages(list(store.redis.scan_iter(match=f"{prefix}*", count=10_000))):
-            store.redis.unlink(*page)
 
 
 def _read_histories(store: Store, progress: Progress, spill: Path | None) -> tuple[list[str], Histories]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import redis
 
 from recsys_stream.schema.arrays import Records
 from recsys_stream.schema.item import Item
@@ -21,7 +22,6 @@ from recsys_stream.storage.redis.catalogue import read_catalogue, write_items
 from recsys_stream.storage.redis.commit import Commit, ConflictError
 from recsys_stream.storage.redis.config import MissingStateError, decode_config
 from recsys_stream.storage.redis.connection import Store, Word, seconds
-from recsys_stream.storage.redis.consistent_read import read_consistently
 from recsys_stream.storage.redis.journal import CHANGES, changes_in
 from recsys_stream.storage.redis.users import Users
 
@@ -95,7 +95,7 @@ class StateCache:
         if ids:
             commands.append(["MGET", *history_keys])
             commands += (["HMGET", key, *markers] for key in (keys.erased, keys.first_arrivals))
-        config, position, clock, (erasures, *counted), *users = read_consistently(self.store, commands)
+        config, position, clock, (erasures, *counted), *users = _read_consistently(self.store, commands)
         stored, erased, notes = users or ([], [], [])
         counts = {name: int(count or 0) for name, count in zip(counters, counted, strict=True)}
         found = Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock), notes, counts)
@@ -177,3 +177,19 @@ def unpack_statistics(packed: bytes) -> Statistics:
 
 def _order(position: bytes) -> tuple[int, ...]:
     return tuple(map(int, position.split(b"-")))
+
+
+def _read_consistently(store: Store, commands: Sequence[Sequence[Word]]) -> Any:
+    """The replies to read commands, with no commit between them. Blocking clients only."""
+    try:
+        return store.exchange(["MULTI"], *commands, ["EXEC"])
+    except redis.OutOfMemoryError:
+        # A full Redis 7.0 refuses even a transaction of reads. Every commit that changes a history moves the
+        # journal's position, so the reads belong together if that is the same before and after them.
+        pipe = store.redis.pipeline(transaction=False).get(store.keys.position)
+        for command in commands:
+            pipe.execute_command(*command)
+        before, *replies, after = pipe.get(store.keys.position).execute()
+        if before != after:
+            raise
+        return replies

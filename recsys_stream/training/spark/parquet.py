@@ -17,7 +17,8 @@ from recsys_stream.settings import Location
 from recsys_stream.state.history import ENTRY, NEVER_ERASED, Histories
 from recsys_stream.state.profiles import Profile
 from recsys_stream.storage.artifacts.archive import TRAINING_COPY
-from recsys_stream.storage.artifacts.backend import MANIFEST, Writer, backend_at
+from recsys_stream.storage.artifacts.backend import MANIFEST, Writer
+from recsys_stream.storage.artifacts.open_backend import backend_at
 
 _FIELDS = ("time", "item", "rating", "kind")
 _LISTS = [(field, pa.large_list(pa.from_numpy_dtype(ENTRY[field]))) for field in _FIELDS]

@@ -22,9 +22,9 @@ from recsys_stream.settings import System
 from recsys_stream.state.history import histories_of
 from recsys_stream.storage.artifacts import background_load as errand
 from recsys_stream.storage.artifacts import bucket as bucket_module
-from recsys_stream.storage.artifacts.backend import backend_at
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.artifacts.models import ModelStore
+from recsys_stream.storage.artifacts.open_backend import backend_at
 from recsys_stream.storage.redis.config import MissingStateError, update_config
 from recsys_stream.training.spark.parquet import exported
 from recsys_stream.worker.worker import Worker

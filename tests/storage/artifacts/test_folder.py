@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from recsys_stream.errors import RecsysError, StorageError
-from recsys_stream.storage.artifacts.backend import MANIFEST, backend_at
+from recsys_stream.storage.artifacts.backend import MANIFEST
 from recsys_stream.storage.artifacts.folder import Contents, read_document, read_folder, write_document, write_folder
+from recsys_stream.storage.artifacts.open_backend import backend_at
 from tests.bucket import BUCKET
 
 SMALL = Contents({"note": "🍵"}, {"a.b": np.arange(5), "none": np.zeros((0, 3), np.float32)}, {"ids": b'["x"]'})

@@ -1,7 +1,8 @@
 """Cloudflare R2 refuses a multipart upload unless all parts but the last have one size."""
 
 from recsys_stream.storage.artifacts import bucket as bucket_module
-from recsys_stream.storage.artifacts.backend import MANIFEST, backend_at
+from recsys_stream.storage.artifacts.backend import MANIFEST
+from recsys_stream.storage.artifacts.open_backend import backend_at
 
 SMALLEST_PART = 5 * 2**20
 

@@ -17,7 +17,7 @@ from recsys_stream.storage.artifacts.snapshots import SnapshotStore
 from recsys_stream.storage.log.log import RATINGS
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.embedded_log import stream_key
-from recsys_stream.storage.redis.snapshots import clear_state
+from recsys_stream.storage.redis.restore import clear_state
 from recsys_stream.training.spark import Spark
 from recsys_stream.training.spark.parquet import exported
 from tests.harness import messages, run

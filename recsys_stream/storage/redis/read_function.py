@@ -1,0 +1,94 @@
+"""Loading a namespace's Lua library into a Redis that may be refusing writes."""
+
+import re
+import threading
+import time
+from importlib.resources import files
+from string import Template
+
+import redis
+
+from recsys_stream.schema import limits
+from recsys_stream.schema.event import Kind
+from recsys_stream.state.history import ENTRY
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.errors import is_refusal, is_transient, server_message
+from recsys_stream.storage.redis.keys import Keys
+from recsys_stream.storage.redis.users import HEADER_BYTES
+from recsys_stream.telemetry import log
+
+_RETRY_SECONDS = 1.0
+
+
+# Calling the read function, and what client libraries send by themselves.
+_READER_COMMANDS = (
+    *("fcall_ro", "fcall"),
+    *("ping", "echo", "hello", "select", "quit", "client|setname", "client|setinfo"),
+    *("multi", "exec", "discard"),
+)
+
+
+def _read_function_template() -> Template:
+    """The Lua source of the read function, with placeholders for key names and limits."""
+    return Template(files(__package__).joinpath("recommend.lua").read_text())
+
+
+def load_read_function(store: Store) -> None:
+    source = _read_function_template().substitute(
+        vars(store.keys),
+        function=store.keys.recommend_function,
+        max_k=limits.MAX_K,
+        max_offset=limits.MAX_OFFSET,
+        trending_length=limits.TRENDING_LENGTH,
+        header_bytes=HEADER_BYTES,
+        entry_bytes=ENTRY.itemsize,
+        retract=int(Kind.RETRACT),
+    )
+    load_library(store, source)
+
+
+def reader_rights(namespace: str) -> list[str]:
+    """Redis runs a function with its caller's rights, so the reader gets just the commands and keys of its source.
+
+    None of them lists keys, so a reader learns only about the users whose ids it has, as over HTTP.
+    """
+    keys = Keys(namespace)
+    template = _read_function_template()
+    commands = {*_READER_COMMANDS, *re.findall(r"redis\.p?call\('(\w+)'", template.template.lower())}
+    names = [getattr(keys, name) for name in template.get_identifiers() if name != "namespace" and hasattr(keys, name)]
+    patterns = [f"{name}*" if name.endswith(":") else name for name in names]
+    return [*(f"%R~{pattern}" for pattern in patterns), *(f"+{command}" for command in sorted(commands))]
+
+
+def load_library(store: Store, source: str) -> None:
+    """Load the library. While Redis refuses writes, as when it is full, the one that it already has serves reads."""
+    try:
+        store.redis.function_load(source, replace=True)
+    except redis.ResponseError as error:
+        loaded = _loaded_source(store) if is_refusal(error) else None
+        if loaded is None:
+            raise
+        if loaded != source:
+            log.warning("Redis keeps another release's read function for now", cause=server_message(error))
+            threading.Thread(target=_load_when_accepted, args=(store, source), daemon=True).start()
+
+
+def _loaded_source(store: Store) -> str | None:
+    namespace = store.keys.namespace
+    # The name is a pattern that ignores case, so several libraries may match.
+    for reply in store.redis.execute_command("FUNCTION", "LIST", "LIBRARYNAME", namespace, "WITHCODE"):
+        library = dict(zip(reply[::2], reply[1::2], strict=True))
+        if library[b"library_name"].decode() == namespace:
+            return str(library[b"library_code"].decode())
+    return None
+
+
+def _load_when_accepted(store: Store, source: str) -> None:
+    while True:
+        time.sleep(_RETRY_SECONDS)
+        try:
+            store.redis.function_load(source, replace=True)
+            return
+        except redis.RedisError as error:
+            if not is_transient(error):
+                raise
