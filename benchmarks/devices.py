@@ -3,7 +3,7 @@
 Each variant of the package runs in a process of its own, and they take turns in a shuffled order. A figure is the CPU
 time without the device divided by that with it, Redis's included. The variant "control" replaces nothing, so its
 distance from 1 shows the error of the method. Kernels that a replacement changes are compiled into the user's cache
-folder, and kept there until their source changes.
+folder, and kept there until the package's source changes.
 """
 
 import hashlib
@@ -145,8 +145,9 @@ def take_turn(path: str) -> float:
 
 def numba_cache(variant: str) -> Path:
     """A folder for this variant and today's kernels. Numba itself would miss a change in a kernel's callees."""
+    # Kernels lie in several packages, and compile in constants from others, so every module counts.
     sources = [
-        *sorted(Path(recsys_stream.__file__).with_name("numerics").glob("*.py")),
+        *sorted(Path(recsys_stream.__file__).parent.rglob("*.py")),
         *sorted(Path(__file__).parent.glob("plain*.py")),
     ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
