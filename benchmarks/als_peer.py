@@ -95,7 +95,10 @@ def loss(data: Interactions, users: Floats, items: Floats, regularisation: float
 def fewest_iterations(loss_after: Callable[[int], float], target: float, guess: int = 4) -> int:
     """The smallest count for which `loss_after(count)` reaches the target. More iterations never raise the loss."""
     if loss_after(guess) <= target:
-        return next((count + 1 for count in range(guess - 1, 0, -1) if loss_after(count) > target), 1)
+        count = guess
+        while count > 1 and loss_after(count - 1) <= target:
+            count -= 1
+        return count
     for count in range(guess + 1, 2 * LONG_RUN):
         if loss_after(count) <= target:
             return count

@@ -17,7 +17,9 @@ from recsys_stream.jobs.jobs import import_events
 from recsys_stream.local.stack import Stack
 from recsys_stream.storage.redis.connection import Store
 
-EVENTS, USERS, ITEMS = (5_000, 300, 500) if QUICK else (300_000, 10_000, 10_000)
+EVENTS = 5_000 if QUICK else 300_000
+USERS = 300 if QUICK else 10_000
+ITEMS = 500 if QUICK else 10_000
 CATEGORIES = 20
 ROUNDS = 1 if QUICK else 3
 CALLS = 20

@@ -61,9 +61,11 @@ def plain_state(events):
     entries = sorted((round(e["timestamp"] * 10**6), str(e["item"]), e["rating"], str(e["user"])) for e in events)
     histories = defaultdict(list)
     counts = defaultdict(lambda: (0, 0))
-    for moment, item, rating, user in sorted({(entry[3], entry[1]): entry for entry in entries}.values()):
+    latest = {(user, item): (moment, item, rating, user) for moment, item, rating, user in entries}
+    for moment, item, rating, user in sorted(latest.values()):
         histories[user].append((moment, item, rating, 0))
-        counts[item] = counts[item][0] + 1, counts[item][1] + rating
+        count, rating_sum = counts[item]
+        counts[item] = (count + 1, rating_sum + rating)
     return {"histories": dict(histories), "counts": dict(counts)}
 
 

@@ -58,7 +58,7 @@ def small_rig(system):
 
 def trained_rig(system, **config):
     rig = Rig(system, **config)
-    (events, items) = films()
+    events, items = films()
     load_events(rig.store, events)
     rig.retrain()
     describe(rig, msgspec.to_builtins(items))

@@ -1,3 +1,5 @@
+"""Lists and predictions for items and users that have a description but few or no events."""
+
 from itertools import pairwise
 
 import numpy as np

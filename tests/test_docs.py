@@ -41,7 +41,7 @@ def commands(*programs):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    (events, items) = films()
+    events, items = films()
     ratings = pd.DataFrame(messages(events)).replace(
         {"user": {events.user_ids[0]: "1"}, "item": {items[0].item: "318"}}
     )

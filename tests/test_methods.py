@@ -1,3 +1,5 @@
+"""The classic methods, against textbook examples and dense calculations."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,3 +1,5 @@
+"""`Recommender`, the in-process Python interface."""
+
 import doctest
 from datetime import UTC, datetime
 

@@ -1,3 +1,5 @@
+"""Reading and writing the settings file, and parsing settings that are typed."""
+
 import msgspec
 import pytest
 
