@@ -11,11 +11,12 @@ from recsys_stream.cli.terminal import console, printable, say
 from recsys_stream.errors import ServiceError
 from recsys_stream.schema.event import Event, Kind, now
 from recsys_stream.schema.item import Item
+from recsys_stream.schema.query import Query
 from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.publisher import Publisher
 from recsys_stream.settings import System
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page, call_read_function
+from recsys_stream.storage.redis.reads import call_read_function
 
 _SHOWN = 8
 _NEW_EVENTS = 5
@@ -65,7 +66,7 @@ def _new_events(store: Store, user: str, others: list[str], events: EventTable) 
 
 
 def _list_of(store: Store, user: str) -> list[str]:
-    reply = msgspec.json.decode(call_read_function(store, Page(user, 50)))
+    reply = msgspec.json.decode(call_read_function(store, user, Query(k=50)))
     return [entry["item"] for entry in reply["items"]]
 
 

@@ -1,31 +1,35 @@
-"""The same page of many users' lists.
+"""Reads the same page of many users' lists, for `POST /v1/recommendations`.
 
-Each reply equals the read function's, with the list continued through the catalogue. Calling that function for each
-user would hold Redis, which has one thread, for seconds. So the stored lists are fetched as they are and filtered here,
-and the users whose lists run out are ranked together.
+Each reply equals that of `Reader.read`. But calling the read function for each user would hold Redis, which has one
+thread, for seconds. So the stored lists are fetched as they are and filtered here, and the users whose lists run out
+are ranked together.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from recsys_stream.ranking.queries import allowed_items
+from recsys_stream.schema.query import Query
 from recsys_stream.serving.blocks import blocks_of
-from recsys_stream.serving.reader import ItemFilter, Reader
+from recsys_stream.serving.reader import Reader
 from recsys_stream.serving.replies import Entry, Listing
 from recsys_stream.storage.redis.lists import read_stored_lists
-from recsys_stream.storage.redis.reads import Page
 from recsys_stream.storage.redis.users import have_histories
 
-# A block is a few milliseconds of ranking, which is how long it can keep another query waiting.
+# Upper bounds on a block's users, and on their list entries in all. They are chosen to make a block a few milliseconds
+# of ranking, which is how long it can keep another query waiting.
 _BLOCK_USERS = 64
 _BLOCK_ENTRIES = 10_000
 
 
-class _Pair(msgspec.Struct, array_like=True, gc=False):
+class _StoredEntry(msgspec.Struct, array_like=True, gc=False):
     item: str
     score: float
 
@@ -36,76 +40,99 @@ class _StoredList(msgspec.Struct, gc=False):
     model: str | None
     variant: str
     source: str
-    items: list[_Pair]
+    items: list[_StoredEntry]
+
+
+class _IdFilter(NamedTuple):
+    """A filter as a set of item ids: the only items that pass if `is_allow_list`, else the only ones that do not."""
+
+    ids: set[str]
+    is_allow_list: bool
 
 
 _decode_list = msgspec.json.Decoder(_StoredList).decode
 
 
 class BatchRead:
-    """One request for `page` of many users' lists. The page's own user is not used."""
+    """One request for the same page of many users' lists."""
 
-    def __init__(self, reader: Reader, page: Page) -> None:
+    def __init__(self, reader: Reader, query: Query) -> None:
         self._reader = reader
-        self._page = page
-        self._end = page.offset + page.k
+        self._query = query
         self._trending_by_variant: dict[str, Listing] = {}
         self._why_short: str | UnsetType = UNSET
 
     def blocks(self, users: Sequence[str]) -> Iterator[list[Listing]]:
-        """The users' listings in the order asked, a block at a time."""
-        size = max(1, min(_BLOCK_USERS, _BLOCK_ENTRIES // self._end))
-        return map(self._listings, blocks_of(users, size))
+        """The users' listings in the order asked. Each block is computed when it is asked for."""
+        block_size = max(1, min(_BLOCK_USERS, _BLOCK_ENTRIES // self._query.end))
+        return map(self._listings, blocks_of(users, block_size))
 
     def _listings(self, users: Sequence[str]) -> list[Listing]:
+        """Fetch the stored lists, filter them, continue those that run out, and cut the page from each."""
         found = zip(users, read_stored_lists(self._reader.store, users), strict=True)
         stored = {user: _decode_list(value) for user, value in found if value is not None}
-        lists = {user: self._filtered(own) for user, own in stored.items()}
-        ran_out = [user for user, own in lists.items() if len(own.items) < self._end]
-        for user, rendered in self._reader.ranked_lists(ran_out, self._page).items():
-            lists[user] = _continued(stored[user], lists[user].items, _decode_list(rendered))
-        listings = {user: self._listing(user, own) for user, own in lists.items()}
-        listings.update(self._without_lists([user for user in users if user not in lists]))
+        eligible = {user: self._filtered(stored_list) for user, stored_list in stored.items()}
+        end = self._query.end
+        ran_out = [user for user in eligible if len(eligible[user].items) < end]
+        for user, ranked in self._reader.continuation.of_users(ran_out, self._query).items():
+            eligible[user] = _continued(stored[user], eligible[user].items, _decode_list(ranked))
+        listings = {user: self._page_of(user, eligible[user]) for user in eligible}
+        listings.update(self._without_lists([user for user in users if user not in stored]))
         return [listings[user] for user in users]
 
     @cached_property
-    def _filter(self) -> ItemFilter:
-        return self._reader.item_filter(self._page)
+    def _filter(self) -> _IdFilter:
+        """The items that are visible now and pass the query's filter."""
+        state = self._reader.state
+        # Either form would do. With a category few items pass, and without one few fail, so this gives the smaller set.
+        is_allow_list = bool(self._query.category)
+        with state.current():
+            allowed = allowed_items(state.cache.catalogue, self._query)
+            numbers = np.flatnonzero(allowed if is_allow_list else ~allowed)
+            return _IdFilter({state.cache.items.ids[item] for item in numbers.tolist()}, is_allow_list)
 
-    def _filtered(self, own: _StoredList) -> _StoredList:
-        named, passes = self._filter
-        return replace(own, items=[pair for pair in own.items if (pair.item in named) is passes])
+    def _filtered(self, stored: _StoredList) -> _StoredList:
+        ids, is_allow_list = self._filter
+        return replace(stored, items=[entry for entry in stored.items if (entry.item in ids) is is_allow_list])
 
-    def _listing(self, user: str, own: _StoredList) -> Listing:
-        entries = [Entry(pair.item, pair.score) for pair in own.items[self._page.offset : self._end]]
-        listing = Listing(user=user, model=own.model, variant=own.variant, source=own.source, items=entries)
-        if len(entries) < self._page.k:
-            # The read function words the reason, which depends only on the page.
-            self._why_short = self._why_short or self._read_alone(user).reason
+    def _page_of(self, user: str, eligible: _StoredList) -> Listing:
+        query = self._query
+        entries = [Entry(entry.item, entry.score) for entry in eligible.items[query.offset : query.end]]
+        listing = Listing(
+            user=user, model=eligible.model, variant=eligible.variant, source=eligible.source, items=entries
+        )
+        if len(entries) < query.k:
+            # The read function words the reason. It depends only on the query, so it is asked for once.
+            if not self._why_short:
+                self._why_short = self._read_alone(user).reason
             listing.reason = self._why_short
         return listing
 
     def _without_lists(self, users: Sequence[str]) -> Iterator[tuple[str, Listing]]:
-        """All unknown users of a variant get the same trending page. One who was just imported has a history."""
+        """The listings of users who have no stored list.
+
+        All unknown users of a variant get the same trending page, so it is read once. A user who was just imported has
+        a history, and needs a read of their own.
+        """
         for user, has_history in zip(users, have_histories(self._reader.store, users), strict=True):
             if has_history:
                 yield user, self._read_alone(user)
                 continue
-            variant = self._reader.active.split.variant_of(user)
+            variant = self._reader.state.active.split.variant_of(user)
             if variant not in self._trending_by_variant:
                 self._trending_by_variant[variant] = self._read_alone(user)
             yield user, replace(self._trending_by_variant[variant], user=user)
 
     def _read_alone(self, user: str) -> Listing:
-        return msgspec.json.decode(self._reader.read(self._page._replace(user=user)), type=Listing)
+        return msgspec.json.decode(self._reader.read(user, self._query), type=Listing)
 
 
-def _continued(stored: _StoredList, eligible: list[_Pair], ranked: _StoredList) -> _StoredList:
-    """The eligible part of a stored list, then the other ranked items, whose scores never rise above its last."""
+def _continued(stored: _StoredList, eligible: list[_StoredEntry], ranked: _StoredList) -> _StoredList:
+    """The eligible part of a stored list, then the other ranked items, with scores capped at the stored list's last."""
     if ranked.model != stored.model:
         # A list comes wholly from one model.
         return ranked
     ceiling = stored.items[-1].score if stored.items else math.inf
-    listed = {pair.item for pair in eligible}
-    rest = [_Pair(pair.item, min(pair.score, ceiling)) for pair in ranked.items if pair.item not in listed]
+    listed = {entry.item for entry in eligible}
+    rest = [_StoredEntry(entry.item, min(entry.score, ceiling)) for entry in ranked.items if entry.item not in listed]
     return replace(stored, items=eligible + rest)

@@ -13,15 +13,20 @@ Element = TypeVar("Element")
 
 
 class LazyListing(NamedTuple):
-    """A listing whose items are those of `blocks`. Each block is computed when it is asked for."""
+    """A listing whose items are those of `blocks`, and whose other fields are those of `envelope`.
+
+    Each block is computed when it is asked for, so the listing can be read only once.
+    """
 
     envelope: Listing
     blocks: Iterable[list[Entry]]
 
     def whole(self) -> Listing:
+        """Compute all blocks, and return the complete listing."""
         return replace(self.envelope, items=list(chain.from_iterable(self.blocks)))
 
     def encoded(self) -> Iterator[bytes]:
+        """The listing's JSON in pieces, one for each block."""
         return encode_in_blocks(self.envelope, "items", self.blocks)
 
 
@@ -38,4 +43,5 @@ def encode_in_blocks(envelope: msgspec.Struct, field: str, blocks: Iterable[Sequ
 
 
 def blocks_of(elements: Sequence[Element], size: int) -> Iterator[Sequence[Element]]:
+    """Consecutive slices of `size` elements. The last may be shorter."""
     return (elements[first : first + size] for first in range(0, len(elements), size))

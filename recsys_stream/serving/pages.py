@@ -1,34 +1,43 @@
-"""Reading pages as HTTP does. No model is loaded unless a stored list runs out."""
+"""Reads pages for the command line and export, with the same result as HTTP.
+
+Starting a `Reader` loads NumPy, Numba and the model, which a stored list does not need. So one is started only when a
+stored list runs out.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from recsys_stream.schema.query import Query
+from recsys_stream.serving.blocks import blocks_of
 from recsys_stream.settings import System
 from recsys_stream.storage.redis.connection import Store
-from recsys_stream.storage.redis.reads import Page, call_read_function_for_each, ran_out
+from recsys_stream.storage.redis.reads import call_read_function_for_each, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.serving.reader import Reader
 
-Beyond = Callable[[Page], bytes]
-"""Answers a page for which the stored list is too short."""
+LazyReader = Callable[[], "Reader"]
+"""Gives the reader, and starts it at the first call."""
 
 _ENTRIES_PER_TRIP = 5000
-"""Bounds how long one round trip keeps Redis from the workers."""
+"""List entries that one round trip may go through. A judgement, which bounds how long workers wait for Redis."""
 
 
-def read_pages(store: Store, pages: Sequence[Page], beyond: Beyond) -> list[bytes]:
-    """The reply to each page. They differ only in their user."""
+def read_pages(store: Store, users: Sequence[str | None], query: Query, reader: LazyReader) -> list[bytes]:
+    """The same page of each user's list, as JSON. The user None stands for the trending list."""
+    users_per_trip = max(1, _ENTRIES_PER_TRIP // (query.end + len(query.exclude)))
     bodies: list[bytes] = []
-    step = max(1, _ENTRIES_PER_TRIP // (pages[0].offset + pages[0].k + len(pages[0].exclude))) if pages else 1
-    for first in range(0, len(pages), step):
-        bodies += call_read_function_for_each(store, pages[first : first + step])
-    return [beyond(page) if ran_out(body) else body for page, body in zip(pages, bodies, strict=True)]
+    for block in blocks_of(users, users_per_trip):
+        bodies += call_read_function_for_each(store, block, query)
+    for position, user in enumerate(users):
+        if ran_out(bodies[position]):
+            bodies[position] = reader().read_continued(user, query)
+    return bodies
 
 
-def lazy_reader(system: System) -> Callable[[], "Reader"]:
-    """Loads NumPy, Numba and the model at the first call."""
+def lazy_reader(system: System) -> LazyReader:
+    """A function that gives this system's one reader. Nothing heavy is imported until it is called."""
 
     @cache
     def reader() -> "Reader":

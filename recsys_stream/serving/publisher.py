@@ -20,11 +20,15 @@ from recsys_stream.storage.redis.errors import RedisError
 from recsys_stream.storage.redis.offsets import reached, stored_offsets_async
 from recsys_stream.storage.redis.user_registry import count_stale_lists_async
 
+# Seconds between two polls of Redis. A pause is a tenth of the time waited so far, within these bounds. They are a
+# judgement: a quick batch is noticed at once, and a long wait costs Redis little.
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
 
 
 class Publisher:
+    """Appends to one system's log, be it Kafka or the embedded one. Use it with `async with`."""
+
     def __init__(self, system: System) -> None:
         self._store = Store.connect_async(system.redis, system.namespace)
         self.log = open_log(system, self._store)
@@ -39,22 +43,26 @@ class Publisher:
         await self._store.aclose()
 
     async def events(self, events: Sequence[Event]) -> dict[str, int]:
-        """Returns once they are durable, with the offsets to pass to `applied`."""
+        """Append events. Returns once they are durable, with each partition's end offset to pass to `applied`."""
         return await self._append(RATINGS, event_records(events))
 
     async def items(self, updates: Sequence[Item]) -> dict[str, int]:
+        """Append catalogue updates. Returns as `events` does."""
         return await self._append(ITEMS, item_records(updates))
 
     async def reveals(self, updates: Sequence[Item]) -> float | None:
-        """Redis's time if one of these updates would show an item that is hidden now. Ask before publishing them."""
+        """If one of these updates would show an item that is hidden now, return Redis's time, to pass to `refreshed`.
+
+        Call it before publishing them.
+        """
         shown = [update.item for update in updates if update.hidden is False]
         if not shown:
             return None
         return await time_if_any_hidden(self._store, shown)
 
-    async def refreshed(self, since: float, patience: float) -> bool:
-        """Wait out a refresh of all lists that begins after `since`. False if it takes over `patience` seconds."""
-        deadline = time.monotonic() + patience
+    async def refreshed(self, since: float, timeout: float) -> bool:
+        """Wait for a refresh of all lists that begins after `since`. False if that takes over `timeout` seconds."""
+        deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             stale_before = (await read_config_async(self._store)).stale_before
             if stale_before >= since and not await count_stale_lists_async(self._store, before=stale_before):
@@ -62,20 +70,21 @@ class Publisher:
             await asyncio.sleep(_LONGEST_PAUSE)
         return False
 
-    async def applied(self, ends: Mapping[str, int], patience: float) -> bool:
-        """Wait until the workers reach these offsets. False if they make no progress for `patience` seconds."""
-        began = moved_at = time.monotonic()
-        before: list[int | None] = []
+    async def applied(self, ends: Mapping[str, int], timeout: float) -> bool:
+        """Wait until the workers reach these offsets. False if they make no progress for `timeout` seconds."""
+        began = time.monotonic()
+        moved_at = began
+        last_progress: list[int] = []
         while True:
             stored = await stored_offsets_async(self._store)
             if reached(stored, ends):
                 return True
             now = time.monotonic()
             progress = [min(stored.get(name, 0), end) for name, end in ends.items()]
-            if progress != before:
-                before = list(progress)
+            if progress != last_progress:
+                last_progress = progress
                 moved_at = now
-            if now - moved_at > patience:
+            if now - moved_at > timeout:
                 return False
             await asyncio.sleep(min(max((now - began) / 10, _FIRST_PAUSE), _LONGEST_PAUSE))
 
@@ -92,7 +101,9 @@ class Publisher:
         offsets = await stored_offsets_async(self._store)
         if self._system.kafka is None:
             check_cluster(None, offsets)
-        elif config := await find_config_async(self._store):
+            return
+        config = await find_config_async(self._store)
+        if config is not None:
             from recsys_stream.serving.topics import check_topics  # Only those who use Kafka load its client.
 
             await check_topics(self._system.kafka, self._store.namespace, config, offsets)

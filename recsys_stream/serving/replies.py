@@ -1,4 +1,8 @@
-"""The bodies of replies. The read function writes `Listing` too."""
+"""The JSON bodies of replies, for HTTP and the command line.
+
+The docstrings and descriptions here appear in the OpenAPI document. The read function in Redis writes the same JSON as
+`Listing`, so the two must change together.
+"""
 
 from typing import Annotated
 
@@ -69,7 +73,7 @@ class Prediction(msgspec.Struct):
 
 
 class HistoryEntry(msgspec.Struct):
-    """All that stands between a user and one item."""
+    """A user's events on one item: their types, the rating if there is one, and the latest time."""
 
     item: str
     rating: float | None

@@ -1,4 +1,4 @@
-"""A readers-writer lock. The standard library has none."""
+"""A readers-writer lock, which the standard library lacks. It lets queries share the state in `live_state.py`."""
 
 import threading
 from collections import deque
@@ -15,11 +15,13 @@ class SharedLock:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._queue: deque[object] = deque()
+        # A writer counts as a reader too, so that it can downgrade without letting another writer in.
         self._readers = 0
         self._writing = False
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Hold the lock together with any other readers."""
         with self._changed:
             self._wait_in_queue(lambda: not self._writing)
             self._readers += 1
@@ -32,7 +34,10 @@ class SharedLock:
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[], None]]:
-        """Gives a function that downgrades the lock: readers may then enter, but no writer until the block ends."""
+        """Hold the lock alone.
+
+        Gives a function that downgrades the lock: readers may then enter, but no writer until the block ends.
+        """
 
         def downgrade() -> None:
             with self._changed:
@@ -51,6 +56,7 @@ class SharedLock:
                 downgrade()
 
     def _wait_in_queue(self, may_enter: Callable[[], bool]) -> None:
+        """Wait until all earlier arrivals have entered and `may_enter()` holds. The caller holds `_changed`."""
         ticket = object()
         self._queue.append(ticket)
         try:

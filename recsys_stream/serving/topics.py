@@ -1,4 +1,8 @@
-"""Keeping a system and its Kafka topics together: whose they are, and which topics the stored offsets hold in."""
+"""Checks that a system's Kafka topics are its own, and that the offsets stored in Redis still belong to them.
+
+The consumer group records which system owns each topic, so a wrong option cannot mix two systems' events. A topic that
+was deleted and made again has a new id, so its old offsets are set aside and it is read from its start.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -23,7 +27,7 @@ _NEW_TOPIC_SECONDS = 86_400.0
 
 
 def owner_of(config: Config) -> Owner:
-    """How this system is named on its topics."""
+    """The record by which this system marks topics as its own."""
     return Owner(config.identity.system, config.model_store)
 
 
@@ -37,7 +41,8 @@ async def check_topics(access: KafkaAccess, namespace: str, config: Config, offs
         except (MissingTopicError, GroupAuthorizationFailedError):
             return  # Only workers must have access to the group, and they say so if they lack it.
     ours = owner_of(config)
-    if others := {owner.system for owner in owners.values() if owner.is_foreign_to(ours)}:
+    others = {owner.system for owner in owners.values() if owner.is_foreign_to(ours)}
+    if others:
         raise ServiceError(
             f"the topics {cluster.namespace}.* on Kafka cluster {cluster.id} belong to system {min(others)}, and this "
             f"is system {ours.system}. Check --redis, --kafka and --namespace. If the other system is gone for good, "
@@ -46,11 +51,14 @@ async def check_topics(access: KafkaAccess, namespace: str, config: Config, offs
 
 
 async def refuse_compaction(admin: Admin) -> None:
-    if compacted := await admin.compacted():
+    """Raise if Kafka compacts one of the topics, because that loses events."""
+    compacted = await admin.compacted()
+    if compacted:
         raise ServiceError(compaction_message(compacted[0]))
 
 
 def compaction_message(name: str) -> str:
+    """What to tell an operator whose topic of this name is compacted."""
     return (
         f"Kafka compacts the topic {name}, which deletes all but the last record of each user or item. "
         "Set its cleanup.policy to delete"
@@ -67,10 +75,12 @@ async def follow_topics(admin: Admin, store: Store, cluster: Cluster) -> set[Top
     continued |= {partition.identity for partition in partitions if not partition.identity.id}
     bounds = await admin.bounds(partitions)
     stored = stored_offsets(store)
+    # An offset whose topic is gone is kept under a retired name, and is used again if that topic comes back.
     renames = {RETIRED + partition.name: partition.name for partition in partitions}
     replaced = set()
     for partition in kafka_partitions(stored):
-        if present := present_partition(partition, cluster, continued):
+        present = present_partition(partition, cluster, continued)
+        if present:
             renames[partition.name] = present.name
         else:
             renames[partition.name] = RETIRED + partition.name
@@ -100,6 +110,7 @@ async def adopt_topics(admin: Admin, store: Store) -> None:
 
 
 async def _replace_owners(admin: Admin, cluster: Cluster, owners: Mapping[Partition, Owner]) -> None:
+    """Record new owners. An owner travels with a committed offset, so this commits each partition's first."""
     bounds = await admin.bounds(list(owners))
     try:
         await admin.commit({partition: bounds[partition].first for partition in owners}, owners)
@@ -111,6 +122,7 @@ async def _replace_owners(admin: Admin, cluster: Cluster, owners: Mapping[Partit
 
 
 def _report_new_topic(store: Store, name: str) -> None:
+    """Raise an alert that lasts a day, and ask for a snapshot."""
     message = (
         f"The topic {name} is new: it is not the one that this system read before, so it is read from its start. "
         "Records of the old topic that were not applied are lost. Those that were applied since the last snapshot "

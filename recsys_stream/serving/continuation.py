@@ -1,0 +1,70 @@
+"""Continues a stored list through the whole catalogue, for a page that reaches past its end.
+
+A stored list is short, so a deep page or a narrow filter can exhaust it. The rest is ranked here and rendered in the
+stored form. The read function then joins the two, so the rules for reading a list stay in one place.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from recsys_stream.ranking.queries import Ranked
+from recsys_stream.ranking.ranker import Lists
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.schema.query import Query
+from recsys_stream.serving.active_models import Served
+from recsys_stream.serving.live_state import LiveState
+from recsys_stream.storage.redis.lists import ListWriter
+
+
+class Continuation:
+    """Ranks the whole catalogue for users whose stored lists are too short. Thread-safe."""
+
+    def __init__(self, state: LiveState) -> None:
+        self._state = state
+        self._writer = ListWriter()
+
+    def of_users(self, users: Sequence[str], query: Query) -> dict[str, bytes]:
+        """`render` for users of any variant, from their current histories. Each variant's are ranked together."""
+        state = self._state
+        by_variant = defaultdict(list)
+        for user in users:
+            by_variant[state.active.split.variant_of(user)].append(user)
+        lists: dict[str, bytes] = {}
+        for group in by_variant.values():
+            with state.current(group) as histories:
+                data = histories.interactions(len(state.cache.items))
+                rendered = self.render(state.active.serving(group[0]), data, query)
+            lists.update(zip(group, rendered, strict=True))
+        return lists
+
+    def render(self, served: Served, data: Interactions, query: Query) -> list[bytes]:
+        """Each user's eligible items up to the end of the page, as a stored list. Call it within `current`."""
+        state = self._state
+        ranker = state.snapshot_ranker(served)
+        lists = _as_lists(state.queries_of(served).top(data, query, ranker))
+        # The writer gives all its lists one source, so it is called once for each source that occurs.
+        sources = [source_of(served, data, user) for user in range(data.n_users)]
+        by_source = {
+            source: self._writer.render(lists, state.cache.items, served.name, served.variant, source)
+            for source in set(sources)
+        }
+        return [by_source[source][user] for user, source in enumerate(sources)]
+
+
+def source_of(served: Served, data: Interactions, user: int = 0) -> str:
+    """The `source` that a reply names for the user at this position of `data`."""
+    has_events = data.starts[user] < data.starts[user + 1]
+    has_profile = user in (data.attributes or ())
+    return served.source if has_events or has_profile else "trending"
+
+
+def _as_lists(rankings: Sequence[Ranked]) -> Lists:
+    """Pack lists of different lengths into the rectangular arrays that the writer takes."""
+    lengths = np.array([len(ranked.items) for ranked in rankings], np.int32)
+    filled = np.arange(lengths.max()) < lengths[:, None]
+    lists = Lists(np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32), lengths)
+    lists.items[filled] = np.concatenate([ranked.items for ranked in rankings])
+    lists.scores[filled] = np.concatenate([ranked.scores for ranked in rankings])
+    return lists

@@ -1,0 +1,40 @@
+"""Adds explanations to a reply a block of items at a time, so that a long one does not hold up other requests."""
+
+from collections.abc import Sequence
+
+from recsys_stream.ranking.because import explained
+from recsys_stream.ranking.ranker import Ranker
+from recsys_stream.schema.interactions import Interactions
+from recsys_stream.serving.blocks import LazyListing, blocks_of
+from recsys_stream.serving.live_state import LiveState
+from recsys_stream.serving.replies import Cause, Entry, Listing
+
+# Upper bounds on a block, chosen to make it a few milliseconds of work. A cell is one listed item times one row of the
+# user's history.
+_BLOCK_ITEMS = 128
+_BLOCK_CELLS = 1 << 18
+
+
+def with_explanations(
+    state: LiveState, listing: Listing, ranker: Ranker, data: Interactions, because: int | None
+) -> LazyListing:
+    """Split each score of a listing that `ranker` made for the one user in `data`.
+
+    `because` is the most history items that an explanation names. With None, the listing stays as it is.
+    """
+    if because is None:
+        return LazyListing(listing, [listing.items])
+
+    def explain_block(entries: Sequence[Entry]) -> list[Entry]:
+        listed = [(entry.item, entry.score) for entry in entries]
+        with state.unchanging():
+            state.prepare(ranker)
+            explanations = list(explained(ranker, data, listed, because))
+        return [
+            Entry(item, score, because=[Cause(*cause) for cause in causes], parts=parts)
+            for item, score, causes, parts in explanations
+        ]
+
+    history_length = max(len(data), 1)
+    block_size = max(1, min(_BLOCK_ITEMS, _BLOCK_CELLS // history_length))
+    return LazyListing(listing, map(explain_block, blocks_of(listing.items, block_size)))
