@@ -1,4 +1,8 @@
-"""Who may call: holders of a key where keys are set, else programs on this machine and the API's own pages."""
+"""Decides who may call the API.
+
+Where API keys are set, a caller needs one. Where none is set, the request must be addressed to this machine. Pages on
+other sites are refused either way, against cross-site request forgery.
+"""
 
 import base64
 import hmac
@@ -12,26 +16,33 @@ from recsys_stream.api.services import refusal
 from recsys_stream.settings import ApiKeys, is_loopback
 
 _OPEN_PATHS = ("/readyz", "/healthz")
+"""Load balancers call these without a key."""
 _WRITE_PATHS = ("/v1/events", "/v1/items", "/v1/users")
+"""On these, the read key may only use GET and HEAD. A new route that writes must be added here."""
 
 
 class Access:
-    """ASGI middleware."""
+    """ASGI middleware that answers 401 or 403 before a request reaches its route."""
 
     def __init__(self, app: ASGIApp, keys: ApiKeys) -> None:
         self._app = app
         self._keys = keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refused = self._refusal(scope) if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS else None
-        await (refused or self._app)(scope, receive, send)
+        if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS:
+            refused = self._refusal(scope)
+            if refused is not None:
+                await refused(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
+        """The reply that refuses this request, or None if it may pass."""
         headers: dict[bytes, bytes] = dict(scope["headers"])
         if _is_from_another_site(headers):
             return refusal(403, "pages on other sites may not call this API: call it from your backend")
         if self._keys.write is None and self._keys.read is None:
-            # A page whose own name has been pointed at this machine is no other site, but it sends that name.
+            # Guards against DNS rebinding: a page whose name now points at this machine still sends that name as host.
             if is_loopback(_host_name(headers.get(b"host", b"localhost"))):
                 return None
             return refusal(403, "without an API key, only localhost or a loopback address may be the host")
@@ -48,13 +59,13 @@ class Access:
 
 
 def _is_from_another_site(headers: dict[bytes, bytes]) -> bool:
-    """Browsers say where a request comes from. Following a link to one of our pages is fine."""
+    """Whether a browser sent this for a page of another site. Following a link to one of our pages is allowed."""
     site = headers.get(b"sec-fetch-site")
     origin = headers.get(b"origin")
     if site is not None:
-        return site not in (b"same-origin", b"none") and (
-            origin is not None or headers.get(b"sec-fetch-dest") != b"document"
-        )
+        is_followed_link = origin is None and headers.get(b"sec-fetch-dest") == b"document"
+        return site not in (b"same-origin", b"none") and not is_followed_link
+    # Older browsers send only the origin, and programs send neither.
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
@@ -66,6 +77,7 @@ def _host_name(host: bytes) -> str:
 
 
 def _offered_key(headers: dict[bytes, bytes]) -> bytes:
+    """The key in a basic login's password, a bearer token, or else the `X-API-Key` header."""
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"basic":
         with suppress(ValueError):

@@ -1,4 +1,8 @@
-"""Computing a reply in a lane and sending it, within the limits on time and memory."""
+"""Computes a reply in a lane's threads and sends it, within the limits on time and memory.
+
+The work is done in short time slices, so that requests which share a thread alternate, and work for a client that has
+gone is dropped.
+"""
 
 import time
 from collections import deque
@@ -15,19 +19,20 @@ from recsys_stream.api.services import JSON, services
 from recsys_stream.errors import InputError
 from recsys_stream.schema.limits import MAX_READ_SECONDS, MAX_REPLY_BYTES
 
-# A request keeps a thread for this long, plus the rest of its block. Changing over costs about 0.1 ms.
-_TURN_SECONDS = 0.005
+# A request keeps a thread for this long, plus the rest of its block. Switching requests costs about 0.1 ms.
+_TIME_SLICE_SECONDS = 0.005
 
 
 async def answer(request: Request, lane: Lane, work: Callable[[], object]) -> Response:
-    """The result of `work` as JSON."""
+    """Call `work` in the lane, and reply with its result as JSON."""
     return await answer_in_pieces(request, lane, lambda: [msgspec.json.encode(work())])
 
 
 async def answer_in_pieces(request: Request, lane: Lane, work: Callable[[], Iterable[bytes]]) -> Response:
-    """The JSON whose pieces `work` gives. Between two pieces it makes way for other requests, or is dropped."""
+    """Reply with the JSON whose pieces `work` gives. Between two pieces, the work can be paused or dropped."""
 
     def lazily() -> Iterator[bytes]:
+        # A generator, so that even the call of `work` runs in the lane's thread.
         yield from work()
 
     remaining = lazily()
@@ -37,7 +42,7 @@ async def answer_in_pieces(request: Request, lane: Lane, work: Callable[[], Iter
         async with while_client_waits(request, MAX_READ_SECONDS), lane.slot():
             finished = False
             while not finished:
-                more, finished = await lane.run(lambda: _one_turn(remaining))
+                more, finished = await lane.run(lambda: _one_time_slice(remaining))
                 if reservation.size + len(more) > MAX_REPLY_BYTES:
                     raise InputError(f"the reply would be above the limit of {MAX_REPLY_BYTES:,} bytes: ask for less")
                 reservation.grow(len(more))
@@ -47,9 +52,9 @@ async def answer_in_pieces(request: Request, lane: Lane, work: Callable[[], Iter
         return _LargeReply(pieces, held.pop_all())
 
 
-def _one_turn(remaining: Iterator[bytes]) -> tuple[bytes, bool]:
-    """The next pieces, and whether they are the last."""
-    until = time.monotonic() + _TURN_SECONDS
+def _one_time_slice(remaining: Iterator[bytes]) -> tuple[bytes, bool]:
+    """Compute pieces until the time slice ends. Returns them joined, and whether they are the last."""
+    until = time.monotonic() + _TIME_SLICE_SECONDS
     pieces = []
     for piece in remaining:
         pieces.append(piece)
@@ -59,7 +64,7 @@ def _one_turn(remaining: Iterator[bytes]) -> tuple[bytes, bool]:
 
 
 class _LargeReply(Response):
-    """Goes out as fast as the client takes it, and keeps its share of the budget until then."""
+    """A reply that is sent as fast as the client takes it, and keeps its memory reservation until it is all sent."""
 
     def __init__(self, pieces: deque[bytes], held: ExitStack) -> None:
         super().__init__(headers={"Content-Length": str(sum(map(len, pieces)))}, media_type=JSON)

@@ -1,4 +1,4 @@
-"""The application: its routes, its errors and its life."""
+"""Assembles the FastAPI application: its routes, its start and stop, and the status code of each kind of error."""
 
 import asyncio
 import traceback
@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from recsys_stream.api import docs, openapi, operating, reads, writes
 from recsys_stream.api.access import Access
 from recsys_stream.api.capacity import Capacity
-from recsys_stream.api.queries import refuse_parameters
+from recsys_stream.api.decoding import refuse_parameters
 from recsys_stream.api.services import Services, refusal
 from recsys_stream.api.uploads import BadEntriesError
 from recsys_stream.errors import InputError, ModelError, RecsysError
@@ -25,6 +25,7 @@ from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 from recsys_stream.storage.redis.errors import RedisError, describe_error
 
 _FOLLOW_SECONDS = 1.0
+"""How often an idle API catches up with Redis. A judgement: every query catches up too, so no reply depends on it."""
 _ABOUT = (
     "Ids are text, and travel in the query or the body. An array in a query is a repeated parameter. "
     "Where keys are set, send one as `Authorization: Bearer KEY`. A refusal has an `error` that says why."
@@ -32,6 +33,7 @@ _ABOUT = (
 
 
 def create_app(system: System, keys: ApiKeys) -> FastAPI:
+    """The API of one system. It loads the live models now, and opens its other connections when it starts."""
     reader = Reader(system)
 
     @asynccontextmanager
@@ -70,7 +72,7 @@ async def _follow(reader: Reader) -> None:
     """Keep up with the journal and the models between requests, so that no request has much to catch up on."""
 
     def catch_up() -> None:
-        with suppress(RecsysError, RedisError), reader.current():
+        with suppress(RecsysError, RedisError), reader.state.current():
             pass
 
     while True:
@@ -79,6 +81,7 @@ async def _follow(reader: Reader) -> None:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
+    """Turn an error into a JSON refusal: 422 for bad input, 409 where no model can answer, and else 503."""
     if isinstance(error, HTTPException | InputError):
         # Its frames hold the request's body or half its reply, and would keep them until the collector next runs.
         traceback.clear_frames(error.__traceback__)

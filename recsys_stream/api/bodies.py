@@ -1,4 +1,4 @@
-"""Receiving a request's body, within the limits on size, time and memory."""
+"""Receives a request's body within the limits on size, time and memory, and measures JSON arrays without decoding them."""
 
 import asyncio
 import re
@@ -20,7 +20,7 @@ _ARRAY_START = re.compile(rb"\s*\[")
 
 @asynccontextmanager
 async def received(request: Request) -> AsyncIterator[bytearray]:
-    """The body. It counts against the budget for uploads until the block ends."""
+    """Give the whole body. It counts against the memory budget for uploads until the block ends."""
     _check_size(int(request.headers.get("content-length", 0)))
     with services(request).capacity.uploads.reserve() as reservation:
         try:
@@ -33,11 +33,13 @@ async def received(request: Request) -> AsyncIterator[bytearray]:
 
 
 def is_array(json: bytearray | msgspec.Raw) -> bool:
+    """Whether this JSON starts as an array does."""
     return _ARRAY_START.match(json) is not None
 
 
 def is_longer_than(limit: int, array: bytearray | msgspec.Raw) -> bool:
     """Whether a JSON array has more elements than that. Decoding them all could take thirty times its size."""
+    # An element takes at least two bytes, with its comma.
     if len(array) <= 2 * limit:
         return False
     try:
@@ -72,6 +74,9 @@ def _check_size(size: int) -> None:
 
 @cache
 def _decoder_of_at_most(limit: int) -> msgspec.json.Decoder[Any]:
-    """msgspec checks a list's length after decoding it, but stops at the first element too many for a struct."""
+    """A decoder that fails on an array of more than `limit` elements, without building them.
+
+    msgspec checks a list's length after decoding it, but stops at the first element too many for a struct.
+    """
     fields = [(f"element{n}", msgspec.Raw, None) for n in range(limit)]
     return msgspec.json.Decoder(msgspec.defstruct("Array", fields, array_like=True, forbid_unknown_fields=True))

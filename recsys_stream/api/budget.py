@@ -1,4 +1,4 @@
-"""A cap on the bytes that all requests together hold in memory."""
+"""A cap on the bytes that all requests together hold in memory. A request that would exceed it gets 429."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,18 +9,23 @@ SMALL_BYTES = 64 * 1024
 """The most that a small body or reply has. It covers a list of a thousand items, or several hundred events."""
 
 _SMALL_POOL_BYTES = 16 * 1024 * 1024
+"""Room for 256 of the largest small reservations. A judgement."""
 
 
 def overloaded(what: str) -> HTTPException:
+    """The 429 that asks a client to try again, because the API is busy with `what`."""
     message = f"the API is busy with {what}, so it did nothing: try again in a moment, or send fewer at once"
     return HTTPException(429, message, {"Retry-After": "1"})
 
 
 class MemoryBudget:
-    """Small holdings have a pool of their own, so large ones cannot crowd them out. Use it in the event loop only."""
+    """Bytes that requests reserve as their bodies or replies grow. Use it in the event loop only.
+
+    Small reservations have a pool of their own, so large ones cannot crowd them out.
+    """
 
     def __init__(self, what: str, large_pool_bytes: int) -> None:
-        """`what` names the holdings in a refusal."""
+        """`what` names the requests in a refusal, as in "other uploads"."""
         self._what = what
         self._free = {"small": _SMALL_POOL_BYTES, "large": large_pool_bytes}
 
@@ -51,6 +56,7 @@ class Reservation:
         self.size = 0
 
     def grow(self, size: int) -> None:
+        """Reserve `size` more bytes, or refuse with 429."""
         self._budget.exchange(self.size, self.size + size)
         self.size += size
 

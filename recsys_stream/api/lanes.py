@@ -1,4 +1,7 @@
-"""Bounded queues of requests, each with threads of its own, so that one kind of work cannot starve another."""
+"""Lanes: bounded queues of requests, each with threads of its own, so that one kind of work cannot starve another.
+
+This is the bulkhead pattern. `capacity.py` says which lanes there are, and how large.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -14,32 +17,33 @@ Result = TypeVar("Result")
 
 
 class Lane:
-    """`active` requests at a time share the threads, `waiting` more queue behind them, and any others get 429."""
+    """A queue with a thread pool. `active` requests share the threads, `waiting` more queue, and the rest get 429."""
 
     def __init__(self, what: str, *, threads: int, active: int, waiting: int) -> None:
         """`what` names the requests in a refusal."""
         self._what = what
         self._threads = ThreadPoolExecutor(threads, what)
         self._slots = asyncio.Semaphore(active)
-        self._room = active + waiting
+        self._free_places = active + waiting
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         """Wait to become one of the active requests."""
-        if not self._room:
+        if not self._free_places:
             raise overloaded(self._what)
-        self._room -= 1
+        self._free_places -= 1
         try:
             async with self._slots:
                 yield
         finally:
-            self._room += 1
+            self._free_places += 1
 
     async def run(self, work: Callable[[], Result]) -> Result:
         """Call `work` in one of the threads. If this is cancelled before a thread is free, it is never called."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def close(self) -> None:
+        """Drop the work that has not started, without waiting for the rest."""
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 

@@ -1,4 +1,8 @@
-"""The OpenAPI document, made from the msgspec definitions that the routes work with."""
+"""Builds the OpenAPI document from the msgspec types that the routes work with.
+
+The routes decode and encode with msgspec and not with FastAPI's Pydantic models, so FastAPI cannot describe them
+itself. Each passes `described(...)` to its decorator instead.
+"""
 
 from typing import Any
 
@@ -6,11 +10,12 @@ import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
-from recsys_stream.api.queries import fields_of
+from recsys_stream.api.decoding import fields_of
 from recsys_stream.api.services import JSON
 from recsys_stream.serving.replies import Refusal
 
 _DESCRIBED = "x-described"
+"""The OpenAPI extension in which `described` leaves a route's description for `document`."""
 _REFUSED = Refusal("the query is not acceptable: Expected `int` >= 1 - at `$.k`")
 _REPLIES = {200: "Done.", 202: "Durable in the log, and not yet applied."}
 
@@ -18,9 +23,10 @@ _REPLIES = {200: "Done.", 202: "Durable in the log, and not yet applied."}
 def described(
     reply: msgspec.Struct, query: type | None = None, body: Any = None, statuses: tuple[int, ...] = (200,)
 ) -> dict[str, Any]:
-    """Arguments for a route's decorator. `reply` and `body` are examples, whose types give the schemas.
+    """Keyword arguments for a route's decorator, which document it.
 
-    A body that is a list stands for one such entry or an array of them.
+    `query` is the type of the URL's parameters. `reply` and `body` are examples, whose types give the schemas. A body
+    that is a list stands for one such entry or an array of them. The first of `statuses` is the usual one.
     """
     schemas: dict[str, Any] = {}
     responses = {str(status): {"description": _REPLIES[status]} | _content(reply, schemas) for status in statuses}
@@ -28,11 +34,12 @@ def described(
     extra = {"responses": responses, "parameters": _parameters(query) if query else []}
     if body is not None:
         extra["requestBody"] = {"required": True} | _content(body, schemas)
-    # As text until `document`, because FastAPI drops every null from what it is given.
+    # The description travels as JSON text until `document`, because FastAPI drops every null from what it is given.
     return {"status_code": statuses[0], "openapi_extra": {_DESCRIBED: msgspec.json.encode([extra, schemas]).decode()}}
 
 
 def document(app: FastAPI) -> dict[str, Any]:
+    """The application's OpenAPI document. It is built at the first call."""
     if app.openapi_schema is None:
         whole = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
         components = whole.setdefault("components", {})
@@ -47,6 +54,7 @@ def document(app: FastAPI) -> dict[str, Any]:
 
 
 def _content(example: Any, schemas: dict[str, Any]) -> dict[str, Any]:
+    """The OpenAPI `content` of a body like `example`. The schemas that it refers to are added to `schemas`."""
     kind = type(example[0] if isinstance(example, list) else example)
     (schema,), used = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
     schemas.update(used)
@@ -56,8 +64,9 @@ def _content(example: Any, schemas: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parameters(query: type) -> list[dict[str, Any]]:
+    """The OpenAPI `parameters` for the fields of this type."""
     required = {field.name for field in msgspec.structs.fields(query) if field.required}
-    # What a call is about comes first.
+    # The fields with examples say what a call is about, such as its user, so they come first.
     fields = sorted(fields_of(query).items(), key=lambda field: "examples" not in field[1])
     return [
         {

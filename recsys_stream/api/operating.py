@@ -1,4 +1,4 @@
-"""What operators and their tools ask."""
+"""The routes for operators and their tools: readiness, health, metrics, status, activity and experiments."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -26,12 +26,14 @@ from recsys_stream.storage.redis.writable import write_refusal
 
 @asynccontextmanager
 async def _sampling(app: FastAPI) -> AsyncIterator[None]:
-    app.state.activity = activity = Activity()
+    """Sample throughput, lag and delay in the background while the application runs, for `/v1/activity`."""
+    activity = Activity()
+    app.state.activity = activity
 
     async def sample() -> None:
         while True:
             with suppress(RedisError):
-                # An API that is not writing would otherwise go on reading from a former primary.
+                # A trial write notices a failover. Without it, an API that only reads would stay with the old primary.
                 await write_refusal(app.state.services.store)
                 await run_in_threadpool(activity.sample, app.state.services.reader.store)
             await asyncio.sleep(SAMPLE_SECONDS)
@@ -51,11 +53,11 @@ async def readyz(request: Request) -> Response:
 
     A full Redis gives 200 with a `warning`, so that a load balancer goes on sending reads.
     """
-    found = services(request)
-    refusal = await write_refusal(found.store)
-    await read_config_async(found.store)
-    await found.publisher.log.ping()
-    if refusal is None or found.system.kafka:
+    api = services(request)
+    refusal = await write_refusal(api.store)
+    await read_config_async(api.store)
+    await api.publisher.log.ping()
+    if refusal is None or api.system.kafka:
         return reply({"ready": True})
     if is_full(refusal):
         return reply({"ready": True, "warning": "Redis is full: reads are answered, but events are refused."})
@@ -69,21 +71,23 @@ def healthz(request: Request) -> Response:
         reasons = [outage.message for outage in outages(read_workers(services(request).reader.store))]
     except RedisError:
         reasons = ["Redis does not answer."]
-    return reply({"healthy": False, "reason": reasons[0]}, 503) if reasons else reply({"healthy": True})
+    if reasons:
+        return reply({"healthy": False, "reason": reasons[0]}, 503)
+    return reply({"healthy": True})
 
 
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request) -> Response:
     """The status in Prometheus's text format. Any one API process reports on the whole system."""
-    found = services(request)
-    return Response(render_metrics(read_status(found.system, found.reader.store)), media_type=CONTENT_TYPE_LATEST)
+    api = services(request)
+    return Response(render_metrics(read_status(api.system, api.reader.store)), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/v1/status", **described(examples.STATUS))
 def status(request: Request) -> Response:
     """Alerts, counts, workers, models, retrains and the newest dead letters."""
-    found = services(request)
-    return reply(with_alerts(read_status(found.system, found.reader.store)))
+    api = services(request)
+    return reply(with_alerts(read_status(api.system, api.reader.store)))
 
 
 @router.get("/v1/activity", **described(examples.ACTIVITY))
@@ -95,5 +99,5 @@ async def activity(request: Request) -> Response:
 @router.get("/v1/experiments", **described(examples.EXPERIMENT))
 async def experiments(request: Request) -> Response:
     """Each variant's take-up and its difference to the first, with intervals over users. It reads all their counts."""
-    found = services(request)
-    return await answer(request, found.capacity.scans, lambda: read_report(found.reader.store))
+    api = services(request)
+    return await answer(request, api.capacity.scans, lambda: read_report(api.reader.store))

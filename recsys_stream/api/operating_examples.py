@@ -1,4 +1,4 @@
-"""Example replies for the OpenAPI document."""
+"""Example replies of the routes in `operating.py`, for the OpenAPI document. The figures are made up."""
 
 from recsys_stream.monitoring.activity import Sample, Samples
 from recsys_stream.monitoring.alerts import with_alerts

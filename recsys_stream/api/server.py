@@ -1,4 +1,4 @@
-"""Serving the application."""
+"""Runs the application under uvicorn, in a process that is tuned for short delays and bounded memory."""
 
 import ctypes
 import gc
@@ -15,10 +15,11 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.settings import ApiKeys, System
 
 _STOP_SECONDS = 3
+"""How long open requests get to finish when the server stops. A judgement."""
 _M_ARENA_MAX = -8
 """The number of that option of `mallopt`, from glibc's malloc.h."""
-# A cheap call needs the interpreter a dozen times, and beside a large read it waits this long each time.
-# Python's default is 5 ms.
+# The interpreter's switch interval. A cheap call needs the GIL a dozen times, and beside a large read it waits this long
+# each time. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0001
 
 
@@ -35,14 +36,16 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run_server(system: System, keys: ApiKeys, listener: socket.socket) -> None:
+    """Serve on a socket from `listen` until the process is told to stop."""
     config = server_config(system, keys)
-    gc.freeze()
+    gc.freeze()  # The collector need not scan what was loaded at the start.
     _share_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     uvicorn.Server(config).run([listener])
 
 
 def server_config(system: System, keys: ApiKeys) -> uvicorn.Config:
+    """uvicorn's settings for this system's API, with the limits on connections."""
     return uvicorn.Config(
         create_app(system, keys),
         http=LimitedProtocol,
@@ -54,6 +57,9 @@ def server_config(system: System, keys: ApiKeys) -> uvicorn.Config:
 
 
 def _share_one_heap() -> None:
-    """By default glibc gives each thread a heap, and each heap keeps the most memory that its thread ever needed."""
+    """Make all threads allocate from one heap.
+
+    By default glibc gives each thread a heap, and each heap keeps the most memory that its thread ever needed.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

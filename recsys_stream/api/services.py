@@ -1,4 +1,4 @@
-"""What the routes work with."""
+"""The connections and limits that all routes share, and the two ways in which a route answers at once."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,8 @@ JSON = "application/json"
 
 @dataclass(frozen=True)
 class Services:
+    """What one API process holds while it runs. `app.py` makes it at the start."""
+
     system: System
     store: Store
     """With an asyncio client. `reader.store` has a blocking one, for threads."""
@@ -26,13 +28,16 @@ class Services:
 
 
 def services(request: Request) -> Services:
-    found: Services = request.app.state.services
-    return found
+    """The services of the application that received this request."""
+    api: Services = request.app.state.services
+    return api
 
 
 def reply(body: Any, status: int = 200) -> Response:
+    """A reply with this body as JSON."""
     return Response(msgspec.json.encode(body), status, media_type=JSON)
 
 
 def refusal(status: int, message: str, **details: Any) -> Response:
+    """A reply whose `error` says why the request was refused. `details` become further fields."""
     return reply({"error": message, **details}, status)

@@ -1,4 +1,7 @@
-"""The entries that a write request carries: one JSON object, or an array of them."""
+"""Receives and checks the entries of a write request: one JSON object, or an array of them.
+
+All entries are checked before any is stored, so a request is stored whole or not at all.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
@@ -16,7 +19,7 @@ from recsys_stream.schema.limits import MAX_BATCH
 
 Checked = TypeVar("Checked")
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
-# A reason may quote a value, which can be as long as its entry.
+# The most characters of a reason. One may quote a value, which can be as long as its entry.
 _LONGEST_REASON = 300
 
 
@@ -57,9 +60,13 @@ class Upload:
 
 @asynccontextmanager
 async def uploaded(request: Request) -> AsyncIterator[Upload]:
-    """Store the entries within the block. A body that has arrived whole is stored even if its client has gone."""
+    """Receive the body. Check and store its entries within the block, which holds its memory and its lane.
+
+    A body that has arrived whole is stored even if its client has gone.
+    """
     async with received(request) as body:
-        lane = services(request).capacity.large_writes if len(body) > SMALL_BYTES else None
+        is_large = len(body) > SMALL_BYTES
+        lane = services(request).capacity.large_writes if is_large else None
         upload = Upload(body, lane)
         async with lane.slot() if lane else nullcontext():
             try:
@@ -69,6 +76,7 @@ async def uploaded(request: Request) -> AsyncIterator[Upload]:
 
 
 def _records(body: bytearray) -> list[msgspec.Raw]:
+    """Each entry's JSON, not yet decoded."""
     if not is_array(body):
         return [msgspec.Raw(body)]
     try:
@@ -80,6 +88,7 @@ def _records(body: bytearray) -> list[msgspec.Raw]:
 
 
 def _check_all(records: list[msgspec.Raw], check: Callable[[int, msgspec.Raw], Checked]) -> list[Checked]:
+    """Check every entry, so that the refusal can name all the bad ones."""
     checked = []
     problems: list[dict[str, int | str]] = []
     for index, record in enumerate(records):

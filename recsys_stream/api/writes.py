@@ -1,4 +1,7 @@
-"""Taking in events, catalogue updates and erasures."""
+"""The routes that write: events, catalogue updates and erasures.
+
+Each checks its input and appends it to the log. The workers apply it from there.
+"""
 
 from collections.abc import Mapping
 
@@ -7,9 +10,10 @@ from fastapi import APIRouter, Request, Response
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from recsys_stream.api.decoding import decode_url
 from recsys_stream.api.lanes import while_client_waits
 from recsys_stream.api.openapi import described
-from recsys_stream.api.queries import EraseQuery, WriteQuery, read_query
+from recsys_stream.api.parameters import EraseParameters, WriteParameters
 from recsys_stream.api.services import reply, services
 from recsys_stream.api.uploads import uploaded
 from recsys_stream.schema.event import SECOND, Event, Message, decode_event, erasure
@@ -21,14 +25,16 @@ from recsys_stream.storage.redis.config import read_config_and_clock_async
 router = APIRouter(prefix="/v1", tags=["Writing"])
 
 _PATIENCE_SECONDS = 30.0
+"""How long `wait` waits for workers that make no progress. A judgement; the client's timeout covers two such waits."""
 _STATUSES = 202, 200
+"""A write answers 202 once it is durable, or with `wait` 200 once it is applied."""
 
 
-@router.post("/events", **described(Accepted(1), WriteQuery, [Message("u1", "i9", 4.5)], _STATUSES))
+@router.post("/events", **described(Accepted(1), WriteParameters, [Message("u1", "i9", 4.5)], _STATUSES))
 async def post_events(request: Request) -> Response:
     """One event or an array of them. If any is bad, 422 names each bad one and none is stored."""
-    found = services(request)
-    wait = read_query(request, WriteQuery).wait
+    api = services(request)
+    wait = decode_url(request, WriteParameters).wait
     ignored = IgnoredFields()
 
     def check(_: int, record: msgspec.Raw) -> Event:
@@ -38,18 +44,20 @@ async def post_events(request: Request) -> Response:
         return event
 
     async with uploaded(request) as upload:
-        config, clock = await read_config_and_clock_async(found.store)
+        config, clock = await read_config_and_clock_async(api.store)
         scale = config.scale
         arrived = round(clock * SECOND)
-        ends = await found.publisher.events(await upload.checked(check))
+        ends = await api.publisher.events(await upload.checked(check))
     return await _acknowledge(request, Accepted(upload.count, ignored=ignored.names or UNSET), ends, wait)
 
 
-@router.post("/items", **described(Accepted(1), WriteQuery, [ItemMessage("i9", "Green tea", ("Drinks",))], _STATUSES))
+@router.post(
+    "/items", **described(Accepted(1), WriteParameters, [ItemMessage("i9", "Green tea", ("Drinks",))], _STATUSES)
+)
 async def post_items(request: Request) -> Response:
     """One catalogue update or an array of them. Fields that are left out keep their value."""
     publisher = services(request).publisher
-    wait = read_query(request, WriteQuery).wait
+    wait = decode_url(request, WriteParameters).wait
     ignored = IgnoredFields()
 
     def check(_: int, record: msgspec.Raw) -> Item:
@@ -59,28 +67,30 @@ async def post_items(request: Request) -> Response:
 
     async with uploaded(request) as upload:
         updates = await upload.checked(check)
-        revealing = await publisher.reveals(updates) if wait else None
+        revealed_at = await publisher.reveals(updates) if wait else None
         ends = await publisher.items(updates)
     accepted = Accepted(upload.count, ignored=ignored.names or UNSET)
     acknowledged = await _acknowledge(request, accepted, ends, wait)
     # Lists that were made while an item was hidden lack it, until the workers have made them all again.
-    if revealing and acknowledged.status_code == 200:
+    if revealed_at and acknowledged.status_code == 200:
         async with while_client_waits(request):
-            if not await publisher.refreshed(revealing, _PATIENCE_SECONDS):
+            if not await publisher.refreshed(revealed_at, _PATIENCE_SECONDS):
                 reason = "applied, but some lists still lack the items that are shown again"
                 return reply(replace(accepted, reason=reason), 202)
     return acknowledged
 
 
-@router.delete("/users", **described(Accepted(1), EraseQuery, statuses=_STATUSES))
+@router.delete("/users", **described(Accepted(1), EraseParameters, statuses=_STATUSES))
 async def delete_user(request: Request) -> Response:
     """Erase the user's history and lists. Events dated before now can no longer bring them back."""
-    found = services(request)
-    asked = read_query(request, EraseQuery)
-    return await _acknowledge(request, Accepted(1), await found.publisher.events([erasure(asked.user)]), asked.wait)
+    api = services(request)
+    asked = decode_url(request, EraseParameters)
+    ends = await api.publisher.events([erasure(asked.user)])
+    return await _acknowledge(request, Accepted(1), ends, asked.wait)
 
 
 async def _acknowledge(request: Request, accepted: Accepted, ends: Mapping[str, int], wait: bool) -> Response:
+    """Answer 202 at once or, with `wait`, 200 when the workers have reached the log's offsets `ends`."""
     if not wait:
         return reply(accepted, 202)
     async with while_client_waits(request):

@@ -1,4 +1,4 @@
-"""The client whose calls block."""
+"""`Client`: the transports of `calls.py`, for programs that do not use asyncio."""
 
 import threading
 from collections.abc import Coroutine
@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
 from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
-from recsys_stream.storage.redis.reads import Page, call_read_function, ran_out
+from recsys_stream.schema.query import Query
+from recsys_stream.storage.redis.reads import call_read_function, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.storage.log.kafka import KafkaLog
 
 
 class Client(Calls[Body]):
-    """Threads may share it. With `kafka`, make it after any fork."""
+    """A client whose calls block. `Calls` has its arguments and its calls.
+
+    Threads may share it. With `kafka`, make it after any fork.
+    """
 
     def __enter__(self) -> Self:
         return self
@@ -22,6 +26,7 @@ class Client(Calls[Body]):
         self.close()
 
     def close(self) -> None:
+        """Close all connections. Leaving a `with` block does this."""
         if self._log is not None:
             log = self._log
             self._log = None
@@ -44,31 +49,34 @@ class Client(Calls[Body]):
 
             self._http = httpx.Client(**http)
         if self._log is not None:
-            self._background = _Background()
+            self._background = _BackgroundLoop()
 
     def _send(self, call: Call) -> Body:
         with http_errors():
             return answer_in(self._http.request(**call.arguments()))
 
-    def _read(self, page: Page, beyond: Call | None) -> Body:
-        body = self._call_function(page)
-        return self._send(beyond) if beyond and ran_out(body) else decode(body)
+    def _read(self, user: str | None, query: Query, fallback: Call | None) -> Body:
+        body = self._call_function(user, query)
+        if fallback is not None and ran_out(body):
+            return self._send(fallback)
+        return decode(body)
 
-    def _call_function(self, page: Page) -> bytes:
+    def _call_function(self, user: str | None, query: Query) -> bytes:
+        """Call the read function in Redis, with the first login that it accepts."""
         for store in self._logins.stores:
             with self._logins.trying(store):
-                return call_read_function(store, page)
+                return call_read_function(store, user, query)
         raise self._logins.all_refused()
 
     def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:
         self._background.run(log.append(topic, records))
         return {"accepted": len(records)}
 
-    def _extended(self, answer: Body, fields: Body) -> Body:
+    def _with_fields(self, answer: Body, fields: Body) -> Body:
         return answer | fields
 
 
-class _Background:
+class _BackgroundLoop:
     """An event loop for Kafka's client. Its thread does not keep a program alive that never closes the client."""
 
     def __init__(self) -> None:

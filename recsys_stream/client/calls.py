@@ -1,4 +1,8 @@
-"""What a client can ask, apart from how it waits for the answer."""
+"""The calls of `Client` and `AsyncClient`, written once for both.
+
+Each call checks its arguments and chooses a transport: HTTP, Redis or Kafka. The subclasses implement the transports,
+blocking or with asyncio.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,18 +17,20 @@ from recsys_stream.schema.arguments import Ids, ids_from, items_from
 from recsys_stream.schema.event import SECOND, parse_time
 from recsys_stream.schema.ignored import IgnoredFields
 from recsys_stream.schema.objects import events_from, id_from, plain
+from recsys_stream.schema.query import Query
 from recsys_stream.storage.log.log import ITEMS, RATINGS
 from recsys_stream.storage.log.records import event_records, item_records
 from recsys_stream.storage.redis.keys import DEFAULT_NAMESPACE
-from recsys_stream.storage.redis.reads import Page
 
 if TYPE_CHECKING:
     from recsys_stream.settings import KafkaAccess
     from recsys_stream.storage.log.kafka import KafkaLog
 
 Answer = TypeVar("Answer")
+"""What a call returns: a dict, or for the asyncio client a coroutine that gives one."""
 Entries = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 Records = Sequence[tuple[str, bytes]]
+"""The key and the JSON value of each record for the log."""
 
 _HTTP_SECONDS = 75.0
 """Longer than the API keeps a call with `wait` open."""
@@ -35,6 +41,8 @@ class Calls(ABC, Generic[Answer]):
 
     Give any of `url`, `redis` and `kafka`. Lists are read from Redis and events go to Kafka where those are given.
     All else goes to `url`, as do a write with `wait` and a page that reaches past the stored list.
+
+    A call that takes `**page` accepts the keywords of `recommend`: `offset`, `category` and `exclude`.
     """
 
     def __init__(
@@ -48,7 +56,9 @@ class Calls(ABC, Generic[Answer]):
     ) -> None:
         if not (url or redis or kafka):
             raise InputError("a client needs at least one of url, redis and kafka")
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {api_key}"} if api_key else {})
+        headers = {"Content-Type": "application/json"}
+        if api_key:
+            headers["Authorization"] = f"Bearer {api_key}"
         http = {"base_url": url, "headers": headers, "timeout": _HTTP_SECONDS} if url else None
         self._url = url
         self._has_redis = bool(redis)
@@ -56,7 +66,7 @@ class Calls(ABC, Generic[Answer]):
         self._open(http, redis, namespace, api_key)
 
     def publish(self, events: Entries, *, wait: bool = False) -> Answer:
-        """One event or many. Returns once they are durable or, with `wait`, once the lists reflect them."""
+        """Send one event or many. Returns once they are durable or, with `wait`, once the lists reflect them."""
         given = [events] if isinstance(events, Mapping) else list(events)
         checked = events_from(given, None, stamp=False)
         ignored = IgnoredFields()
@@ -65,7 +75,7 @@ class Calls(ABC, Generic[Answer]):
         return self._write(RATINGS, event_records(checked), "/v1/events", wait, ignored)
 
     def update_items(self, updates: Entries, *, wait: bool = False) -> Answer:
-        """One catalogue update or many, such as `{"item": "i9", "hidden": True}`."""
+        """Send one catalogue update or many, such as `{"item": "i9", "hidden": True}`."""
         given = [updates] if isinstance(updates, Mapping) else list(updates)
         records = item_records(items_from(given))
         ignored = IgnoredFields()
@@ -75,70 +85,93 @@ class Calls(ABC, Generic[Answer]):
         return self._write(ITEMS, records, "/v1/items", wait, ignored)
 
     def erase(self, user: str | int, *, wait: bool = False) -> Answer:
+        """Erase the user's history and lists."""
         if self._url:
-            return self._get("/v1/users", "DELETE", user=id_from(user, "user"), wait=wait)
+            return self._over_http(Call("DELETE", "/v1/users", {"user": id_from(user, "user"), "wait": wait}))
         return self.publish({"type": "erase", "user": user}, wait=wait)
 
     def recommend(
         self, user: str | int, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()
     ) -> Answer:
         """Unseen items, best first. An unknown user gets the trending list."""
-        return self._list(_page(id_from(user, "user"), k, offset, category, exclude), "/v1/recommendations")
+        return self._list("/v1/recommendations", id_from(user, "user"), Query.of(k, offset, category, exclude))
 
     def trending(self, k: int = 10, *, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> Answer:
-        return self._list(_page(None, k, offset, category, exclude), "/v1/trending")
+        """What is popular now, overall or by category."""
+        return self._list("/v1/trending", None, Query.of(k, offset, category, exclude))
 
     def explain(self, user: str | int, k: int = 10, **page: Any) -> Answer:
         """`recommend`, with each score split into `because` and `parts`."""
-        return self._get("/v1/recommendations", explain=True, **_query(_page(id_from(user, "user"), k, **page)))
+        parameters = _parameters(Query.of(k, **page))
+        return self._get("/v1/recommendations", user=id_from(user, "user"), explain=True, **parameters)
 
     def recommend_many(self, users: Ids, k: int = 10, **page: Any) -> Answer:
-        body = _query(_page(None, k, **page)) | {"users": ids_from(users, "user")}
+        """The same page of many users' lists, in one call."""
+        body = _parameters(Query.of(k, **page)) | {"users": ids_from(users, "user")}
         return self._over_http(Call("POST", "/v1/recommendations", body=body))
 
     def recommend_guest(self, items: Ids, k: int = 10, **page: Any) -> Answer:
-        return self._get("/v1/guest", item=ids_from(items, "item"), **_query(_page(None, k, **page)))
+        """The list for someone who has just chosen these items. Nothing is stored."""
+        return self._get("/v1/guest", item=ids_from(items, "item"), **_parameters(Query.of(k, **page)))
 
     def onboarding(self, k: int = 10, **page: Any) -> Answer:
-        return self._get("/v1/onboarding", **_query(_page(None, k, **page)))
+        """Well-known, varied items that tell the most about a new user."""
+        return self._get("/v1/onboarding", **_parameters(Query.of(k, **page)))
 
     def rank(self, user: str | int, items: Ids) -> Answer:
+        """Your own candidates in the user's order. Seen items stay, hidden ones go, and unknown ones come last."""
         body = {"user": id_from(user, "user"), "items": ids_from(items, "item")}
         return self._over_http(Call("POST", "/v1/rank", body=body))
 
     def similar_items(self, item: str | int, k: int = 10, metric: str = "cosine", **page: Any) -> Answer:
-        return self._get("/v1/similar", item=id_from(item, "item"), metric=metric, **_query(_page(None, k, **page)))
+        """The items nearest to one, by "cosine" or by squared "distance"."""
+        parameters = _parameters(Query.of(k, **page))
+        return self._get("/v1/similar", item=id_from(item, "item"), metric=metric, **parameters)
 
     def similar_users(self, user: str | int, k: int = 10, metric: str = "cosine") -> Answer:
+        """The users nearest to one, by "cosine" or by squared "distance"."""
         return self._get("/v1/similar-users", user=id_from(user, "user"), k=k, metric=metric)
 
     def predict(self, user: str | int, item: str | int, timestamp: float | str | date | None = None) -> Answer:
         """The rating that the user would give the item at that time, by default now."""
-        query = {"user": id_from(user, "user"), "item": id_from(item, "item")}
+        parameters = {"user": id_from(user, "user"), "item": id_from(item, "item")}
         if timestamp is not None:
-            query["timestamp"] = datetime.fromtimestamp(parse_time(plain(timestamp)) / SECOND, UTC).isoformat()
-        return self._get("/v1/predictions", **query)
+            seconds = parse_time(plain(timestamp)) / SECOND
+            parameters["timestamp"] = datetime.fromtimestamp(seconds, UTC).isoformat()
+        return self._get("/v1/predictions", **parameters)
 
     def history(self, user: str | int) -> Answer:
+        """The user's history, one entry an item and oldest first, and any attributes."""
         return self._get("/v1/history", user=id_from(user, "user"))
 
     def items(self, items: Ids) -> Answer:
+        """What the catalogue says of these items."""
         return self._get("/v1/items", item=ids_from(items, "item"))
 
-    def _list(self, page: Page, path: str) -> Answer:
-        call = Call("GET", path, _query(page))
-        return self._read(page, call if self._url else None) if self._has_redis else self._over_http(call)
+    def _list(self, path: str, user: str | None, query: Query) -> Answer:
+        """Read a stored list from Redis if the client has one, and else over HTTP."""
+        parameters = _parameters(query)
+        if user is not None:
+            parameters["user"] = user
+        call = Call("GET", path, parameters)
+        if self._has_redis:
+            return self._read(user, query, fallback=call if self._url else None)
+        return self._over_http(call)
 
     def _write(self, topic: str, records: Records, path: str, wait: bool, ignored: IgnoredFields) -> Answer:
-        """The records no longer hold the ignored fields, so the client names them itself."""
+        """Send records to Kafka if the client has it and need not wait, and else over HTTP.
+
+        The records no longer hold the ignored fields, so the client names them in the answer itself.
+        """
         if self._log is not None and not wait:
             answer = self._append(self._log, topic, records)
         else:
-            answer = self._over_http(Call("POST", path, {"wait": wait}, [msgspec.Raw(value) for _, value in records]))
-        return self._extended(answer, {"ignored": ignored.names}) if ignored.names else answer
+            body = [msgspec.Raw(value) for _, value in records]
+            answer = self._over_http(Call("POST", path, {"wait": wait}, body))
+        return self._with_fields(answer, {"ignored": ignored.names}) if ignored.names else answer
 
-    def _get(self, path: str, method: str = "GET", **query: Any) -> Answer:
-        return self._over_http(Call(method, path, query))
+    def _get(self, path: str, **parameters: Any) -> Answer:
+        return self._over_http(Call("GET", path, parameters))
 
     def _over_http(self, call: Call) -> Answer:
         if not self._url:
@@ -146,34 +179,44 @@ class Calls(ABC, Generic[Answer]):
         return self._send(call)
 
     @abstractmethod
-    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None: ...
+    def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None:
+        """Set
+        up the
+        transp
+        orts.
+        `http`
+        holds
+        the ar
+        gument
+        s for
+        httpx'
+        s clie
+        nt.
+        """
 
     @abstractmethod
-    def _send(self, call: Call) -> Answer: ...
+    def _send(self, call: Call) -> Answer:
+        """Make an HTTP request."""
 
     @abstractmethod
-    def _read(self, page: Page, beyond: Call | None) -> Answer: ...
+    def _read(self, user: str | None, query: Query, fallback: Call | None) -> Answer:
+        """Read a page from Redis. If the
+        stored list runs out, send
+        `fallback` where there is one.
+        """
 
     @abstractmethod
-    def _append(self, log: "KafkaLog", topic: str, records: Records) -> Answer: ...
+    def _append(self, log: "KafkaLog", topic: str, records: Records) -> Answer:
+        """Append records to a Kafka topic."""
 
     @abstractmethod
-    def _extended(self, answer: Answer, fields: Body) -> Answer: ...
+    def _with_fields(self, answer: Answer, fields: Body) -> Answer:
+        """Add fields to an answer."""
 
 
-def _page(user: str | None, k: int, offset: int = 0, category: Ids = (), exclude: Ids = ()) -> Page:
-    return Page(user, k, offset, ids_from(category, "category"), ids_from(exclude, "item"))
-
-
-def _query(page: Page) -> dict[str, Any]:
-    query = {
-        "user": page.user,
-        "k": page.k,
-        "offset": page.offset,
-        "category": page.categories,
-        "exclude": page.exclude,
-    }
-    return {name: value for name, value in query.items() if value is not None}
+def _parameters(query: Query) -> dict[str, Any]:
+    """The query as HTTP parameters, which have its fields' names."""
+    return msgspec.structs.asdict(query)
 
 
 def _kafka_log(kafka: "str | KafkaAccess", namespace: str) -> "KafkaLog":

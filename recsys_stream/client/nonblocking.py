@@ -1,11 +1,12 @@
-"""The client for asyncio."""
+"""`AsyncClient`: the transports of `calls.py`, for programs that use asyncio."""
 
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Self
 
 from recsys_stream.client.calls import Calls, Records
 from recsys_stream.client.wire import Body, Call, answer_in, decode, http_errors
-from recsys_stream.storage.redis.reads import Page, call_read_function_async, ran_out
+from recsys_stream.schema.query import Query
+from recsys_stream.storage.redis.reads import call_read_function_async, ran_out
 
 if TYPE_CHECKING:
     from recsys_stream.storage.log.kafka import KafkaLog
@@ -21,6 +22,7 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
         await self.close()
 
     async def close(self) -> None:
+        """Close all connections. Leaving an `async with` block does this."""
         if self._log is not None:
             await self._log.close()
         if self._has_redis:
@@ -44,19 +46,22 @@ class AsyncClient(Calls[Coroutine[Any, Any, Body]]):
         with http_errors():
             return answer_in(await self._http.request(**call.arguments()))
 
-    async def _read(self, page: Page, beyond: Call | None) -> Body:
-        body = await self._call_function(page)
-        return await self._send(beyond) if beyond and ran_out(body) else decode(body)
+    async def _read(self, user: str | None, query: Query, fallback: Call | None) -> Body:
+        body = await self._call_function(user, query)
+        if fallback is not None and ran_out(body):
+            return await self._send(fallback)
+        return decode(body)
 
-    async def _call_function(self, page: Page) -> bytes:
+    async def _call_function(self, user: str | None, query: Query) -> bytes:
+        """Call the read function in Redis, with the first login that it accepts."""
         for store in self._logins.stores:
             with self._logins.trying(store):
-                return await call_read_function_async(store, page)
+                return await call_read_function_async(store, user, query)
         raise self._logins.all_refused()
 
     async def _append(self, log: "KafkaLog", topic: str, records: Records) -> Body:
         await log.append(topic, records)
         return {"accepted": len(records)}
 
-    async def _extended(self, answer: Coroutine[Any, Any, Body], fields: Body) -> Body:
+    async def _with_fields(self, answer: Coroutine[Any, Any, Body], fields: Body) -> Body:
         return await answer | fields

@@ -1,4 +1,4 @@
-"""Passing the API key on to a Redis that asks for a password."""
+"""Logs the client in to a Redis that may or may not ask for a password, with the API key as that password."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +19,11 @@ class RedisLogins:
 
     @contextmanager
     def trying(self, store: Store) -> Iterator[None]:
-        """Swallow a refused login, and try that store last from now on. Raise any other error as one of ours."""
+        """Wrap one attempt to use this store.
+
+        A refused login is swallowed, and that store is tried last from now on. Any other error is raised as one of
+        ours.
+        """
         try:
             yield
         except LoginRefusedError:
@@ -28,4 +32,5 @@ class RedisLogins:
             raise redis_failure(error, store.namespace) from None
 
     def all_refused(self) -> ServiceError:
+        """The error to raise when no login was accepted."""
         return ServiceError(LOGIN_REFUSED)
