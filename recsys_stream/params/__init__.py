@@ -1,4 +1,7 @@
-"""Model parameters. The defaults are meant for every data set."""
+"""Model parameters: all that a user can set about training and ranking. The defaults are meant for every data set.
+
+Each field's annotation holds its limits and its description, from which input is checked and the reference is written.
+"""
 
 from typing import Annotated, Literal
 

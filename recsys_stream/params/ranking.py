@@ -1,4 +1,8 @@
-"""Parameters of the ranking blend."""
+"""Parameters of ranking: how much each type of event counts, and how lists are made.
+
+A list is made in two stages. The first picks candidates, and the second orders them by the blend, a learned combination
+of signals such as the ALS score and popularity.
+"""
 
 from typing import Annotated
 

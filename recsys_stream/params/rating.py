@@ -1,4 +1,4 @@
-"""Parameters of the rating head."""
+"""Parameters of the rating head, a matrix factorisation that predicts ratings. The model is in `model/rating/`."""
 
 from typing import Annotated
 
@@ -7,6 +7,8 @@ from msgspec import Meta
 
 
 class RatingParams(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Settings of the matrix factorisation that predicts ratings."""
+
     factors: Annotated[int, Meta(ge=1, le=256, description="The length of each vector.")] = 24
     sweeps: Annotated[int, Meta(ge=0, description="The most passes over users and items.")] = 20
     regularisation: Annotated[

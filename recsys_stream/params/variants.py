@@ -1,4 +1,4 @@
-"""Model settings that serve side by side."""
+"""Variants: sets of model parameters that serve side by side in an A/B test, and how users are assigned to them."""
 
 import hashlib
 from bisect import bisect
@@ -12,6 +12,7 @@ from msgspec import Meta
 from recsys_stream.params import Params
 
 DEFAULT_VARIANT = "default"
+# A user's bucket is the first 32 bits of a hash of their id.
 _BUCKETS = 2**32
 
 
@@ -25,11 +26,15 @@ class Variant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def params(self) -> Params:
+        """The defaults, with this variant's overrides."""
         return msgspec.convert(self.overrides, Params)
 
 
 class Split(msgspec.Struct, frozen=True):
-    """How users are dealt to variants: by a hash of their id, so that it never changes."""
+    """How users are assigned to variants: by a hash of their id, so that it never changes.
+
+    `bounds` holds the end of each variant's range of buckets.
+    """
 
     salt: str
     names: list[str]
@@ -37,14 +42,18 @@ class Split(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, variants: Sequence[Variant]) -> "Split":
+        """Divide the buckets among the variants, in proportion to their shares."""
         names = [variant.name for variant in variants]
-        totals = list(accumulate(v.share for v in variants))
-        # Salting with the names deals users afresh for each experiment.
-        return cls(",".join(names) + ":", names, [round(total / totals[-1] * _BUCKETS) for total in totals])
+        totals = list(accumulate(variant.share for variant in variants))
+        bounds = [round(total / totals[-1] * _BUCKETS) for total in totals]
+        # Salting with the names assigns users afresh for each experiment.
+        return cls(salt=",".join(names) + ":", names=names, bounds=bounds)
 
     def variant_of(self, user: str) -> str:
+        """Return the name of the user's variant."""
         if len(self.names) == 1:
             return self.names[0]
-        # SHA-1 because the Redis function must deal users too, and has no other hash.
+        # SHA-1 because the Redis function must assign users too, and has no other hash.
         digest = hashlib.sha1((self.salt + user).encode(), usedforsecurity=False).hexdigest()
-        return self.names[bisect(self.bounds, int(digest[:8], 16))]
+        bucket = int(digest[:8], 16)
+        return self.names[bisect(self.bounds, bucket)]

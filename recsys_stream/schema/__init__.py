@@ -1,1 +1,4 @@
-"""What the parts say to each other: events, items, limits and their columnar forms."""
+"""The data types that all other packages share: events, items, queries, limits, and their columnar forms.
+
+Input is checked here, once, so Kafka, HTTP and Python accept and refuse the same things. Start at `event.py`.
+"""

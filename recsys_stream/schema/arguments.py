@@ -1,4 +1,4 @@
-"""Lists of ids and catalogue updates as Python programs hand them over."""
+"""Checking lists of ids and catalogue updates as Python programs hand them to `Recommender` or the client."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,14 +14,16 @@ Ids = str | int | Iterable[str | int]
 
 
 def ids_from(values: Ids, name: str) -> list[str]:
+    """Return one id or several as a list of checked texts. `name` says whose they are, for the message."""
     if isinstance(values, tuple) and not values:
-        return []
-    many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return [id_from(value, name) for value in (values if many else [values])]  # type: ignore[union-attr]
+        return []  # The default of most calls, which so skips the slower test below.
+    if isinstance(values, Iterable) and not isinstance(values, str | bytes):
+        return [id_from(value, name) for value in values]
+    return [id_from(values, name)]
 
 
 def items_from(updates: Mapping[str, Any] | Iterable[Mapping[str, Any] | Item]) -> list[Item]:
-    """Checked catalogue updates."""
+    """Return one catalogue update or several as checked items. They go through JSON, so the rules are those of HTTP."""
     items = []
     for index, update in enumerate([updates] if isinstance(updates, Mapping) else updates):
         try:
@@ -32,6 +34,7 @@ def items_from(updates: Mapping[str, Any] | Iterable[Mapping[str, Any] | Item]) 
 
 
 def _as_json(value: Any) -> Any:
+    """Convert a NumPy array or scalar for the JSON encoder, and refuse any other type that it does not know."""
     if not hasattr(value, "dtype"):
         raise InputError(f"a {type(value).__name__} has no place in the catalogue")
     return value.tolist() if value.shape else plain(value)

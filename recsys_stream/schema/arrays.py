@@ -1,4 +1,4 @@
-"""Names for the array types."""
+"""Short names for NumPy's array types, for annotations. They give the type of the elements; docstrings give shapes."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ Longs = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Records = NDArray[Any]
+"""An array of a structured dtype, or of any other."""
 
 Integer = int | np.int64
 """A whole number in a kernel. A constant is passed as `np.int64`, or Numba would compile for that one value."""

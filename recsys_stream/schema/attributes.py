@@ -1,4 +1,4 @@
-"""What an app says of a user in a profile event."""
+"""A user's attributes, such as their country, which an app sends in a profile event, and how they are checked."""
 
 from typing import Any
 
@@ -7,15 +7,16 @@ import msgspec
 from recsys_stream.errors import InputError
 from recsys_stream.schema.limits import MAX_ATTRIBUTE_BYTES
 
-Value = str | bool | int | float
-Attributes = dict[str, Value | list[Value] | None]
+Scalar = str | bool | int | float
+Attributes = dict[str, Scalar | list[Scalar] | None]
 
 NO_ATTRIBUTES = "{}"
+"""What `check_attributes` returns for a profile that says nothing, which clears the user's attributes."""
 _DECODER = msgspec.json.Decoder(Attributes)
 
 
 def check_attributes(given: Any) -> str:
-    """The attributes as JSON in one fixed form: sorted by name, and without those that are null."""
+    """Return the attributes as JSON in one fixed form: sorted by name, and without those that are null."""
     if given is None:
         raise InputError('an event of type profile needs attributes, such as {"country": "DE"}')
     try:

@@ -1,4 +1,7 @@
-"""A record that could not be applied, and why."""
+"""Dead letters: records of the log that failed their checks, kept with the reason so that they can be sent again.
+
+A worker sets such a record aside and goes on, so that one bad record never blocks its partition.
+"""
 
 from typing import Annotated
 
@@ -33,6 +36,7 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, record: bytes, reason: str, topic: str, partition: int, offset: int, timestamp: float) -> "DeadLetter":
+        """Make the dead letter of a record that the log took at `timestamp`, in epoch seconds."""
         # A cut record stays too long, so that a replay cannot mistake it for a whole one.
         kept = record[: MAX_EVENT_BYTES + 1]
         preview = record[:_PREVIEW_CHARACTERS].decode(errors="backslashreplace")

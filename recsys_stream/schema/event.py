@@ -1,4 +1,8 @@
-"""The one definition of an event, for Kafka, HTTP and Python alike."""
+"""The one definition of an event, for Kafka, HTTP and Python alike.
+
+A `Message` is an event as an app sends it. `check_event` turns it into an `Event`, or raises `InputError` with the
+reason. All other code sees only checked events.
+"""
 
 import time
 from datetime import UTC, datetime
@@ -26,7 +30,11 @@ Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 
 
 class Kind(IntEnum):
-    """An event's `type`. The numbers are stored in histories, so they never change."""
+    """An event's `type`.
+
+    The numbers are stored in histories, so they never change. Their order matters too: those below RETRACT are
+    feedback on an item, and those from ERASE on have no item.
+    """
 
     RATING = 0
     INTERACTION = 1
@@ -41,7 +49,13 @@ class Kind(IntEnum):
 
 
 KINDS = {kind.name.lower(): int(kind) for kind in Kind}
-_RATING, _INTERACTION, _ERASE, _PROFILE = (KINDS[name] for name in ("rating", "interaction", "erase", "profile"))
+"""Each type's number, by the name that apps send."""
+
+# Plain integers, which are faster to look up than an enum's members.
+_RATING = int(Kind.RATING)
+_INTERACTION = int(Kind.INTERACTION)
+_ERASE = int(Kind.ERASE)
+_PROFILE = int(Kind.PROFILE)
 
 
 class Message(msgspec.Struct, omit_defaults=True, gc=False):
@@ -79,15 +93,20 @@ class Event(NamedTuple):
     rating: float
     time: int
     attributes: str = ""
-    """A PROFILE's, as JSON."""
+    """For a PROFILE, the user's attributes as JSON."""
 
     def message(self) -> Message:
-        """The event as it travels."""
+        """Return the event in the form in which it is sent to the log."""
         kind = Kind(self.kind)
-        rating, name = (self.rating, None) if kind is Kind.RATING else (None, kind.name.lower())
-        attributes = msgspec.json.decode(self.attributes) if self.attributes else None
-        timestamp = None if self.time == UNTIMED else self.time / SECOND
-        return Message(self.user, self.item or None, rating, timestamp, name, attributes)
+        is_rating = kind is Kind.RATING
+        return Message(
+            user=self.user,
+            item=self.item or None,
+            rating=self.rating if is_rating else None,
+            timestamp=None if self.time == UNTIMED else self.time / SECOND,
+            type=None if is_rating else kind.name.lower(),
+            attributes=msgspec.json.decode(self.attributes) if self.attributes else None,
+        )
 
 
 _DECODER = msgspec.json.Decoder(Message)
@@ -95,20 +114,22 @@ Decoded = TypeVar("Decoded")
 
 
 def now() -> int:
+    """Return this machine's time, in microseconds since 1970."""
     return time.time_ns() // 1000
 
 
 def erasure(user: str) -> Event:
-    """The event that erases all that the log has taken of a user before it."""
+    """Return the event that erases all of a user's events that the log has taken before it."""
     return Event(check_id(user, "user"), "", _ERASE, 0.0, UNTIMED)
 
 
 def decode_event(record: bytes | msgspec.Raw, arrived: int, scale: Scale | None, stamp: bool = True) -> Event:
-    """The event in one JSON record that arrived at the given time. See `check_event`."""
+    """Return the checked event in one JSON record. The other arguments are as for `check_event`."""
     return check_event(decode_record(record, _DECODER), arrived, scale, stamp)
 
 
 def decode_record(record: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Decoded]) -> Decoded:
+    """Decode one JSON record of limited size. Whatever is wrong with it is raised as an `InputError`."""
     if not record:
         raise InputError("the record is empty")
     if len(record) > MAX_EVENT_BYTES:
@@ -124,7 +145,11 @@ def decode_record(record: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Dec
 
 
 def check_event(message: Message, arrived: int, scale: Scale | None, stamp: bool = True) -> Event:
-    """The checked event. With no timestamp it is dated `arrived`, or is left UNTIMED if `stamp` is false."""
+    """Return the checked event, or raise `InputError`. `arrived` is when it arrived, in microseconds.
+
+    A rating must lie within `scale`, if there is one. An event with no timestamp is dated `arrived`, or is left
+    UNTIMED if `stamp` is false.
+    """
     kind = _kind(message)
     if message.item is None and kind < _ERASE:
         raise InputError("the event has no item")
@@ -142,7 +167,7 @@ def check_event(message: Message, arrived: int, scale: Scale | None, stamp: bool
 
 
 def check_id(value: object, name: str) -> str:
-    """An id as text. `name` says whose it is, for the message."""
+    """Return an id as text, if its length is allowed. `name` says whose it is, for the message."""
     text = str(value)
     if not 0 < len(text) <= MAX_ID_LENGTH:
         raise InputError(f"the {name} id has {len(text):,} characters; it needs 1 to {MAX_ID_LENGTH:,}")
@@ -150,6 +175,7 @@ def check_id(value: object, name: str) -> str:
 
 
 def check_rating(rating: float | None, scale: Scale | None) -> float:
+    """Return the rating, if there is one and it lies within the scale and MAX_RATING."""
     if rating is None:
         raise InputError("an event of type rating needs a rating")
     if scale is not None and not scale.low <= rating <= scale.high:
@@ -160,7 +186,7 @@ def check_rating(rating: float | None, scale: Scale | None) -> float:
 
 
 def check_time(timestamp: float | str, arrived: int) -> int:
-    """An event's time, which may be no more than a day past its arrival."""
+    """Return an event's time in microseconds, if it is no more than a day past its arrival."""
     moment = parse_time(timestamp)
     if moment > arrived + MAX_FUTURE_SECONDS * SECOND:
         raise InputError(f"timestamp {timestamp!r} is more than {MAX_FUTURE_SECONDS // 3600} hours in the future")
@@ -168,7 +194,7 @@ def check_time(timestamp: float | str, arrived: int) -> int:
 
 
 def parse_time(timestamp: float | str) -> int:
-    """Epoch seconds, epoch milliseconds or ISO 8601, in microseconds. A time with no zone is UTC."""
+    """Convert epoch seconds, epoch milliseconds or ISO 8601 to microseconds. A time with no zone is UTC."""
     if isinstance(timestamp, str):
         seconds = _seconds_in_text(timestamp)
     else:
@@ -190,6 +216,7 @@ def _seconds_in_text(text: str) -> float:
 
 
 def _kind(message: Message) -> int:
+    """Return the number of the message's type, or of its default type."""
     if message.type is None:
         return _INTERACTION if message.rating is None else _RATING
     kind = KINDS.get(message.type)

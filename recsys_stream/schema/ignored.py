@@ -1,4 +1,7 @@
-"""Finding the fields of events and catalogue updates that have no effect, so that a reply can name them."""
+"""Finding the fields of events and catalogue updates that have no effect, so that a reply can name them.
+
+An unknown field is accepted, but it is often a misspelling, which the sender would otherwise never notice.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -19,7 +22,7 @@ _NULL = msgspec.Raw(b"null")
 
 
 def fields_in(record: msgspec.Raw) -> dict[str, msgspec.Raw]:
-    """A JSON object's fields, with their values left as JSON."""
+    """Return a JSON object's fields, with their values left as JSON."""
     return decode_record(record, _FIELDS_DECODER)
 
 
@@ -30,7 +33,7 @@ class IgnoredFields:
         self.names: list[str] = []
 
     def note_event(self, fields: Mapping[str, Any], event: Event) -> None:
-        """`event` is what was made of `fields`. A known field is ignored too if the event's type does not take it."""
+        """Note the unknown `fields`, and the known ones that the type of `event`, made from them, does not take."""
         if not _EVENT_FIELDS.issuperset(fields):
             self._add(name for name in fields if name not in _EVENT_FIELDS)
         used = {"item": bool(event.item), "rating": event.kind == Kind.RATING, "attributes": event.kind == Kind.PROFILE}
@@ -39,6 +42,7 @@ class IgnoredFields:
                 self._add([name])
 
     def note_item(self, fields: Mapping[str, Any]) -> None:
+        """Note the unknown fields of a catalogue update."""
         self._add(name for name in fields if name not in _ITEM_FIELDS)
 
     def _add(self, names: Iterable[object]) -> None:

@@ -1,4 +1,7 @@
-"""What is known of an import."""
+"""The record of an import: a file of events, or a catalogue, that is loaded in bulk.
+
+It is stored while the import runs and afterwards, so that an unfinished one is noticed, and any can be undone.
+"""
 
 import shlex
 from typing import Literal
@@ -36,7 +39,7 @@ class Import(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def trouble(self) -> str:
-        """What to tell somebody while it is unfinished."""
+        """The message that tells an operator that this import is unfinished, and what to do."""
         if not self.digest:
             return "An import that release 0.1 began has not finished, so nothing is trained. Run it again."
         return (

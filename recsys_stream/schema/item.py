@@ -1,4 +1,8 @@
-"""Catalogue entries."""
+"""An item of the catalogue: its title, categories and description, and whether it is hidden.
+
+An `ItemMessage` is an update as an app sends it, and an `Item` is one that has been checked. The catalogue is optional:
+an item needs no entry to be recommended.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -21,6 +25,7 @@ class Item:
     hidden: bool | None = None
 
     def after(self, update: "Item") -> "Item":
+        """Return this entry with the fields that the update gives replaced."""
         return replace(self, **{name: value for name, value in vars(update).items() if value is not None})
 
 
@@ -41,5 +46,6 @@ _DECODER = msgspec.json.Decoder(ItemMessage)
 
 
 def decode_item(record: bytes | msgspec.Raw) -> Item:
+    """Return the checked update in one JSON record, or raise `InputError`."""
     message = decode_record(record, _DECODER)
     return Item(check_id(message.item, "item"), message.title, message.categories, message.description, message.hidden)

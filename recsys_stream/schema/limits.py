@@ -1,15 +1,20 @@
-"""The stated limits. Input past one is refused with a message that names it."""
+"""The limits that the manual states. Input past one is refused with a message that names it.
 
-MAX_EVENT_BYTES = 64 * 1024
-MAX_REQUEST_BYTES = 16 * 1024 * 1024
-MAX_BATCH = 10_000
-MAX_ID_LENGTH = 1024
-MAX_CATEGORIES = 100
-MAX_ATTRIBUTE_BYTES = 2048
-MAX_K = 10_000
-MAX_OFFSET = 100_000
-MAX_HISTORY = 10_000
-TRENDING_LENGTH = 1000
+They are judgements: far above ordinary use, and low enough to bound the memory and time that one input can take.
+"""
+
+MAX_EVENT_BYTES = 64 * 1024  # one event or catalogue update, as JSON
+MAX_REQUEST_BYTES = 16 * 1024 * 1024  # the body of an HTTP request
+MAX_BATCH = 10_000  # the entries of one request
+MAX_ID_LENGTH = 1024  # the characters of an id or a category
+MAX_CATEGORIES = 100  # of one item
+MAX_ATTRIBUTE_BYTES = 2048  # one user's attributes, as JSON
+MAX_K = 10_000  # the length of a page of a list
+MAX_OFFSET = 100_000  # where a page may start
+
+# These two refuse nothing: what goes past them is dropped.
+MAX_HISTORY = 10_000  # the entries that one user's history keeps
+TRENDING_LENGTH = 1000  # the items of a stored trending list
 
 # Room for the longest URL that the HTTP parser takes, 64 KiB, and for usual headers.
 MAX_HEAD_BYTES = 80 * 1024

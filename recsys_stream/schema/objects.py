@@ -1,4 +1,7 @@
-"""Events and ids as Python programs hand them over."""
+"""Checking events and single ids as Python programs hand them to `Recommender` or the client.
+
+The rules are those of `event.py`. Unlike JSON, Python's values may also be NumPy scalars and dates.
+"""
 
 from collections.abc import Iterable, Mapping
 from datetime import date
@@ -14,7 +17,10 @@ from recsys_stream.schema.scale import Scale
 def events_from(
     objects: Iterable[Mapping[str, Any]], scale: Scale | None, stamp: bool = True, arrived: int | None = None
 ) -> list[Event]:
-    """Checked events, which arrive a microsecond apart from `arrived` on, by default from now. See `check_event`."""
+    """Return dicts as checked events. `scale` and `stamp` are as for `check_event`.
+
+    They arrive a microsecond apart, which keeps their order, from `arrived` on, by default from now.
+    """
     arrived = now() if arrived is None else arrived
     events = []
     for index, fields in enumerate(objects):
@@ -26,7 +32,7 @@ def events_from(
 
 
 def _message(fields: Mapping[str, Any]) -> Message:
-    """Most events hold only plain values, so the others are converted only once msgspec has refused them."""
+    """Convert a dict. Most hold only plain values, so others are made plain only once msgspec has refused them."""
     if not isinstance(fields, (dict, Mapping)):
         raise InputError(f"expected a dict with user and item, got {type(fields).__name__}")
     try:
@@ -37,6 +43,7 @@ def _message(fields: Mapping[str, Any]) -> Message:
 
 
 def id_from(value: object, name: str) -> str:
+    """Return a text or a whole number as a checked id. `name` says whose it is, for the message."""
     text = plain(value)
     if type(text) not in (str, int):
         raise InputError(f"the {name} id {value!r} is neither text nor a whole number")
@@ -44,11 +51,12 @@ def id_from(value: object, name: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A NumPy scalar or a date as the JSON value that it stands for."""
+    """Return a NumPy scalar or a date as the JSON value that it stands for, and anything else as it is."""
     if type(value) in (str, int, float):
         return value
     if isinstance(value, date):
         return value.isoformat()
     if hasattr(value, "dtype") and not value.shape:
-        return str(value) if value.dtype.kind == "M" else value.item()
+        is_datetime = value.dtype.kind == "M"
+        return str(value) if is_datetime else value.item()
     return value

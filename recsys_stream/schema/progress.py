@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""The callback by which long work, such as training or an import, reports its progress to a progress bar or a log."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ Progress = Callable[[str, int, int], None]
 
 
 def silent(step: str, done: int, total: int) -> None:
-    """Report to nobody."""
+    """Ignore the report. This is the default `Progress`."""

@@ -1,10 +1,11 @@
-"""The range that ratings may take."""
+"""The rating scale: the range that ratings may take, such as 1 to 5. A rating outside it is refused."""
 
 import re
 from dataclasses import dataclass
 
 from recsys_stream.errors import InputError
 
+# Stars, marks out of ten, and percentages.
 _USUAL_TOPS = (5, 10, 100)
 _NUMBER = r"\s*(-?\d+(?:\.\d+)?)\s*"
 
@@ -30,7 +31,7 @@ class Scale:
 
     @classmethod
     def infer(cls, lowest: float, highest: float) -> "Scale":
-        """The smallest usual scale that holds the observed ratings, else their own range."""
+        """Return the smallest usual scale that holds the observed ratings, else their own range."""
         for top in _USUAL_TOPS:
             if lowest >= 0 and highest <= top:
                 return cls(0.0, float(top))

@@ -1,4 +1,4 @@
-"""Many checked events, in columns."""
+"""`EventTable`: many checked events, in columns. Files, DataFrames and the worker's batches are all read into one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,12 +35,20 @@ class EventTable:
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "EventTable":
-        users, items, kinds, ratings, times, given = zip(*events, strict=True) if events else ((),) * 6
-        (user_ids, user_codes) = _factorise(users)
-        (item_ids, item_codes) = _factorise(items)
-        columns = np.array(kinds, np.uint8), np.array(ratings, np.float32), np.array(times, np.int64)
+        """Put events into columns. Ids are listed in order of first appearance."""
+        columns = zip(*events, strict=True) if events else [()] * len(Event._fields)
+        users, items, kinds, ratings, times, attributes = columns
+        user_ids, user_codes = _factorise(users)
+        item_ids, item_codes = _factorise(items)
         return cls(
-            user_ids, item_ids, user_codes, item_codes, *columns, np.array(given, object) if any(given) else None
+            user_ids,
+            item_ids,
+            user_codes,
+            item_codes,
+            np.array(kinds, np.uint8),
+            np.array(ratings, np.float32),
+            np.array(times, np.int64),
+            np.array(attributes, object) if any(attributes) else None,
         )
 
     def __len__(self) -> int:
@@ -50,11 +58,11 @@ class EventTable:
         users = (self.user_ids[n] for n in self.users)
         items = (self.item_ids[n] for n in self.items)
         attributes = repeat("") if self.attributes is None else self.attributes
-        columns = self.kinds.tolist(), map(shortest, self.ratings), self.times.tolist(), attributes
-        return map(Event, users, items, *columns)
+        ratings = map(shortest, self.ratings)
+        return map(Event, users, items, self.kinds.tolist(), ratings, self.times.tolist(), attributes)
 
     def take(self, rows: Longs | Mask | slice) -> "EventTable":
-        """These rows, with only the ids that they use, so that a part gives away nothing of the rest."""
+        """Return these rows, with only the ids that they use, so that a part gives away nothing of the rest."""
         user_ids, users = _used(self.user_ids, self.users[rows])
         item_ids, items = _used(self.item_ids, self.items[rows])
         columns = self.kinds[rows], self.ratings[rows], self.times[rows]
@@ -62,26 +70,27 @@ class EventTable:
         return EventTable(user_ids, item_ids, users, items, *columns, attributes)
 
     def by_time(self) -> "EventTable":
+        """Return the events oldest first. Those of one time keep their order."""
         return self.take(np.argsort(self.times, kind="stable"))
 
     def by_user_id(self) -> "EventTable":
-        """The same rows, with `user_ids` sorted, so that training does not depend on who came first."""
+        """Return the same rows, with `user_ids` sorted, so that training does not depend on who came first."""
         by_id = sorted(range(len(self.user_ids)), key=self.user_ids.__getitem__)
         users = np.argsort(by_id).astype(np.int32)[self.users]
         return replace(self, user_ids=[self.user_ids[n] for n in by_id], users=users)
 
     def inferred_scale(self) -> Scale | None:
-        """The scale that later ratings must keep to, or None while these are too few to tell."""
+        """Return the scale that later ratings must keep to, or None while these are too few to tell."""
         rated = self.kinds == Kind.RATING
         return infer_scale(self.ratings[rated], len(np.unique(self.users[rated])))
 
     def observed_scale(self) -> Scale | None:
-        """A scale that holds these ratings, however few. It describes them, and is no ground to refuse others."""
+        """Return a scale that holds these ratings, however few. It is no ground to refuse other ratings."""
         return _scale_of(self.ratings[self.kinds == Kind.RATING])
 
 
 def infer_scale(ratings: Floats, n_raters: int) -> Scale | None:
-    """The scale of these ratings by `n_raters` users, or None if they are too few or do not span a range."""
+    """Return the scale of these ratings by `n_raters` users, or None if they are too few or do not span a range."""
     if len(ratings) < _FEWEST_RATINGS or n_raters < _FEWEST_RATERS:
         return None
     scale = _scale_of(ratings)
@@ -93,11 +102,12 @@ def _scale_of(ratings: Floats) -> Scale | None:
 
 
 def shortest(rating: np.float32) -> float:
-    """A stored rating as it was written: 4.1, not 4.099999904632568."""
+    """Return a stored rating in its shortest decimal form, as it was written: 4.1, not 4.099999904632568."""
     return float(str(rating))
 
 
 def _factorise(ids: Sequence[str]) -> tuple[list[str], Ints]:
+    """Return the distinct ids, and each given id's position among them."""
     if len(set(ids)) == len(ids):
         return list(ids), np.arange(len(ids), dtype=np.int32)
     codes: dict[str, int] = {}
@@ -106,5 +116,6 @@ def _factorise(ids: Sequence[str]) -> tuple[list[str], Ints]:
 
 
 def _used(ids: list[str], codes: Ints) -> tuple[list[str], Ints]:
+    """Return the ids that `codes` refer to, and the codes as positions among only those."""
     used, column = np.unique(codes, return_inverse=True)
     return [ids[code] for code in used.tolist()], column.astype(np.int32)

@@ -109,7 +109,7 @@ class UsualLevel(msgspec.Struct):
         return _LIMIT_IN_DEVIATIONS * self.typical_deviation * (1 + _YOUNG_WINDOWS / len(self.deviations))
 
     def wants_sample(self, now: float) -> bool:
-        """Tell whether to learn another window. Once full it takes only samples, so that it spans hours, not seconds."""
+        """Tell whether to learn a window. Once full it takes only samples, so that it spans hours, not seconds."""
         return len(self.deviations) < REMEMBERED_WINDOWS or now - self.learned_at >= DAY / REMEMBERED_WINDOWS
 
     def learn(self, value: float, deviation: float, now: float) -> None:

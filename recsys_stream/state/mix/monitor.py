@@ -123,7 +123,7 @@ class Monitor(msgspec.Struct):
         return {name: changes for name, changes in self.imports.items() if _consolidated(changes, now)}
 
     def _judge(self, observations: Records, now: float, *, live: bool) -> None:
-        """Give each window that fills to its detector, and keep the rest. Without `live`, every usual one is learned."""
+        """Give each whole window to its detector, and keep the rest. Unless `live`, every usual one is learned."""
         events = _joined(self.waiting_events, observations)
         ratings = _joined(self.waiting_ratings, _ratings_among(observations))
         self._widen_range(ratings)
