@@ -63,11 +63,12 @@ def popularities(system):
 
 
 def ring_entries(system):
-    """For each item, its seats that hold a company, and its followers."""
+    """For each item, its slots that hold context items, and its followers."""
     rings = system.statistics.trends.rings[: len(system.items), layout.FIRST_ENTRY :]
-    seats = system.statistics.slots
-    seated = rings[:, : seats * CONTEXT_ITEMS].reshape(len(rings), seats, CONTEXT_ITEMS).any(axis=2)
-    return seated.sum(axis=1), np.count_nonzero(rings[:, seats * CONTEXT_ITEMS : seats * (CONTEXT_ITEMS + NEAR)], axis=1)
+    slots = system.statistics.slots
+    filled = rings[:, : slots * CONTEXT_ITEMS].reshape(len(rings), slots, CONTEXT_ITEMS).any(axis=2)
+    followers = rings[:, slots * CONTEXT_ITEMS : slots * (CONTEXT_ITEMS + NEAR)]
+    return filled.sum(axis=1), np.count_nonzero(followers, axis=1)
 
 
 @quick
@@ -92,10 +93,10 @@ def test_no_sequence_moves_a_statistic_further_than_the_final_history(events):
     assert (popularities(stepwise) <= popularities(untouched) + weights + 1e-6).all()
     assert (popularities(stepwise) >= popularities(untouched) * decay - 1e-6).all()
 
-    seats, followers = ring_entries(stepwise)
-    stands = np.isin(np.arange(len(seats)), stepwise.history(user).items)
-    assert (seats <= stands).all()
-    assert (followers <= NEAR * stands).all()
+    slots, followers = ring_entries(stepwise)
+    in_history = np.isin(np.arange(len(slots)), stepwise.history(user).items)
+    assert (slots <= in_history).all()
+    assert (followers <= NEAR * in_history).all()
 
 
 def crowd(n):
@@ -149,10 +150,10 @@ def test_going_back_to_an_item_does_not_fill_its_followers():
     assert ring_entries(system)[1][system.items.numbers["a00"]] == 1
 
 
-def test_a_full_ledger_becomes_the_baseline_and_can_be_taken_back(monkeypatch):
+def test_a_full_table_of_contributions_becomes_the_baseline_and_can_be_taken_back(monkeypatch):
     retraction = [Event("v0", "a00", Kind.RETRACT, 0, LATER + 99 * SECOND)]
     expected = after([crowd(0), crowd(1), retraction, crowd(2)])
-    monkeypatch.setattr(compaction, "MOST_LEDGER_ROWS", 4)
+    monkeypatch.setattr(compaction, "MOST_CONTRIBUTIONS", 4)
     system = after([crowd(0), crowd(1)])
     before = system.statistics.arrays()
     changes = system.changes(retraction)

@@ -1,4 +1,4 @@
-"""No sender's clock, and no gap before the present, changes how idle everybody else looks."""
+"""No sender's clock, and no gap in the events, changes how idle everybody else looks."""
 
 import numpy as np
 import pytest
@@ -35,7 +35,7 @@ def idle_days_gained(views, after_snapshot):
 
 @pytest.mark.parametrize("after_snapshot", [False, True])
 @pytest.mark.parametrize("time", [END + 5000 * DAY, START - 5000 * DAY])
-def test_one_senders_clock_does_not_move_the_present(time, after_snapshot):
+def test_one_senders_clock_does_not_move_the_watermark(time, after_snapshot):
     views = [("eve", f"a{n:02}", time + n * 100 * DAY) for n in range(12)]
     latest = np.sort([max(event.time for event in EVENTS if event.user == user) for user in USERS])
     gained = idle_days_gained(views, after_snapshot)
