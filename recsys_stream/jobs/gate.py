@@ -15,7 +15,7 @@ from recsys_stream.params import Params
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.storage.artifacts.models import ModelInfo, arrays_of
-from recsys_stream.training.holdout import DEPTH, Metrics, Trial
+from recsys_stream.training.holdout import DEPTH, Holdout, Metrics
 
 _RECENT_SHARE = 0.1
 _FEWEST_RECENT = 200
@@ -75,11 +75,11 @@ def judge(data: Interactions, items: ItemIndex, params: Params, live: Live | Non
         return Verdict(live.info.metrics)
     stand_in = train(params, until)
     if live is None:
-        return Verdict(_metrics(Trial(data, items, data.times > until).marks(stand_in, stand_in)))
+        return Verdict(_metrics(Holdout(data, items, data.times > until).measure(stand_in, stand_in)))
     rival = live.model if live_can_sit else train(live.model.params, until)
-    trial = Trial(data, items, data.times > until)
-    ours = trial.marks(stand_in, rival)
-    theirs = trial.marks(rival, rival)
+    holdout = Holdout(data, items, data.times > until)
+    ours = holdout.measure(stand_in, rival)
+    theirs = holdout.measure(rival, rival)
     return Verdict(_metrics(ours), _objection(ours, theirs, live.info.name))
 
 

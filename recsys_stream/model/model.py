@@ -1,4 +1,4 @@
-"""Everything that a training run produces."""
+"""The model: everything that one training run produces, and that serving needs besides the live statistics."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,55 +15,74 @@ from recsys_stream.params import Params
 from recsys_stream.schema.arrays import Floats, Mask
 from recsys_stream.state.weights import Weighting, weights_by_kinds
 
-_NEGLIGIBLE = 1e-15
+# A shorter vector counts as zero.
+_NEGLIGIBLE_LENGTH = 1e-15
 
 
 @dataclass(frozen=True)
 class Model:
-    """Immutable, and indexed by item number. `known` marks the items that the heads could place.
+    """Immutable, and indexed by item number. It holds nothing about any one user.
 
-    `blend_examples` counts the recent choices that the blend was learned from: 0 means fixed weights. The maps place
-    new items and users by their features, and `neighbours` is there only where item k-NN ranks.
+    Models are stored under these field names, so renaming a field changes the stored format.
     """
 
     params: Params
+    """The parameters that it was trained with."""
     known: Mask
+    """[items]: whether the item was in the training rows, and so has trained factors."""
     weighting: Weighting
+    """Turns the events of a history row into its weight."""
     taste: TasteHead
+    """Implicit-feedback ALS: what users choose."""
     rating: RatingHead
+    """Biased matrix factorisation: how users rate."""
     follows: Follows
+    """For each item, the items that are often chosen soon after it."""
     blend: Blend
+    """The weights that turn signals into a score."""
     n_users: int = 0
     n_events: int = 0
     blend_examples: int = 0
+    """How many recent choices the blend was learned from. With 0 it has its fixed weights."""
     item_map: FeatureMap | None = None
+    """Predicts a new item's factors from its description."""
     user_map: FeatureMap | None = None
+    """Predicts a new user's vectors from their attributes."""
     neighbours: NeighbourTable | None = None
+    """Each item's most similar items. Only item k-NN trains it."""
 
     @classmethod
     def untrained(cls, params: Params) -> "Model":
-        """Lists come from popularity alone."""
-        heads = TasteHead.untrained(), RatingHead.untrained(), Follows.untrained()
-        return cls(params, np.zeros(0, bool), Weighting(weights_by_kinds(params.ranking)), *heads, Blend.untrained())
+        """The model to serve before the first training. It knows no item, so lists come from popularity alone."""
+        return cls(
+            params=params,
+            known=np.zeros(0, bool),
+            weighting=Weighting(weights_by_kinds(params.ranking)),
+            taste=TasteHead.untrained(),
+            rating=RatingHead.untrained(),
+            follows=Follows.untrained(),
+            blend=Blend.untrained(),
+        )
 
     @property
     def n_items(self) -> int:
+        """How many items had a number at training. Items with higher numbers are newer than the model."""
         return len(self.known)
 
     @property
     def rating_unit(self) -> float:
-        """What turns rating points into deviations of the ratings; 0 if they do not differ."""
+        """One over the ratings' standard deviation, to standardise a rating; 0 if the ratings do not differ."""
         return 1 / self.rating.spread if self.rating.spread else 0.0
 
     @cached_property
     def inverse_lengths(self) -> Floats:
-        """What turns each item's taste factors into a unit vector; 0 if it has none."""
+        """[items]: one over the length of the item's taste factors; 0 if it has none."""
         lengths = np.sqrt(np.vecdot(self.taste.item_factors, self.taste.item_factors))
-        return np.asarray(np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > _NEGLIGIBLE))
+        return np.asarray(np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > _NEGLIGIBLE_LENGTH))
 
     @cached_property
     def usual_taste(self) -> Floats:
-        """The mean unit vector of the items in the training rows."""
+        """[rank]: the mean, over the training rows, of the unit vector of the item's taste factors."""
         counts = self.follows.counts
         shares = (counts / max(counts.sum(), 1) * self.inverse_lengths[: len(counts)]).astype(np.float32)
         return shares @ self.taste.item_factors[: len(counts)]

@@ -1,13 +1,21 @@
-"""Where the live statistics and the catalogue put items: every item's audience, and factors for new items."""
+"""Item factors between two retrains: the model's own, and live ones for the items that are newer than the model.
+
+To *place* a new item is to give it taste factors, by the fold-in of an item:
+
+    q = ridge solve over its n latest users' vectors + h / (h + n) · what its description predicts
+
+Every item's co-occurrence embedding is kept up to date here too, as it follows the same live statistics.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.numerics import ridge
 from recsys_stream.numerics.gemm import PanelMatrix
-from recsys_stream.numerics.kernel_tables import Holder
+from recsys_stream.numerics.kernel_tables import Holder, KernelTables
 from recsys_stream.ranking.attribute_prior import PRIOR_STRENGTH
 from recsys_stream.ranking.signals.cooccurrence import average_audiences, seated_users
 from recsys_stream.ranking.signals.items import Factors
@@ -17,90 +25,117 @@ from recsys_stream.state.descriptions import Descriptions, with_room
 from recsys_stream.state.statistics.live import Statistics
 from recsys_stream.state.statistics.trends import Trends
 
-_BLOCK = 4096
+# Items are placed this many at a time, which bounds the memory.
+_BLOCK_ITEMS = 4096
+_NO_ITEMS: Ints = np.zeros(0, np.int32)
+
+
+class FactorsVersion(NamedTuple):
+    """The statistics' version and the descriptions' revision at the last refresh."""
+
+    statistics: int
+    descriptions: int
 
 
 class LiveItemFactors:
     """Keeps `factors` a function of the model, the statistics and the catalogue alone, by redoing what has changed.
 
-    The new item `items[n]` has row n + 1 of `factors.placed`. Row 0 is zeros, for those that have no place yet.
-    `rating` is the head with the factors and biases of described items that it has no rating of. It is for scoring,
-    not for folding in. `listable` marks the items that can be listed with no event. `active` holds, in order, those
-    that the model knows or that have had events. `revision` rises whenever an item is placed.
+    Only `refresh` changes it, so threads may read it in between.
     """
+
+    live: KernelTables[tuple[Trends, Factors]]
+    """The live statistics and `factors`, in the form that kernels take. The first `refresh` sets it."""
 
     def __init__(self, model: Model, descriptions: Descriptions | None = None) -> None:
         self._model = model
         self._taste = model.taste
-        self.rating = model.rating
-        self.listable = model.known.copy()
+        self._item_map = model.item_map
         self.descriptions = descriptions or Descriptions()
-        self._map = model.item_map
-        self.state = 0, 0
-        """The statistics' version and the descriptions' revision, as of the last refresh."""
-        self.items: Ints = np.zeros(0, np.int32)
-        self.promotable = self.active = self.items
+        self.rating = model.rating
+        """The rating head, with factors and biases for described items that it has no rating of. It is for scoring,
+        not for folding in."""
+        self.listable = model.known.copy()
+        """[items]: whether the item can be listed with no event, because the model or its description places it."""
+        self.items = _NO_ITEMS
+        """The placed items. `items[n]` has row n + 1 of `factors.placed`. Row 0 is zeros, for all other items."""
+        self.promotable = _NO_ITEMS
+        """The placed items that their description places, for which the first stage reserves some candidates."""
+        self.active = _NO_ITEMS
+        """The items that the model knows or that have had events, in ascending order."""
         self.revision = 0
+        """Rises whenever an item is placed."""
+        self.version = FactorsVersion(statistics=0, descriptions=0)
+        zeros = np.zeros((1, len(model.usual_taste)), np.float32)
+        self.factors = Factors(
+            known=model.known,
+            taste=model.taste.item_factors,
+            inverse_lengths=model.inverse_lengths,
+            usual=model.usual_taste,
+            placed_rows=np.zeros(0, np.int32),
+            placed=zeros,
+            audiences=zeros[:0],
+        )
         self._statistics: Statistics | None = None
         self._is_active = np.zeros(0, np.bool_)
-        zeros = np.zeros((1, len(model.usual_taste)), np.float32)
-        trained = model.known, model.taste.item_factors, model.inverse_lengths, model.usual_taste
-        self.factors = Factors(*trained, np.zeros(0, np.int32), zeros, zeros[:0])
         self._holder = Holder[tuple[Trends, Factors]]()
 
     @classmethod
     def prepared(cls, model: Model, descriptions: Descriptions, copy: Descriptions, n_items: int) -> "LiveItemFactors":
-        """A placement that has done the long work of placing the catalogue's `n_items` items.
+        """Live factors that have done the long work of placing the catalogue's `n_items` items.
 
         It reads only `copy`, a recent copy of `descriptions`, so another thread may change those meanwhile.
         """
-        self = cls(model, copy)
+        prepared = cls(model, copy)
         no_events = Statistics.empty()
         no_events.grow(max(n_items, model.n_items))
-        self.refresh(no_events)
-        self.descriptions = descriptions
-        return self
+        prepared.refresh(no_events)
+        prepared.descriptions = descriptions
+        return prepared
 
     def refresh(self, statistics: Statistics) -> None:
         """Catch up with the descriptions and with these statistics, which may be others than last time."""
         self._make_room(statistics.n_items)
-        outdated = None if statistics is self._statistics else self._start_from(statistics)
+        outdated = None
+        if statistics is not self._statistics:
+            outdated = self._start_from(statistics)
         trends = statistics.trends
-        version, revision = self.state
-        touched, new = average_audiences(self._holder.of((trends, self.factors)), version)
+        touched, to_place = average_audiences(self._holder.of((trends, self.factors)), self.version.statistics)
         if outdated is not None:
-            new = np.union1d(new, outdated)
+            to_place = np.union1d(to_place, outdated)
         if not self._is_active[touched].all():
             self._is_active[touched] = True
             self.active = np.flatnonzero(self._is_active).astype(np.int32)
-        if described := self._map is not None and revision != self.descriptions.revision:
-            new = np.union1d(new, self._describe(self.descriptions.changed_since(revision)))
-        for first in range(0, len(new), _BLOCK):
-            self._store(new[first : first + _BLOCK], self._solve(trends, new[first : first + _BLOCK]))
-        if described:
+        has_new_descriptions = self._item_map is not None and self.version.descriptions != self.descriptions.revision
+        if has_new_descriptions:
+            described = self.descriptions.changed_since(self.version.descriptions)
+            to_place = np.union1d(to_place, self._take_descriptions(described))
+        for first in range(0, len(to_place), _BLOCK_ITEMS):
+            block = to_place[first : first + _BLOCK_ITEMS]
+            self._store(block, self._solve(trends, block))
+        if has_new_descriptions:
             self.promotable = self.items[self.listable[self.items]]
         self.live = self._holder.of((trends, self.factors))
-        self.state = statistics.version, self.descriptions.revision
+        self.version = FactorsVersion(statistics.version, self.descriptions.revision)
 
     def promotable_among(self, items: Ints) -> Ints:
-        """Those of these items that are new to the model, and that the catalogue places."""
+        """Those of these items that are new to the model, and that their description places."""
         placed = items[(self.factors.placed_rows[items] > 0) & (items < len(self.listable))]
         return placed[self.listable[placed]]
 
     def table(self, n_items: int) -> PanelMatrix:
-        """Every item's factors, trained or placed."""
+        """Every item's taste factors, trained or placed, laid out for a fast product with users' vectors."""
         panels = self._taste.item_panels
         return PanelMatrix(panels, panels, n_items, n_items, patched=self.items, patches=self.factors.placed)
 
     def factors_of(self, items: Ints) -> Floats:
-        """Trained or placed."""
+        """[items, rank]: these items' taste factors, trained or placed."""
         factors = self.factors.placed[self.factors.placed_rows[items]]
         trained = items < len(self.factors.taste)
         factors[trained] += self.factors.taste[items[trained]]
         return factors
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
-        """Each row's share of one user's product with each item's factors, trained or placed."""
+        """[items, history rows]: each row's share of one user's p · q, whether q is trained or placed."""
         shares = self._taste.contributions(data, weights, items)
         placed = self.factors.placed_rows[items]
         if placed.any():
@@ -117,11 +152,11 @@ class LiveItemFactors:
             self._is_active = with_room(self._is_active, n_items)
 
     def _start_from(self, statistics: Statistics) -> Ints:
-        """Forget what the former statistics said. Returns the items that their users helped to place."""
+        """Switch to other statistics. Returns the items that were placed from the former ones, to place again."""
         outdated = self.active[self.factors.placed_rows[self.active] > 0]
         self.factors.audiences[self.active] = 0
         self._statistics = statistics
-        self.state = 0, self.state[1]
+        self.version = self.version._replace(statistics=0)
         known = self._model.known[: statistics.n_items]
         self._is_active[:] = False
         self._is_active[: statistics.n_items] = statistics.counts > 0
@@ -129,29 +164,38 @@ class LiveItemFactors:
         self.active = np.flatnonzero(self._is_active).astype(np.int32)
         return outdated
 
-    def _describe(self, items: Ints) -> Ints:
-        """Take the priors of those items that have events but no rating. Returns those that have neither."""
+    def _take_descriptions(self, items: Ints) -> Ints:
+        """Of these newly described items, return those that the model does not know, which must be placed.
+
+        Those that it knows, but not from ratings, keep their taste factors and get rating factors here.
+        """
         model = self._model
-        known = with_room(model.known, int(items.max()) + 1)[items]
-        unrated = items[known][model.rating.counts[items[known]] == 0] if model.rating.trained else items[:0]
-        for first in range(0, len(unrated), _BLOCK):
-            self._take_priors(unrated[first : first + _BLOCK])
-        return items[~known]
+        is_known = with_room(model.known, int(items.max()) + 1)[items]
+        if model.rating.trained:
+            known = items[is_known]
+            unrated = known[model.rating.counts[known] == 0]
+            for first in range(0, len(unrated), _BLOCK_ITEMS):
+                self._take_priors(unrated[first : first + _BLOCK_ITEMS])
+        return items[~is_known]
 
     def _take_priors(self, items: Ints) -> tuple[Floats, Mask]:
-        """Set these items' rating factors and biases. Returns their taste factors, and which items have any."""
-        assert self._map is not None
-        deviations, placed = self._map.deviations(self.descriptions.features(items))
-        priors = deviations + placed[:, None] * self._map.usual
+        """Set these items' rating factors and biases to what their descriptions predict.
+
+        Returns the predicted taste factors, and which items have a description that the item map recognises.
+        """
+        assert self._item_map is not None
+        deviations, is_recognised = self._item_map.deviations(self.descriptions.features(items))
+        # A row holds the taste factors, the rating factors and the bias.
+        priors = deviations + is_recognised[:, None] * self._item_map.usual
         rank = len(self._model.usual_taste)
         if self.rating.trained:
             self._extend_rating(int(items.max()) + 1)
             self.rating.item_factors[items] = priors[:, rank:-1]
-            self.rating.item_biases[items] = np.where(placed, priors[:, -1], self.rating.unrated_bias)
-        return np.asarray(priors[:, :rank], np.float32), placed
+            self.rating.item_biases[items] = np.where(is_recognised, priors[:, -1], self.rating.unrated_bias)
+        return np.asarray(priors[:, :rank], np.float32), is_recognised
 
     def _extend_rating(self, size: int) -> None:
-        """The model's own arrays are never written to."""
+        """Make `rating` a copy with room for `size` items, so that the model's own arrays are never written to."""
         head = self.rating
         if head is self._model.rating or len(head.counts) < size:
             size = max(size, len(head.counts) + 1)
@@ -163,27 +207,34 @@ class LiveItemFactors:
             self.rating = replace(head, item_factors=factors, item_biases=biases, counts=counts, sums=sums)
 
     def _solve(self, trends: Trends, items: Ints) -> Floats:
-        """The mirror ridge solve, plus a prior from the catalogue that fades as users come.
+        """[items, rank]: the factors that the formula at the top of this module gives.
 
-        The statistics name no users, so each stands in as the fold-in of their company.
+        The statistics name no users. For each of an item's latest users they keep some *context items* from that
+        user's history, and the fold-in of those takes the place of the user's vector.
         """
-        item_starts, user_starts, company = seated_users(trends, items)
-        ones = np.ones(max(len(company), len(user_starts)), np.float32)
-        weights = ones[: len(company)]
-        users = Interactions(user_starts, company, weights.astype(np.uint8), weights, weights.astype(np.int64))
+        item_starts, user_starts, context_items = seated_users(trends, items)
+        ones = np.ones(max(len(context_items), len(user_starts)), np.float32)
+        weights = ones[: len(context_items)]
+        # A fold-in reads only the items and the weights, so the kinds, ratings and times are placeholders.
+        users = Interactions(user_starts, context_items, weights.astype(np.uint8), weights, weights.astype(np.int64))
         vectors = self._taste.fold_in(users, weights)
         solved = self._taste.fold_in_items(item_starts, vectors, ones[: users.n_users])
-        if self._map is None or not self.descriptions.revision:
+        if self._item_map is None or not self.descriptions.revision:
             return solved
-        priors, placed = self._take_priors(items)
+        priors, is_recognised = self._take_priors(items)
         self.listable = with_room(self.listable, int(items.max()) + 1)
-        self.listable[items] = placed
-        telling = np.diff(np.concatenate([[0], np.cumsum(vectors.any(axis=1))])[item_starts])
-        return np.asarray(solved + (PRIOR_STRENGTH / (PRIOR_STRENGTH + telling))[:, None] * priors, np.float32)
+        self.listable[items] = is_recognised
+        # A user whose vector is zero says nothing of the item, and does not count.
+        users_so_far = np.concatenate([[0], np.cumsum(vectors.any(axis=1))])
+        n_users = np.diff(users_so_far[item_starts])
+        prior_weights = PRIOR_STRENGTH / (PRIOR_STRENGTH + n_users)
+        return np.asarray(solved + prior_weights[:, None] * priors, np.float32)
 
     def _store(self, items: Ints, placed: Floats) -> None:
+        """Write these items' factors, giving a row to each that has none."""
         rows = self.factors.placed_rows
-        if len(added := items[rows[items] == 0]):
+        added = items[rows[items] == 0]
+        if len(added):
             rows[added] = len(self.items) + 1 + np.arange(len(added))
             self.items = np.concatenate([self.items, added])
             self.factors = self.factors._replace(placed=with_room(self.factors.placed, len(self.items) + 1))

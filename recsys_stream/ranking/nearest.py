@@ -1,4 +1,4 @@
-"""The vectors nearest to a given one: similar items and similar users in the latent space."""
+"""Exact nearest-neighbour search by a scan of all vectors, for similar items and similar users."""
 
 from typing import Literal, get_args
 
@@ -9,6 +9,7 @@ from recsys_stream.numerics.topk import top_k
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 
 Metric = Literal["cosine", "distance"]
+"""Cosine similarity, or squared Euclidean distance."""
 
 
 def nearest(
@@ -16,7 +17,8 @@ def nearest(
 ) -> tuple[Ints, Floats]:
     """The at most k `allowed` rows nearest to `query`, nearest first, with their cosines or squared distances.
 
-    Ties go to the smaller `order[row]`. A vector of zeros has no direction, so no cosine with anything.
+    `vectors` is [rows, rank]. Ties go to the smaller `order[row]`. A vector of zeros has no direction, so it is
+    never found by cosine.
     """
     if metric not in get_args(Metric):
         raise InputError(f"metric {metric!r} is not one of {', '.join(get_args(Metric))}")
@@ -27,6 +29,10 @@ def nearest(
         lengths = np.sqrt(np.einsum("nk,nk->n", vectors, vectors)) * np.linalg.norm(query)
         cosines = vectors @ query / np.where(lengths > 0, lengths, 1)
         closeness = np.where(lengths > 0, cosines.clip(-1, 1), -np.inf)
-    scores = np.asarray(closeness if allowed is None else np.where(allowed, closeness, -np.inf), np.float32)
+    if allowed is not None:
+        closeness = np.where(allowed, closeness, -np.inf)
+    scores = np.asarray(closeness, np.float32)
     rows = top_k(scores, min(k, len(scores)), order)
-    return rows, np.abs(scores[rows]) if metric == "distance" else scores[rows]
+    if metric == "distance":
+        return rows, np.abs(scores[rows])
+    return rows, scores[rows]

@@ -1,65 +1,84 @@
-"""The part of a large catalogue that the first stage scores: a fixed set of items, what trends, and what is new."""
+"""The shortlist: the part of a large catalogue that candidates are picked from, so that a list need not score it all.
+
+It has a fixed set of items from training, the other items that trend most, and the newest described items with no
+events. Each is a *column* of the matrix that users' vectors are multiplied with.
+"""
 
 import numpy as np
 
 from recsys_stream.model.model import Model
-from recsys_stream.numerics import gemm as panels
+from recsys_stream.numerics.gemm import PanelMatrix, to_panels
 from recsys_stream.numerics.topk import select_k
 from recsys_stream.ranking.columns import Columns
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.schema.arrays import Floats, Ints
 
-_TRENDING = _NEW = 1024
+# How many trending items and how many new ones join the fixed set. Both are judgements: several times the number of
+# candidates, and little to score.
+_TRENDING = 1024
+_NEW = 1024
 _NO_ITEMS = np.zeros(0, np.int32)
 
 
-def is_mostly_idle(placement: LiveItemFactors, n_items: int) -> bool:
-    """Whether the items that have no events are so many that a list must not pay for each."""
-    return n_items - len(placement.active) > max(len(placement.active), _NEW)
+def is_mostly_idle(live_factors: LiveItemFactors, n_items: int) -> bool:
+    """Whether most items have no events, and they are so many that a list should not score each of them."""
+    n_active = len(live_factors.active)
+    return n_items - n_active > max(n_active, _NEW)
 
 
 class Shortlist:
-    """The `fixed` items are the model's shortlist, or where it has none, all that it knows."""
+    """The shortlisted items and their factors. The first `refresh` sets `columns`, `table` and `promotable`."""
 
     columns: Columns
+    """The item of each column, and the column of each item."""
+    table: PanelMatrix
+    """The columns' taste factors."""
+    promotable: Ints
+    """The columns of the new items that their description places."""
 
     def __init__(self, model: Model) -> None:
-        taste = model.taste
-        self.fixed = taste.shortlist if len(taste.shortlist) else np.flatnonzero(model.known).astype(np.int32)
-        self._fixed_panels = panels.to_panels(taste.item_factors[self.fixed])
-        self._active = self._others = self._chosen = _NO_ITEMS
-        self._state = (-1, -1)
+        self.fixed = model.taste.shortlist
+        """The items of the first columns: the model's shortlist, or if it has none, all items that it knows."""
+        if not len(self.fixed):
+            self.fixed = np.flatnonzero(model.known).astype(np.int32)
+        self._fixed_panels = to_panels(model.taste.item_factors[self.fixed])
+        self._active = _NO_ITEMS
+        self._active_not_fixed = _NO_ITEMS
+        self._most_trending = _NO_ITEMS
+        self._version = (-1, -1)
 
-    def refresh(self, trending: Floats, order: Ints, placement: LiveItemFactors) -> None:
-        if self._active is not placement.active:
-            self._active = placement.active
-            self._others = self._active[~np.isin(self._active, self.fixed, kind="table")]
-        chosen = self._others
+    def refresh(self, trending: Floats, order: Ints, live_factors: LiveItemFactors) -> None:
+        """Choose the columns again. `trending` has every item's trending score, and `order` its place in ties."""
+        if self._active is not live_factors.active:
+            self._active = live_factors.active
+            self._active_not_fixed = self._active[~np.isin(self._active, self.fixed, kind="table")]
+        chosen = self._active_not_fixed
         if len(chosen) > _TRENDING:
             chosen = np.sort(chosen[select_k(trending[chosen], _TRENDING, order[chosen])])
-        state = (placement.revision, len(trending))
-        if state == self._state and np.array_equal(chosen, self._chosen):
+        version = (live_factors.revision, len(trending))
+        if version == self._version and np.array_equal(chosen, self._most_trending):
+            # The same items with the same factors: only their scores have moved.
             self.columns = self.columns._replace(trending=trending.take(self.columns.items))
             return
-        self._state = state
-        self._chosen = chosen
-        self._lay_out(np.concatenate([self.fixed, chosen]), trending, order, placement)
+        self._version = version
+        self._most_trending = chosen
+        self._lay_out(np.concatenate([self.fixed, chosen]), trending, order, live_factors)
 
-    def _lay_out(self, items: Ints, trending: Floats, order: Ints, placement: LiveItemFactors) -> None:
-        """Give columns to these items, and to the latest that only the catalogue describes."""
+    def _lay_out(self, items: Ints, trending: Floats, order: Ints, live_factors: LiveItemFactors) -> None:
+        """Give columns to these items, and to the newest that their description places."""
         column_of = np.full(len(trending), -1, np.int32)
         column_of[items] = 0  # Any column will do, to tell which new items still need one.
-        new = placement.promotable[-_NEW:]
+        new = live_factors.promotable[-_NEW:]
         items = np.concatenate([items, new[column_of[new] < 0]])
         column_of[items] = np.arange(len(items))
         self.columns = Columns(items, column_of, trending[items], order[items])
-        live = items[len(self.fixed) :]
-        self.table = panels.PanelMatrix(
+        not_fixed = items[len(self.fixed) :]
+        self.table = PanelMatrix(
             panels=self._fixed_panels,
-            later_panels=panels.to_panels(placement.factors_of(live)),
+            later_panels=to_panels(live_factors.factors_of(not_fixed)),
             split=len(self.fixed),
             n_columns=len(items),
             patched=_NO_ITEMS,
-            patches=placement.factors.placed,
+            patches=live_factors.factors.placed,
         )
-        self.promotable = column_of[placement.promotable_among(live)]
+        self.promotable = column_of[live_factors.promotable_among(not_fixed)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.ranking.fold_in import Heads
+from recsys_stream.ranking.live_factors import FactorsVersion
 from recsys_stream.ranking.nearest import Metric, nearest
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.ranking.scorers import scorer_named
@@ -34,7 +35,7 @@ class ItemSpace:
         self._ranker = ranker
         self._uses_rating_head = _uses_rating_head(ranker.model)
         self._vectors: Floats = np.array(ranker.model.taste.item_factors)
-        self._version = (-1, -1)
+        self._version: FactorsVersion | None = None
         self._lock = threading.Lock()
 
     def vectors(self) -> Floats:
@@ -48,8 +49,8 @@ class ItemSpace:
             return with_room(live.rating.item_factors, n_items)[:n_items]
         with self._lock:
             self._vectors = with_room(self._vectors, n_items)
-            if self._version != live.state:
-                self._version = live.state
+            if self._version != live.version:
+                self._version = live.version
                 self._vectors[live.items] = live.factors.placed[1 : len(live.items) + 1]
             return self._vectors[:n_items]
 

@@ -1,1 +1,6 @@
-"""The whole training run, its examples, and the engines that it runs on."""
+"""Training a model from all users' histories.
+
+`train` is one run. It learns the blend from `examples` with `blend_fit`, and `cold_start` then adds the maps for new
+items and users. `saved` does all that for a snapshot, on an `engine`: one machine, or `spark`. `holdout` measures the
+result. Each head's own trainer lies with it, in `recsys_stream.model`.
+"""

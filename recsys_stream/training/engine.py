@@ -1,4 +1,8 @@
-"""Where training runs. A job is written for one block of users, and an engine runs it on every block."""
+"""Where training runs: on one machine, or on Spark.
+
+The users are divided into blocks. A job is a function of one block, and an engine runs it on all blocks at once. On
+one machine there is a single block, so both engines run the same trainers.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +17,7 @@ Result = TypeVar("Result")
 
 
 class Block(NamedTuple):
-    """What a job gets: the rows of some of the snapshot's users, and the way to the other blocks."""
+    """What a job gets: the rows of some of the snapshot's users, and `blocks` to exchange arrays with the others."""
 
     data: Interactions
     blocks: Blocks = ONE_BLOCK
@@ -21,22 +25,31 @@ class Block(NamedTuple):
 
 
 class Engine(Protocol):
+    """Holds one snapshot's histories, and runs jobs on them."""
+
     @property
     def sample(self) -> Interactions:
         """The users that this process holds itself: all, or an even sample of them."""
 
     def run(self, job: Callable[[Block], Result], /) -> Result:
-        """The first block's result. The job may run in other processes, so it must not refer to a connection."""
+        """Run the job on every block, and return the first block's result.
+
+        The job may be pickled and run in other processes, so it must not refer to a connection.
+        """
 
 
 @dataclass(frozen=True)
 class OneMachine:
+    """The engine that runs a job in this process, on all users as one block."""
+
     sample: Interactions
     progress: Progress = silent
 
     @classmethod
     def of(cls, snapshot: Snapshot, progress: Progress = silent) -> "OneMachine":
+        """The engine for this snapshot."""
         return cls(snapshot.histories.interactions(len(snapshot.item_ids)), progress)
 
     def run(self, job: Callable[[Block], Result]) -> Result:
+        """Run the job, and return its result."""
         return job(Block(self.sample, progress=self.progress))

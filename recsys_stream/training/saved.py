@@ -1,4 +1,4 @@
-"""A snapshot as training sees it, and training a model on one."""
+"""Training on a snapshot, which is all users' histories at one instant. Retrains and restores both start here."""
 
 from functools import partial
 from typing import NamedTuple
@@ -21,33 +21,40 @@ from recsys_stream.training.train import train
 
 
 class Saved(NamedTuple):
-    """A snapshot, the engine that holds it as a trainer sees it, and what follows from all of its rows."""
+    """A snapshot that is ready to train on: with the engine that holds its rows, and a summary of those rows."""
 
     snapshot: Snapshot
     engine: Engine
     items: ItemIndex
     statistics: Statistics
+    """The item statistics of all rows: the baseline that live changes are added to."""
     inferred_scale: Scale | None
+    """The rating scale that the ratings suggest, if they do."""
     newest_event: int
+    """The time of the newest row, but no later than the snapshot."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, engine: Engine) -> "Saved":
+        """Summarise the snapshot's rows, in one job on the engine."""
         items = ItemIndex(snapshot.item_ids)
         params = decode_config(snapshot.config.encode()).variants[0].params
-        statistics, scale, newest = engine.run(partial(_survey, items, params))
+        summary = engine.run(partial(_summarise, items, params))
         # Format 1 stored times that lie ahead. The gate would find no event newer than a model until they had passed.
-        return cls(snapshot, engine, items, statistics, scale, min(newest, round(snapshot.taken_at * SECOND)))
+        newest_event = min(summary.newest_event, round(snapshot.taken_at * SECOND))
+        return cls(snapshot, engine, items, summary.statistics, summary.scale, newest_event)
 
     @property
     def n_users(self) -> int:
+        """How many users the snapshot has."""
         return len(self.snapshot.user_ids)
 
     @property
     def n_events(self) -> int:
+        """How many history rows it has: one for each pair of user and item."""
         return int(self.statistics.counts.sum())
 
     def train(self, params: Params, until: int | None = None) -> Model:
-        """The heads and the blend, from the rows up to a time, or from all."""
+        """A model without the cold-start maps, from the rows up to the time `until`, or from all."""
         return self.engine.run(partial(_train, self.items, params, until))
 
     def train_whole(self, params: Params) -> Model:
@@ -72,11 +79,18 @@ class Saved(NamedTuple):
         )
 
 
-def _survey(items: ItemIndex, params: Params, block: Block) -> tuple[Statistics, Scale | None, int]:
+class _Summary(NamedTuple):
+    statistics: Statistics
+    scale: Scale | None
+    newest_event: int
+
+
+def _summarise(items: ItemIndex, params: Params, block: Block) -> _Summary:
     data = block.data
     scale = inferred_scale(data, block.blocks)
-    newest = block.blocks.sum(int(data.times.max(initial=0)), np.maximum)
-    return Statistics.of(data, items, params, blocks=block.blocks), scale, newest
+    newest_event = block.blocks.sum(int(data.times.max(initial=0)), np.maximum)
+    statistics = Statistics.of(data, items, params, blocks=block.blocks)
+    return _Summary(statistics, scale, newest_event)
 
 
 def _train(items: ItemIndex, params: Params, until: int | None, block: Block) -> Model:
