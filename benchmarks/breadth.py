@@ -15,7 +15,7 @@ from benchmarks.testbed import COMMAND, local_stack
 from benchmarks.timing import ROUNDS, in_turns, seconds
 from recsys_stream import Recommender
 from recsys_stream.datasets import power_law_events
-from recsys_stream.jobs.jobs import import_events
+from recsys_stream.jobs.on_demand import import_events
 from recsys_stream.local.stack import Stack, environment
 
 _SIZE = (5_000, 200, 300) if QUICK else (300_000, 6000, 10_000)

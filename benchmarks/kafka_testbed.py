@@ -16,7 +16,7 @@ from benchmarks import als_peer, peer_pipeline
 from benchmarks.testbed import COMMAND, until
 from recsys_stream.cli.options import ConfigChanges
 from recsys_stream.cli.startup import prepare_system
-from recsys_stream.jobs.jobs import import_events
+from recsys_stream.jobs.on_demand import import_events
 from recsys_stream.local.kafka import running_kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis

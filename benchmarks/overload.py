@@ -13,7 +13,7 @@ import httpx
 from benchmarks.results import QUICK, Results
 from benchmarks.testbed import cpu_seconds, local_stack, until
 from recsys_stream.datasets import power_law_events
-from recsys_stream.jobs.jobs import import_events
+from recsys_stream.jobs.on_demand import import_events
 from recsys_stream.local.stack import Stack
 from recsys_stream.storage.redis.connection import Store
 

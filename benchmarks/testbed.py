@@ -10,9 +10,9 @@ from pathlib import Path
 
 from recsys_stream.cli.options import ConfigChanges
 from recsys_stream.cli.startup import prepare_system
-from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.imports.bulk_load import load_events
+from recsys_stream.jobs.recovery.restore import prepare
 from recsys_stream.jobs.retrain import Retrain
-from recsys_stream.jobs.state import prepare
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.stack import Stack, StackPlan, running_stack

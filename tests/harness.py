@@ -14,9 +14,9 @@ import msgspec
 from fastapi.testclient import TestClient
 
 from recsys_stream.api.app import create_app
-from recsys_stream.jobs.pointers import publish
+from recsys_stream.jobs.live_models import publish
+from recsys_stream.jobs.recovery.restore import prepare
 from recsys_stream.jobs.retrain import Retrain
-from recsys_stream.jobs.state import prepare
 from recsys_stream.local.process import Child
 from recsys_stream.local.run_file import find_running_system
 from recsys_stream.monitoring.alerts import alerts_of

@@ -11,7 +11,7 @@ import uvicorn
 from recsys_stream.api.server import listen, server_config
 from recsys_stream.cli import build
 from recsys_stream.datasets.demo import synthetic_catalogue
-from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.imports.bulk_load import load_events
 from recsys_stream.settings import ApiKeys, System
 from recsys_stream.storage.log.log import ITEMS as ITEMS_TOPIC
 from recsys_stream.worker.embedded import run_embedded

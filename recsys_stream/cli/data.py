@@ -33,7 +33,7 @@ def import_file(
     """Import a file into the running system. If a row is bad, nothing is imported."""
     from recsys_stream import datasets
     from recsys_stream.jobs.identity import require_own_store
-    from recsys_stream.jobs.jobs import import_events, import_items
+    from recsys_stream.jobs.on_demand import import_events, import_items
     from recsys_stream.storage.redis.config import read_config
     from recsys_stream.storage.redis.connection import Store
 
@@ -74,7 +74,7 @@ def retrain(
     blocks: Annotated[int | None, typer.Option(min=1, help="Spark tasks at once; by default, its cores.")] = None,
 ) -> None:
     """Train a new model, and return when the lists use it."""
-    from recsys_stream.jobs.jobs import retrain_now
+    from recsys_stream.jobs.on_demand import retrain_now
     from recsys_stream.jobs.schedule import run_schedule
 
     spark = _chosen_spark(engine, master, blocks)

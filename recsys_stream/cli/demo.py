@@ -37,7 +37,7 @@ def demo(
     import asyncio
 
     from recsys_stream.cli.demo_list_change import show_a_list_change
-    from recsys_stream.jobs.jobs import import_events, import_items, retrain_now
+    from recsys_stream.jobs.on_demand import import_events, import_items, retrain_now
     from recsys_stream.local.stack import StackPlan, running_stack
 
     interrupt_on_sigterm()

@@ -44,7 +44,7 @@ def rollback(
     variant: Annotated[str | None, typer.Option(help="Whose model, if there are several variants.")] = None,
 ) -> None:
     """Make an earlier model live, and return when the lists use it."""
-    from recsys_stream.jobs.jobs import roll_back_now
+    from recsys_stream.jobs.on_demand import roll_back_now
 
     with progress_bar() as progress:
         name = roll_back_now(system, variant, to, progress)

@@ -12,7 +12,7 @@ from recsys_stream.settings import System
 @expand("system", running_system)
 def erase(user: Annotated[str, typer.Argument(help="The user's id.")], system: System) -> None:
     """Erase a user's history and lists."""
-    from recsys_stream.jobs.jobs import erase_now
+    from recsys_stream.jobs.on_demand import erase_now
     from recsys_stream.schema.event import check_id
 
     erase_now(system, check_id(user, "user"))
@@ -22,7 +22,7 @@ def erase(user: Annotated[str, typer.Argument(help="The user's id.")], system: S
 @expand("system", running_system)
 def backup(system: System) -> None:
     """Save a snapshot now. Every retrain and import saves one too."""
-    from recsys_stream.jobs.jobs import back_up_now
+    from recsys_stream.jobs.on_demand import back_up_now
 
     with progress_bar() as progress:
         users = back_up_now(system, progress)
@@ -36,7 +36,7 @@ def rebuild(
     accept_loss: Annotated[bool, typer.Option("--accept-loss", help="Go on though the log lacks records.")] = False,
 ) -> None:
     """Restore an empty Redis from the newest snapshot, and return when the log after it is applied."""
-    from recsys_stream.jobs.jobs import rebuild_now
+    from recsys_stream.jobs.on_demand import rebuild_now
 
     with progress_bar() as progress:
         say(rebuild_now(system, force, progress, accept_loss=accept_loss))

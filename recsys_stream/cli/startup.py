@@ -13,7 +13,7 @@ def prepare_system(
     `accept_loss` and `adopt_log` are the command-line options of those names.
     """
     from recsys_stream.jobs.log_setup import prepare_log
-    from recsys_stream.jobs.state import prepare
+    from recsys_stream.jobs.recovery.restore import prepare
     from recsys_stream.storage.redis.connection import Store
 
     store = Store.connect(system.redis, system.namespace)

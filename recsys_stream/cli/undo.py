@@ -12,7 +12,7 @@ from recsys_stream.errors import InputError
 from recsys_stream.settings import System
 
 if TYPE_CHECKING:
-    from recsys_stream.jobs.undo import Preview
+    from recsys_stream.jobs.recovery.undo import Preview
 
 _TIME_HELP = "ISO 8601, which is UTC without a zone, or epoch seconds."
 
@@ -27,7 +27,7 @@ def undo(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be removed.")] = False,
 ) -> None:
     """Take back an import, or what arrived between two times. Other events and every erasure stay."""
-    from recsys_stream.jobs.jobs import Period, undo_now
+    from recsys_stream.jobs.on_demand import Period, undo_now
     from recsys_stream.schema.event import SECOND, parse_time
 
     if (file is None) == (start is None) or (file is not None and end is not None):
@@ -56,7 +56,7 @@ def undo(
 
 
 def _describe_preview(preview: "Preview") -> str:
-    from recsys_stream.jobs.undo import spelled
+    from recsys_stream.jobs.recovery.undo import spelled
 
     mistake = preview.mistake
     removed = preview.removed

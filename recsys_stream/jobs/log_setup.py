@@ -23,7 +23,7 @@ def prepare_log(system: System, store: Store, *, accept_loss: bool = False, adop
 
 async def _prepare_kafka(access: KafkaAccess, store: Store, accept_loss: bool, adopt_log: bool) -> None:
     # Only those who use Kafka wait for its client to load.
-    from recsys_stream.jobs.loss import skip_missing
+    from recsys_stream.jobs.lost_records import skip_missing
     from recsys_stream.serving.topics import adopt_topics, check_topics, refuse_compaction
     from recsys_stream.storage.log.kafka import ensure_topics, open_admin
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from recsys_stream.errors import ModelError, StorageError, WrongSystemError
-from recsys_stream.jobs.bulk import UnfinishedImportError, finish_import, require_no_unfinished_import
 from recsys_stream.jobs.gate import Live, defect, judge
 from recsys_stream.jobs.identity import require_own_store
-from recsys_stream.jobs.pointers import publish, retire_others
-from recsys_stream.jobs.state import saving
+from recsys_stream.jobs.imports.bulk_load import UnfinishedImportError, finish_import, require_no_unfinished_import
+from recsys_stream.jobs.live_models import publish, retire_others
+from recsys_stream.jobs.recovery.save import saving
 from recsys_stream.params.variants import Variant
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System

@@ -5,9 +5,9 @@ from typing import NoReturn
 
 from recsys_stream.errors import RecsysError
 from recsys_stream.jobs.identity import require_own_store
-from recsys_stream.jobs.pointers import prune_models
+from recsys_stream.jobs.live_models import prune_models
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.jobs.retrain import Retrain
-from recsys_stream.jobs.state import save
 from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import read_config, update_config

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from recsys_stream.errors import StorageError, WrongSystemError
-from recsys_stream.jobs.jobs import Period, back_up_now, rebuild_now, undo_now
-from recsys_stream.jobs.state import replace_state
+from recsys_stream.jobs.on_demand import Period, back_up_now, rebuild_now, undo_now
+from recsys_stream.jobs.recovery.restore import replace_state
 from recsys_stream.local.redis import running_redis
 from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.models import ModelStore

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import MissingRecordsError
-from recsys_stream.jobs.jobs import back_up_now, import_events, rebuild_now, retrain_now
-from recsys_stream.jobs.retention import snapshots_to_keep
-from recsys_stream.jobs.state import prepare, save
+from recsys_stream.jobs.on_demand import back_up_now, import_events, rebuild_now, retrain_now
+from recsys_stream.jobs.recovery.restore import prepare
+from recsys_stream.jobs.recovery.retention import snapshots_to_keep
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.storage.artifacts.snapshots import SnapshotInfo
 from recsys_stream.storage.redis.config import Config, read_config
 from recsys_stream.worker.embedded import run_embedded

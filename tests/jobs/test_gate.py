@@ -10,7 +10,7 @@ import pytest
 from recsys_stream.datasets import synthetic_catalogue
 from recsys_stream.errors import ModelError, ServiceError
 from recsys_stream.jobs import retrain
-from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.imports.bulk_load import load_events
 from recsys_stream.jobs.schedule import why_due
 from recsys_stream.params.variants import Variant
 from recsys_stream.storage.artifacts.models import ModelStore

@@ -7,8 +7,9 @@ import pytest
 
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import StorageError, WrongSystemError
-from recsys_stream.jobs.jobs import back_up_now, import_events, rebuild_now, retrain_now, roll_back_now
-from recsys_stream.jobs.state import prepare, save
+from recsys_stream.jobs.on_demand import back_up_now, import_events, rebuild_now, retrain_now, roll_back_now
+from recsys_stream.jobs.recovery.restore import prepare
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.local.redis import running_redis
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.retrains import recent_outcomes

@@ -3,7 +3,7 @@
 import pytest
 
 from recsys_stream import Recommender
-from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.imports.bulk_load import load_events
 from recsys_stream.schema.event import SECOND, Event, Kind
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable

@@ -9,8 +9,9 @@ import pytest
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import StorageError
 from recsys_stream.jobs.dead_letters import replay_dead_letters
-from recsys_stream.jobs.jobs import erase_now, rebuild_now, roll_back_now
-from recsys_stream.jobs.state import prepare, save
+from recsys_stream.jobs.on_demand import erase_now, rebuild_now, roll_back_now
+from recsys_stream.jobs.recovery.restore import prepare
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.schema.scale import Scale
 from recsys_stream.storage.artifacts.snapshots import SnapshotStore
 from recsys_stream.storage.log.log import ITEMS

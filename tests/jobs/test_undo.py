@@ -10,8 +10,8 @@ import pytest
 
 from recsys_stream.datasets import power_law_events, read_events
 from recsys_stream.errors import InputError, MissingRecordsError, ModelError
-from recsys_stream.jobs.bulk import UnfinishedImportError
-from recsys_stream.jobs.jobs import (
+from recsys_stream.jobs.imports.bulk_load import UnfinishedImportError
+from recsys_stream.jobs.on_demand import (
     Period,
     back_up_now,
     import_events,

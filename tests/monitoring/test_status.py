@@ -5,7 +5,7 @@ import pytest
 
 from recsys_stream.datasets.synthetic import power_law_events
 from recsys_stream.errors import ModelError
-from recsys_stream.jobs.pointers import publish
+from recsys_stream.jobs.live_models import publish
 from recsys_stream.monitoring.activity import Activity
 from recsys_stream.monitoring.alerts import alerts_of, retrain_trouble
 from recsys_stream.monitoring.health import STALLED_SECONDS, outages, read_workers

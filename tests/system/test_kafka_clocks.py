@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from recsys_stream.client import Client
-from recsys_stream.jobs.jobs import erase_now
+from recsys_stream.jobs.on_demand import erase_now
 from recsys_stream.settings import KafkaAccess
 from recsys_stream.storage.redis.dead_letters import newest_dead_letters
 from recsys_stream.storage.redis.incidents import open_incidents

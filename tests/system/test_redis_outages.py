@@ -9,7 +9,7 @@ import redis
 
 from recsys_stream.client import AsyncClient, Client
 from recsys_stream.errors import ServiceError
-from recsys_stream.jobs.state import prepare
+from recsys_stream.jobs.recovery.restore import prepare
 from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
 from recsys_stream.local.server import LOOPBACK, claim_port

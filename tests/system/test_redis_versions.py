@@ -7,8 +7,8 @@ import pytest
 
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import ServiceError
+from recsys_stream.jobs.recovery.restore import prepare
 from recsys_stream.jobs.retrain import Retrain
-from recsys_stream.jobs.state import prepare
 from recsys_stream.local import programs
 from recsys_stream.local.programs import Program
 from recsys_stream.local.redis import LocalRedis, running_redis

@@ -7,7 +7,8 @@ from datetime import datetime
 
 import pandas as pd
 
-from recsys_stream.jobs.state import restore, save
+from recsys_stream.jobs.recovery.restore import restore
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.monitoring.alerts import alerts_of
 from recsys_stream.monitoring.status import read_status
 from recsys_stream.storage.redis.commit import Commit

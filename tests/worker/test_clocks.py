@@ -7,10 +7,11 @@ import time
 
 import pytest
 
-from recsys_stream.jobs.bulk import load_events
 from recsys_stream.jobs.dead_letters import replay_dead_letters
-from recsys_stream.jobs.jobs import Period, import_events, undo_now
-from recsys_stream.jobs.state import restore, save
+from recsys_stream.jobs.imports.bulk_load import load_events
+from recsys_stream.jobs.on_demand import Period, import_events, undo_now
+from recsys_stream.jobs.recovery.restore import restore
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.schema.objects import events_from
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable

@@ -10,7 +10,7 @@ import pytest
 from recsys_stream import Recommender
 from recsys_stream.datasets import power_law_events
 from recsys_stream.jobs import retrain
-from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.imports.bulk_load import load_events
 from recsys_stream.serving.reader import Reader
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.workers import live_workers

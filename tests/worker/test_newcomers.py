@@ -5,9 +5,9 @@ import pytest
 from msgspec import to_builtins
 
 from recsys_stream import Recommender
-from recsys_stream.jobs.bulk import load_events
+from recsys_stream.jobs.imports.bulk_load import load_events
+from recsys_stream.jobs.recovery.restore import restore
 from recsys_stream.jobs.schedule import why_due
-from recsys_stream.jobs.state import restore
 from recsys_stream.params.variants import Variant
 from recsys_stream.schema.query import Query
 from recsys_stream.serving.reader import Reader

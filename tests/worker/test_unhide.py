@@ -2,7 +2,8 @@
 
 import pytest
 
-from recsys_stream.jobs.state import restore, save
+from recsys_stream.jobs.recovery.restore import restore
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.storage.log.log import ITEMS
 from recsys_stream.storage.redis.commit import Commit
 from recsys_stream.storage.redis.connection import Store

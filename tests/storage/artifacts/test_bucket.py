@@ -12,9 +12,9 @@ import pytest
 from recsys_stream.cli.options import described_system
 from recsys_stream.datasets import power_law_events
 from recsys_stream.errors import InputError, ServiceError
-from recsys_stream.jobs.pointers import KEPT_PER_VARIANT, roll_back
+from recsys_stream.jobs.live_models import KEPT_PER_VARIANT, roll_back
+from recsys_stream.jobs.recovery.restore import prepare
 from recsys_stream.jobs.retrain import Retrain
-from recsys_stream.jobs.state import prepare
 from recsys_stream.local.stack import environment
 from recsys_stream.monitoring.health import read_workers
 from recsys_stream.monitoring.status import read_status

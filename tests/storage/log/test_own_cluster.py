@@ -20,7 +20,7 @@ from confluent_kafka.admin import (
 
 from recsys_stream.client import Client
 from recsys_stream.errors import ServiceError
-from recsys_stream.jobs.jobs import erase_now
+from recsys_stream.jobs.on_demand import erase_now
 from recsys_stream.local import kafka
 from recsys_stream.local.process import Child
 from recsys_stream.local.server import claim_port

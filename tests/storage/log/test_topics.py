@@ -12,9 +12,9 @@ from fastapi.testclient import TestClient
 from recsys_stream.api.app import create_app
 from recsys_stream.client import Client
 from recsys_stream.errors import ServiceError
-from recsys_stream.jobs.jobs import back_up_now, erase_now
+from recsys_stream.jobs.on_demand import back_up_now, erase_now
+from recsys_stream.jobs.recovery.restore import restore
 from recsys_stream.jobs.schedule import why_due
-from recsys_stream.jobs.state import restore
 from recsys_stream.settings import ApiKeys
 from recsys_stream.storage.log.kafka import KafkaLog
 from recsys_stream.storage.redis.offsets import stored_offsets

@@ -7,8 +7,9 @@ import pytest
 from recsys_stream import extras
 from recsys_stream.datasets import synthetic_catalogue
 from recsys_stream.errors import InputError, StorageError
+from recsys_stream.jobs.recovery.restore import prepare
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.jobs.retrain import Retrain
-from recsys_stream.jobs.state import prepare, save
 from recsys_stream.schema.scale import Scale
 from recsys_stream.state.history import histories_of
 from recsys_stream.state.profiles import Profile

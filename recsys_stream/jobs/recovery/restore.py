@@ -1,7 +1,6 @@
 """Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -14,44 +13,39 @@ from recsys_stream.errors import (
     StorageError,
     WrongSystemError,
 )
-from recsys_stream.jobs.dead_letters import shed_erased
 from recsys_stream.jobs.gate import defect
-from recsys_stream.jobs.identity import check_same_system, is_own_store, new_id, new_identity, restored_identity
-from recsys_stream.jobs.past_log import LogPosition, archive_log, gaps_between
-from recsys_stream.jobs.pointers import prune_models
-from recsys_stream.jobs.purge import purge_archive, purged_erasures
-from recsys_stream.jobs.replay import Mistake, Replay
-from recsys_stream.jobs.retention import prune_archive
-from recsys_stream.monitoring.scrub import report_damage, reported_damage
+from recsys_stream.jobs.identity import check_same_system, new_id, new_identity, restored_identity
+from recsys_stream.jobs.live_models import prune_models
+from recsys_stream.jobs.recovery.past_log import LogPosition, gaps_between
+from recsys_stream.jobs.recovery.purge import purged_erasures
+from recsys_stream.jobs.recovery.replay import Mistake, Replay
+from recsys_stream.jobs.recovery.save import is_behind
+from recsys_stream.monitoring.scrub import report_damage
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System
 from recsys_stream.state.offline_state import Erasures
 from recsys_stream.state.snapshot import Snapshot
-from recsys_stream.storage.artifacts.archive import TRAINING_COPY, Archive
+from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.artifacts.imports import ImportStore
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.artifacts.segments import SegmentStore
 from recsys_stream.storage.artifacts.snapshots import SnapshotInfo, SnapshotStore, folder_name
 from recsys_stream.storage.log.log import CONSUMED
-from recsys_stream.storage.redis.compaction import compact_storage
 from recsys_stream.storage.redis.config import FORMAT, Config, decode_config, encode_config, has_config, read_config
 from recsys_stream.storage.redis.connection import SENTINEL_SCHEME, Store, without_secrets
-from recsys_stream.storage.redis.counts import delete_counts, set_counts
-from recsys_stream.storage.redis.dead_letters import expire_dead_letters
-from recsys_stream.storage.redis.embedded_log import elsewhere_counter, trim_log
-from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
+from recsys_stream.storage.redis.counts import delete_counts
+from recsys_stream.storage.redis.embedded_log import elsewhere_counter
 from recsys_stream.storage.redis.lock import retrain_lock
 from recsys_stream.storage.redis.offsets import stored_offsets
 from recsys_stream.storage.redis.read_function import load_read_function
-from recsys_stream.storage.redis.restore import clear_state, is_blank, is_whole, restore_snapshot
+from recsys_stream.storage.redis.restore import clear_state, is_blank, restore_snapshot
 from recsys_stream.storage.redis.setup import check_server, open_state
-from recsys_stream.storage.redis.snapshots import publish_baseline, read_erasures, take_snapshot
+from recsys_stream.storage.redis.snapshots import read_erasures
 from recsys_stream.storage.redis.user_registry import has_users
 from recsys_stream.telemetry import log
 from recsys_stream.training.engine import OneMachine
 from recsys_stream.training.saved import Saved
-from recsys_stream.training.spark import Spark
 
 
 def prepare(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
@@ -129,49 +123,6 @@ def put_back(system: System, store: Store, saved: Saved, progress: Progress) -> 
     prune_models(ModelStore(system.models_dir), config, store.clock())
 
 
-def save(system: System, store: Store, progress: Progress = silent) -> Saved:
-    """Write a snapshot, then drop from Redis what it covers. The caller holds the retrain lock."""
-    with saving(system, store, progress) as saved:
-        return saved
-
-
-@contextmanager
-def saving(system: System, store: Store, progress: Progress = silent, spark: Spark | None = None) -> Iterator[Saved]:
-    """As `save`. Spark, if given, holds the snapshot meanwhile, and this process never has all of it in memory.
-
-    In a model store that the system does not run on, the snapshot is only a copy, and Redis keeps everything.
-    """
-    root = system.snapshots_dir
-    is_own = is_own_store(system, store)
-    if _is_behind(system, store):
-        raise StorageError("Redis holds older data than the newest snapshot: run `recsys-stream rebuild`")
-    Archive(root).remove([TRAINING_COPY])  # A retrain that was killed leaves it behind.
-    save_origin(system, store)
-    snapshot, position = take_snapshot(store, progress, system.data_dir if spark else None)
-    if is_own:
-        archive_log(system, store, snapshot.offsets)
-    SnapshotStore(root).save(snapshot)
-    with spark.holding(snapshot, root, progress) if spark else nullcontext() as on_spark:
-        saved = Saved.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
-        publish_baseline(store, saved.statistics, position)
-        prune_archive(root, read_config(store), store.clock(), reported_damage(store) if is_own else [])
-        # What is damaged cannot be purged, so it goes whole.
-        Archive(root).remove(purge_archive(root, store.erasure_marker, snapshot))
-        if is_own:
-            report_damage(store, {})
-            trim_log(store, snapshot.offsets)
-            _shed(system, store, snapshot)
-        yield saved
-
-
-def save_origin(system: System, store: Store) -> None:
-    """Before a system's first snapshot or import, save its empty state, from which both can be replayed."""
-    config = read_config(store)
-    snapshots = SnapshotStore(system.snapshots_dir)
-    if config.snapshot == 0 and not snapshots.numbers():
-        snapshots.save(Snapshot.empty(encode_config(config)))
-
-
 def _needs_restore(system: System, store: Store) -> bool:
     """Raises where Redis holds another system than the snapshots."""
     if not has_config(store):
@@ -183,7 +134,7 @@ def _needs_restore(system: System, store: Store) -> bool:
         if is_blank(store) and read_config(store).snapshot == 0:
             return True
         raise
-    return _is_behind(system, store)
+    return is_behind(system, store)
 
 
 def _store_id(system: System) -> str:
@@ -191,10 +142,6 @@ def _store_id(system: System) -> str:
     with suppress(StorageError):
         return Archive(system.snapshots_dir).ensure_store_id()
     return ""
-
-
-def _is_behind(system: System, store: Store) -> bool:
-    return not is_whole(store) or read_config(store).snapshot < SnapshotStore(system.snapshots_dir).newest_number()
 
 
 def _start_afresh(system: System, store: Store) -> None:
@@ -291,15 +238,3 @@ def _refuse_gaps(gaps: list[str]) -> None:
             f"a restore would lose events, so nothing was changed. {' '.join(gaps)} "
             "To go on without them, add --accept-loss"
         )
-
-
-def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
-    """Remove the last traces in Redis of the users who were erased before this snapshot."""
-    erasures = snapshot.counts.get("erasures", 0)
-    if erasures != snapshot.counts.get("erasures_shed", 0):
-        shed_erased(store, snapshot.erased)
-        compact_storage(store)
-        set_counts(store, {"erasures_shed": erasures})
-    expire_dead_letters(store)
-    expire_first_arrivals(store, snapshot.first_arrivals, snapshot.erased)
-    ErasureNotes(system.erasures_dir).drop_covered(snapshot.erased)

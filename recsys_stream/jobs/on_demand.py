@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from recsys_stream.errors import ServiceError, StorageError
-from recsys_stream.jobs.bulk import finish_import
 from recsys_stream.jobs.identity import is_own_store, require_own_store
-from recsys_stream.jobs.imports import CatalogueImport, write_import
-from recsys_stream.jobs.pointers import roll_back
+from recsys_stream.jobs.imports.bulk_load import finish_import
+from recsys_stream.jobs.imports.steps import CatalogueImport, write_import
+from recsys_stream.jobs.live_models import roll_back
+from recsys_stream.jobs.recovery.restore import prepare, replace_state
+from recsys_stream.jobs.recovery.save import save
+from recsys_stream.jobs.recovery.undo import Preview, mistaken_import, mistaken_period, undo
 from recsys_stream.jobs.retrain import Retrain
 from recsys_stream.jobs.schedule import FIRST_MODEL_EVENTS, what_has_grown
-from recsys_stream.jobs.state import prepare, replace_state, save
-from recsys_stream.jobs.undo import Preview, mistaken_import, mistaken_period, undo
 from recsys_stream.jobs.waiting import await_fresh_lists
 from recsys_stream.schema.arrays import Mask
 from recsys_stream.schema.event import erasure

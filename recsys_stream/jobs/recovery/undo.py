@@ -15,9 +15,10 @@ import msgspec
 
 from recsys_stream.errors import DamagedError, InputError, MissingRecordsError
 from recsys_stream.jobs.identity import require_own_store
-from recsys_stream.jobs.past_log import LogPosition, gaps_between
-from recsys_stream.jobs.replay import Mistake, Removed, Replay, note_undone
-from recsys_stream.jobs.state import put_back, save, with_new_models
+from recsys_stream.jobs.recovery.past_log import LogPosition, gaps_between
+from recsys_stream.jobs.recovery.replay import Mistake, Removed, Replay, note_undone
+from recsys_stream.jobs.recovery.restore import put_back, with_new_models
+from recsys_stream.jobs.recovery.save import save
 from recsys_stream.schema.imports import Import
 from recsys_stream.schema.progress import Progress
 from recsys_stream.settings import System

@@ -1,0 +1,91 @@
+"""Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from recsys_stream.errors import (
+    StorageError,
+)
+from recsys_stream.jobs.dead_letters import shed_erased
+from recsys_stream.jobs.identity import is_own_store
+from recsys_stream.jobs.recovery.past_log import archive_log
+from recsys_stream.jobs.recovery.purge import purge_archive
+from recsys_stream.jobs.recovery.retention import prune_archive
+from recsys_stream.monitoring.scrub import report_damage, reported_damage
+from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.settings import System
+from recsys_stream.state.snapshot import Snapshot
+from recsys_stream.storage.artifacts.archive import TRAINING_COPY, Archive
+from recsys_stream.storage.artifacts.erasures import ErasureNotes
+from recsys_stream.storage.artifacts.snapshots import SnapshotStore
+from recsys_stream.storage.redis.compaction import compact_storage
+from recsys_stream.storage.redis.config import encode_config, read_config
+from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.counts import set_counts
+from recsys_stream.storage.redis.dead_letters import expire_dead_letters
+from recsys_stream.storage.redis.embedded_log import trim_log
+from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
+from recsys_stream.storage.redis.restore import is_whole
+from recsys_stream.storage.redis.snapshots import publish_baseline, take_snapshot
+from recsys_stream.training.engine import OneMachine
+from recsys_stream.training.saved import Saved
+from recsys_stream.training.spark import Spark
+
+
+def save(system: System, store: Store, progress: Progress = silent) -> Saved:
+    """Write a snapshot, then drop from Redis what it covers. The caller holds the retrain lock."""
+    with saving(system, store, progress) as saved:
+        return saved
+
+
+@contextmanager
+def saving(system: System, store: Store, progress: Progress = silent, spark: Spark | None = None) -> Iterator[Saved]:
+    """As `save`. Spark, if given, holds the snapshot meanwhile, and this process never has all of it in memory.
+
+    In a model store that the system does not run on, the snapshot is only a copy, and Redis keeps everything.
+    """
+    root = system.snapshots_dir
+    is_own = is_own_store(system, store)
+    if is_behind(system, store):
+        raise StorageError("Redis holds older data than the newest snapshot: run `recsys-stream rebuild`")
+    Archive(root).remove([TRAINING_COPY])  # A retrain that was killed leaves it behind.
+    save_origin(system, store)
+    snapshot, position = take_snapshot(store, progress, system.data_dir if spark else None)
+    if is_own:
+        archive_log(system, store, snapshot.offsets)
+    SnapshotStore(root).save(snapshot)
+    with spark.holding(snapshot, root, progress) if spark else nullcontext() as on_spark:
+        saved = Saved.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
+        publish_baseline(store, saved.statistics, position)
+        prune_archive(root, read_config(store), store.clock(), reported_damage(store) if is_own else [])
+        # What is damaged cannot be purged, so it goes whole.
+        Archive(root).remove(purge_archive(root, store.erasure_marker, snapshot))
+        if is_own:
+            report_damage(store, {})
+            trim_log(store, snapshot.offsets)
+            _shed(system, store, snapshot)
+        yield saved
+
+
+def save_origin(system: System, store: Store) -> None:
+    """Before a system's first snapshot or import, save its empty state, from which both can be replayed."""
+    config = read_config(store)
+    snapshots = SnapshotStore(system.snapshots_dir)
+    if config.snapshot == 0 and not snapshots.numbers():
+        snapshots.save(Snapshot.empty(encode_config(config)))
+
+
+def is_behind(system: System, store: Store) -> bool:
+    return not is_whole(store) or read_config(store).snapshot < SnapshotStore(system.snapshots_dir).newest_number()
+
+
+def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
+    """Remove the last traces in Redis of the users who were erased before this snapshot."""
+    erasures = snapshot.counts.get("erasures", 0)
+    if erasures != snapshot.counts.get("erasures_shed", 0):
+        shed_erased(store, snapshot.erased)
+        compact_storage(store)
+        set_counts(store, {"erasures_shed": erasures})
+    expire_dead_letters(store)
+    expire_first_arrivals(store, snapshot.first_arrivals, snapshot.erased)
+    ErasureNotes(system.erasures_dir).drop_covered(snapshot.erased)
