@@ -14,9 +14,9 @@ from recsys_stream.model.classic.neighbours import Neighbours
 from recsys_stream.model.classic.trained import TrainedMethod
 from recsys_stream.params.methods import method_params
 from recsys_stream.ranking.nearest import Metric, nearest
+from recsys_stream.schema.arguments import id_from, plain
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
 from recsys_stream.schema.event import parse_time
-from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import shortest
 from recsys_stream.state.history import interactions_of

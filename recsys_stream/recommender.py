@@ -19,12 +19,11 @@ from recsys_stream.ranking.nearest import Metric
 from recsys_stream.ranking.queries import QueryService, Recommendation
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
-from recsys_stream.schema.arguments import Ids, ids_from, items_from
+from recsys_stream.schema.arguments import Ids, id_from, ids_from, items_from, plain
 from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.event import now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.item import Item
-from recsys_stream.schema.objects import id_from, plain
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.schema.query import Query, whole_number
 from recsys_stream.schema.scale import Scale

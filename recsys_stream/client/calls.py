@@ -13,10 +13,9 @@ import msgspec
 
 from recsys_stream.client.wire import Body, Call
 from recsys_stream.errors import InputError
-from recsys_stream.schema.arguments import Ids, ids_from, items_from
+from recsys_stream.schema.arguments import Ids, events_from, id_from, ids_from, items_from, plain
 from recsys_stream.schema.event import SECOND, parse_time
 from recsys_stream.schema.ignored import IgnoredFields
-from recsys_stream.schema.objects import events_from, id_from, plain
 from recsys_stream.schema.query import Query
 from recsys_stream.storage.log.log import ITEMS, RATINGS
 from recsys_stream.storage.log.records import event_records, item_records

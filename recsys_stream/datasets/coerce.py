@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from recsys_stream.datasets.options import FileOptions
+from recsys_stream.schema.arguments import events_from
 from recsys_stream.schema.event import Kind, check_rating
-from recsys_stream.schema.objects import events_from
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable, shortest
 

@@ -14,10 +14,9 @@ import msgspec
 from msgspec import Meta
 
 from recsys_stream.errors import InputError
-from recsys_stream.schema.arguments import Ids, ids_from
+from recsys_stream.schema.arguments import Ids, ids_from, plain
 from recsys_stream.schema.event import Id
 from recsys_stream.schema.limits import MAX_ID_LENGTH, MAX_K, MAX_OFFSET
-from recsys_stream.schema.objects import plain
 
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 """An id or a category's name."""

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys_stream.errors import InputError
-from recsys_stream.schema.objects import events_from
+from recsys_stream.schema.arguments import events_from
 from recsys_stream.schema.table import EventTable
 from recsys_stream.state.history import Histories, item_ids_of, merge
 from recsys_stream.state.items import ItemIndex

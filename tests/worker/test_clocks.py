@@ -12,7 +12,7 @@ from recsys_stream.jobs.imports.bulk_load import load_events
 from recsys_stream.jobs.on_demand import Period, import_events, undo_now
 from recsys_stream.jobs.recovery.restore import restore
 from recsys_stream.jobs.recovery.save import save
-from recsys_stream.schema.objects import events_from
+from recsys_stream.schema.arguments import events_from
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
 from recsys_stream.state.dating import MAX_NOTES
