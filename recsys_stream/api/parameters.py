@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from recsys_stream.errors import InputError
-from recsys_stream.ranking.because import CAUSES
+from recsys_stream.ranking.explanation import CAUSES
 from recsys_stream.ranking.nearest import Metric
 from recsys_stream.schema.event import Id
 from recsys_stream.schema.limits import MAX_BATCH, MAX_HISTORY, MAX_K

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from recsys_stream.ranking.because import explained
+from recsys_stream.ranking.explanation import explained
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.serving.blocks import LazyListing, blocks_of

@@ -104,4 +104,4 @@ class LiveState:
     def prepare(self, ranker: Ranker) -> None:
         """Bring a ranker's tables up to date. It would do so at its next use, but then in several threads at once."""
         with self._derive_lock:
-            ranker.placement()
+            ranker.refresh()

@@ -13,7 +13,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from recsys_stream.errors import ModelError
-from recsys_stream.ranking.because import CAUSES
+from recsys_stream.ranking.explanation import CAUSES
 from recsys_stream.ranking.nearest import Metric
 from recsys_stream.schema.event import SECOND, Kind, now, parse_time
 from recsys_stream.schema.interactions import Interactions

@@ -79,7 +79,7 @@ class Lister:
         ranker = served.ranker
         length = cache.config.list_length
         visible = cache.catalogue.visible()
-        ranker.placement()  # Brings it up to date, so that the threads only read.
+        ranker.refresh()  # Brings it up to date, so that the threads only read.
 
         def work(first: int, end: int) -> list[bytes]:
             lists = ranker.top(data.between(first, end), length, visible)

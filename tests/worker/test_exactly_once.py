@@ -10,7 +10,7 @@ import redis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from recsys_stream.ranking.fold_in import FoldInSolver
+from recsys_stream.ranking.fold_in import FoldInSolver, Heads
 from recsys_stream.serving.active_models import ActiveModels
 from recsys_stream.settings import System
 from recsys_stream.storage.artifacts.models import ModelStore
@@ -68,7 +68,7 @@ def test_a_streamed_vector_equals_a_fresh_ridge_solve(redis_url, tmp_path, monke
     cache = StateCache(rig.store)
     data = cache.read(["u"]).histories.interactions(len(ITEMS))
     model = ActiveModels(cache, ModelStore(rig.system.models_dir)).serving("u").ranker.model
-    streamed = FoldInSolver(model).fold_in(data).rating[0, :2]
+    streamed = FoldInSolver(model, Heads.RATING).fold_in(data).rating[0, :2]
     assert streamed == pytest.approx(vector, abs=1e-5)
     scores = {entry["item"]: entry["score"] for entry in rig.read("u")["items"]}
     assert scores == pytest.approx({i: 3 + vector @ FACTORS[i] for i in FACTORS if i not in latest}, abs=1e-4)
