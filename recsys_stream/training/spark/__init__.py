@@ -1,4 +1,8 @@
-"""Training on Spark: one task for each block of users runs the same trainers as one machine does."""
+"""Training on Spark: one task for each block of users runs the same trainers as one machine does.
+
+The histories reach the tasks as `parquet` files. Spark only starts the tasks (`cluster`): they exchange arrays over a
+`mesh` of direct connections. This module itself imports no Spark, which is an optional extra.
+"""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -15,10 +19,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Spark:
-    """A cluster to train on. Without `blocks`, each of its cores gets one, as far as the data's size is worth it."""
+    """A cluster to train on. Making one fails at once if the `spark` extra is not installed."""
 
     master: str
+    """Spark's master URL."""
     blocks: int | None = None
+    """How many blocks to divide the users into. By default one for each task slot, as far as the data is worth it."""
 
     def __post_init__(self) -> None:
         for module in ("pyspark", "pyarrow"):

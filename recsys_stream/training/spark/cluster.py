@@ -1,4 +1,8 @@
-"""A Spark application for the length of one retrain."""
+"""A Spark application that lasts for one retrain, and runs each job as one barrier stage.
+
+In a barrier stage Spark starts all tasks together, which they need in order to exchange arrays. Spark's failures are
+reported as a `ServiceError` of one line.
+"""
 
 import os
 import re
@@ -24,14 +28,18 @@ from recsys_stream.settings import is_loopback
 from recsys_stream.training.engine import Result
 from recsys_stream.training.spark.mesh import connected
 
+# These three are judgements.
+# How long a stage waits for the cluster to have a free slot for every task.
 _SLOT_SECONDS = 120
-_CULPRIT_SECONDS = 5
+# How long a task that has lost a peer waits before it fails, so that Spark reports the peer's own error first.
+_PEER_ERROR_SECONDS = 5
+# How often a stage is run before the loss of a task is final.
 _ATTEMPTS = 3
 _SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "OFF",
-    "spark.driver.maxResultSize": "0",
+    "spark.driver.maxResultSize": "0",  # No limit: the result is a whole model.
     "spark.scheduler.barrier.maxConcurrentTasksCheck.interval": "1s",
     "spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures": str(_SLOT_SECONDS),
 }
@@ -39,14 +47,17 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Application:
+    """A running Spark application."""
+
     context: SparkContext
 
     def slots(self) -> int:
         """How many tasks can run at once. This waits for a first executor, and checks what it has installed."""
-        theirs, cores_each = self.run(1, lambda _: (version("recsys-stream"), cores()))
-        if theirs != (ours := version("recsys-stream")):
-            raise ServiceError(f"Spark's executors have recsys-stream {theirs}: install {ours} there")
-        return max(self.context.defaultParallelism // cores_each, 1)
+        executor_version, cores_per_task = self.run(1, lambda _: (version("recsys-stream"), cores()))
+        own_version = version("recsys-stream")
+        if executor_version != own_version:
+            raise ServiceError(f"Spark's executors have recsys-stream {executor_version}: install {own_version} there")
+        return max(self.context.defaultParallelism // cores_per_task, 1)
 
     def run(self, tasks: int, work: Callable[[Blocks], Result]) -> Result:
         """Run connected tasks at once, and return the first one's result. If one fails, all start again."""
@@ -57,31 +68,34 @@ class Application:
                 return stage.collect()[0]
             except Py4JError as error:
                 # Spark itself never repeats a job's last stage if that is a barrier. Our own errors would only recur.
-                if "failed barrier ResultStage" not in str(error) or RecsysError.__module__ in str(error):
+                task_failed = "failed barrier ResultStage" in str(error)
+                is_own_error = RecsysError.__module__ in str(error)
+                if is_own_error or not task_failed:
                     raise
         return stage.collect()[0]
 
 
 @contextmanager
 def application(master: str) -> Iterator[Application]:
-    """The executors are held only meanwhile."""
+    """Start an application at this master URL. It stops, and frees its executors, when the context ends."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if master.startswith("local") or is_loopback(urlsplit(master).hostname or ""):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    with _explained(master), _started(master) as context:
+    with _as_service_error(master), _start_context(master) as context:
         yield Application(context)
 
 
-def _started(master: str) -> SparkContext:
+def _start_context(master: str) -> SparkContext:
     interrupt = signal.getsignal(signal.SIGINT)
     context = SparkContext(master, "recsys-stream", conf=SparkConf().setAll(list(_SETTINGS.items())))
-    # Spark's own handler fails once its application has stopped.
+    # Put back the Ctrl-C handler that Spark replaces: its own fails once its application has stopped.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, interrupt)
     return context
 
 
 def _task(work: Callable[[Blocks], Result], key: bytes) -> list[Result]:
+    """Runs on an executor: connect to the other tasks, and do the work. Only the first task returns its result."""
     task = BarrierTaskContext.get()
     index = task.partitionId()
     os.environ["RECSYS_THREADS"] = str(task.cpus())
@@ -91,13 +105,13 @@ def _task(work: Callable[[Blocks], Result], key: bytes) -> list[Result]:
             result = work(blocks)
     except ConnectionError:
         # Spark reports the first task that fails, which should be the one that knows why.
-        time.sleep(_CULPRIT_SECONDS)
+        time.sleep(_PEER_ERROR_SECONDS)
         raise
     return [] if index else [result]
 
 
 @contextmanager
-def _explained(master: str) -> Iterator[None]:
+def _as_service_error(master: str) -> Iterator[None]:
     try:
         yield
     except (Py4JError, PySparkException) as error:

@@ -1,4 +1,4 @@
-"""The engine that runs each job on the blocks of a Parquet copy of the snapshot."""
+"""The Spark `Engine`: it writes the snapshot as one Parquet file for each block of users, and runs a task on each."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +16,8 @@ from recsys_stream.training.engine import Block, Result
 from recsys_stream.training.spark.cluster import Application, application
 from recsys_stream.training.spark.parquet import Parts, exported
 
+# Both sizes are in history entries, and are judgements.
+# The sample that the driver keeps for the quality gate and the user map.
 _SAMPLE_ENTRIES = 2_000_000
 # A smaller block spends more time on exchanges than on solves.
 _SMALLEST_BLOCK = 1_000_000
@@ -23,6 +25,8 @@ _SMALLEST_BLOCK = 1_000_000
 
 @dataclass(frozen=True)
 class OnSpark:
+    """Runs jobs on a Spark application, one task for each of the `parts`. `sample` is held by the driver."""
+
     spark: Application
     parts: Parts
     n_items: int
@@ -30,6 +34,8 @@ class OnSpark:
     progress: Progress
 
     def run(self, job: Callable[[Block], Result]) -> Result:
+        """Run the job on every block, and return the first block's result."""
+        # `work` is pickled for the executors, so it must not refer to `self`, which holds the Spark context.
         parts = self.parts
         n_items = self.n_items
 
@@ -44,12 +50,15 @@ class OnSpark:
 def on_spark(
     master: str, blocks: int | None, snapshot: Snapshot, root: Location, progress: Progress
 ) -> Iterator[OnSpark]:
+    """Start Spark and write the Parquet copy under `root`. Both go when the context ends."""
     histories = snapshot.histories
     n_items = len(snapshot.item_ids)
     progress("Waiting for Spark", 0, 0)
     with application(master) as spark:
         slots = spark.slots()
-        blocks = blocks or min(slots, max(len(histories.entries) // _SMALLEST_BLOCK, 2))
+        if not blocks:
+            worthwhile = max(len(histories.entries) // _SMALLEST_BLOCK, 2)
+            blocks = min(slots, worthwhile)
         progress("Writing Parquet", 0, 0)
         with exported(histories, root, blocks) as parts:
             yield OnSpark(spark, parts, n_items, _sample(histories).interactions(n_items), progress)
@@ -59,6 +68,9 @@ def _sample(histories: Histories) -> Histories:
     """An even sample of all users, and another of those with a profile, who may be few."""
     lengths = np.diff(histories.starts)
     chosen = set[int]()
-    for users in (np.arange(len(lengths)), np.array(sorted(histories.profiles), np.int64)):
-        chosen.update(users[:: 1 + lengths[users].sum() // _SAMPLE_ENTRIES].tolist())
+    all_users = np.arange(len(lengths))
+    with_profile = np.array(sorted(histories.profiles), np.int64)
+    for users in (all_users, with_profile):
+        stride = 1 + lengths[users].sum() // _SAMPLE_ENTRIES
+        chosen.update(users[::stride].tolist())
     return Histories.unpack([histories.between(user, user + 1).pack()[0] for user in sorted(chosen)])

@@ -1,4 +1,7 @@
-"""Direct connections between the tasks of one job, over which their blocks exchange arrays."""
+"""A full mesh of TCP connections between the tasks of one Spark job, over which they exchange NumPy arrays.
+
+Training exchanges factors at every sweep, and Spark's own exchange between barrier tasks carries only strings.
+"""
 
 import socket
 from collections.abc import Callable, Iterator, Sequence
@@ -17,21 +20,26 @@ from recsys_stream.schema.arrays import Records
 
 @contextmanager
 def connected(index: int, host: str, key: bytes, announce: Callable[[str], list[str]]) -> Iterator[Blocks]:
-    """Join the tasks that know `key`. `announce` takes this task's address, and returns those of all in order."""
+    """Connect task number `index`, which runs on `host`, to all others. They must know the same secret `key`.
+
+    `announce` takes this task's address, waits for the other tasks, and returns all their addresses in order.
+    """
     with Listener((host, 0), backlog=socket.SOMAXCONN, authkey=key) as listener:
         addresses = announce("{}:{}".format(*listener.address))
-        found = {}
+        # A task calls those before it and tells them its number, and then accepts the calls of those after it.
+        connections = {}
         for other, address in enumerate(addresses[:index]):
             name, _, port = address.rpartition(":")
-            found[other] = Client((name, int(port)), authkey=key)
-            found[other].send_bytes(b"%d" % index)
+            connections[other] = Client((name, int(port)), authkey=key)
+            connections[other].send_bytes(b"%d" % index)
         for _ in addresses[index + 1 :]:
             connection = listener.accept()
-            found[int(connection.recv_bytes())] = connection
+            connections[int(connection.recv_bytes())] = connection
     with ThreadPoolExecutor(1) as sender, ExitStack() as stack:
-        links = {other: stack.enter_context(_link(connection)) for other, connection in found.items()}
+        links = {other: stack.enter_context(_link(connection)) for other, connection in connections.items()}
 
         def exchange(arrays: Sequence[Records]) -> list[Records]:
+            """Send `arrays[n]` to task n, and return what each task has sent to this one."""
             # In each round every task sends to one and hears from another, so none waits for a full buffer.
             received = list(arrays)
             for step in range(1, len(arrays)):
@@ -59,6 +67,7 @@ def _link(connection: Connection) -> Iterator[Any]:
 
 
 def _read(link: socket.socket, size: int) -> bytes:
-    if not (received := link.recv(size)) and size:
+    received = link.recv(size)
+    if size and not received:
         raise ConnectionError("the task of another block has ended")
     return received

@@ -1,4 +1,8 @@
-"""A snapshot's histories as Parquet: one file for each block, and one row for each user."""
+"""A snapshot's histories as Parquet, which is how they reach Spark's executors.
+
+There is one file for each block of users, and one row for each user: a list for each field of their history's entries,
+and their profile as JSON. The files lie in the model store, which every executor can read.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,14 +27,15 @@ from recsys_stream.storage.artifacts.open_backend import backend_at
 _FIELDS = ("time", "item", "rating", "kind")
 _LISTS = [(field, pa.large_list(pa.from_numpy_dtype(ENTRY[field]))) for field in _FIELDS]
 _SCHEMA = pa.schema([*_LISTS, ("profile", pa.large_binary())])
+# A row group has about this many entries, which bounds the memory that writing takes.
 _GROUP_ENTRIES = 1_000_000
-# A user's vectors take about as long to train as this many of their entries.
+# A user's vectors take about as long to train as this many of their entries. It is a rough estimate.
 _USER_COST = 16
 
 
 @dataclass(frozen=True)
 class Parts:
-    """Block n holds the snapshot's users `cuts[n]:cuts[n + 1]`."""
+    """The files of one copy. Block n holds the snapshot's users `cuts[n]:cuts[n + 1]`."""
 
     root: Location
     cuts: list[int]
@@ -39,6 +44,7 @@ class Parts:
         return len(self.cuts) - 1
 
     def read(self, block: int) -> Histories:
+        """The histories of one block's users. Erasure times are not copied, because training does not need them."""
         try:
             with backend_at(self.root).open(f"{TRAINING_COPY}/{_file(block)}") as stream:
                 table = pq.ParquetFile(stream).read(use_threads=False)
@@ -57,17 +63,20 @@ class Parts:
 
 @contextmanager
 def exported(histories: Histories, root: Location, blocks: int) -> Iterator[Parts]:
-    """The files lie beside the snapshots, so that the next snapshot removes any that a killed run has left."""
-    shelf = backend_at(root)
+    """Write the histories as this many files, and remove them when the context ends.
+
+    They lie beside the snapshots, so that the next snapshot removes any that a killed run has left.
+    """
+    backend = backend_at(root)
     parts = Parts(root, _cuts(histories, blocks))
     files: dict[str, Writer] = {
         _file(block): partial(_write, histories.between(*users)) for block, users in enumerate(pairwise(parts.cuts))
     }
     try:
-        shelf.write_folder(TRAINING_COPY, files | {MANIFEST: lambda stream: stream.write(b"{}")})
+        backend.write_folder(TRAINING_COPY, files | {MANIFEST: lambda stream: stream.write(b"{}")})
         yield parts
     finally:
-        shelf.keep_only(set(shelf.folders()) - {TRAINING_COPY})
+        backend.keep_only(set(backend.folders()) - {TRAINING_COPY})
 
 
 def _file(block: int) -> str:
@@ -75,6 +84,7 @@ def _file(block: int) -> str:
 
 
 def _cuts(histories: Histories, pieces: int) -> list[int]:
+    """The user numbers that divide the histories into pieces of about equal training cost."""
     costs = histories.starts + _USER_COST * np.arange(len(histories.starts))
     return [int(cut) for cut in np.searchsorted(costs, np.linspace(0, costs[-1], pieces + 1))]
 
@@ -85,5 +95,5 @@ def _write(histories: Histories, stream: Any) -> None:
             group = histories.between(*users)
             columns = [pa.LargeListArray.from_arrays(group.starts, group.entries[field].copy()) for field in _FIELDS]
             profiles = (group.profiles.get(user) for user in range(len(group.erased)))
-            texts = [profile and msgspec.json.encode(profile) for profile in profiles]
+            texts = [None if profile is None else msgspec.json.encode(profile) for profile in profiles]
             writer.write_table(pa.table([*columns, texts], schema=_SCHEMA))
