@@ -1,4 +1,4 @@
-"""Commands that read from the running system."""
+"""The commands that read from a running system: `recommend`, `trending`, `similar`, `predict` and `export`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

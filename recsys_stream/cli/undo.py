@@ -56,14 +56,14 @@ def undo(
 
 
 def _describe_preview(preview: "Preview") -> str:
-    from recsys_stream.jobs.recovery.undo import spelled
+    from recsys_stream.jobs.recovery.undo import iso_time
 
     mistake = preview.mistake
     removed = preview.removed
     lines = ["This takes back:"]
     if mistake.start is not None and mistake.end is not None:
-        lines.append(f"  what arrived from {spelled(mistake.start)} to {spelled(mistake.end)}")
-    lines += [f"  the import of {printable(info.file)} at {spelled(info.started)}" for info in mistake.imports]
+        lines.append(f"  what arrived from {iso_time(mistake.start)} to {iso_time(mistake.end)}")
+    lines += [f"  the import of {printable(info.file)} at {iso_time(info.started)}" for info in mistake.imports]
     if removed.events:
         lines.append(
             f"That is {removed.events:,} events of {len(removed.users):,} users on {len(removed.items):,} items."

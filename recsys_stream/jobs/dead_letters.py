@@ -1,4 +1,4 @@
-"""Dead letters after the fact: sending them again, and letting them go."""
+"""Jobs on dead letters, the records that workers refused: send them again, and delete those of erased users."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 10.0
 
 
 async def replay_dead_letters(system: System) -> tuple[int, int]:
-    """Send again those that are now acceptable, as after a change of scale. Returns their count, and the others'."""
+    """Send again those that are now acceptable, as after a change of scale. Returns how many went and how many stay."""
     store = Store.connect(system.redis, system.namespace)
     sent = 0
     total = 0
@@ -33,7 +33,7 @@ async def replay_dead_letters(system: System) -> tuple[int, int]:
             events = []
             updates = []
             ids = []
-            for id_, letter in page:
+            for letter_id, letter in page:
                 with suppress(InputError):
                     if letter.topic == RATINGS:
                         # Dated by its first arrival, so that it cannot outrank what the user did since.
@@ -41,24 +41,30 @@ async def replay_dead_letters(system: System) -> tuple[int, int]:
                         events.append(event._replace(time=min(event.time, letter.arrival)))
                     else:
                         updates.append(decode_item(letter.record))
-                    ids.append(id_)
+                    ids.append(letter_id)
             ends = await publisher.events(events) | await publisher.items(updates)
             drop_dead_letters(store, ids)
             await publisher.applied(ends, _PATIENCE_SECONDS)
-            sent = sent + len(ids)
-            total = total + len(page)
+            sent += len(ids)
+            total += len(page)
     return sent, total - sent
 
 
-def shed_erased(store: Store, erased: Mapping[str, int]) -> None:
-    """Delete the dead letters that erased users sent before their erasure."""
-    for page in dead_letter_pages(store) if erased else ():
-        drop_dead_letters(store, [id_ for id_, letter in page if _is_erased(store, letter, erased)])
+def drop_letters_of_erased(store: Store, erased: Mapping[str, int]) -> None:
+    """Delete the dead letters that erased users sent before their erasure.
+
+    `erased` gives the time of each erasure by the user's marker, a hash of their id, in hexadecimal.
+    """
+    if not erased:
+        return
+    for page in dead_letter_pages(store):
+        drop_dead_letters(store, [letter_id for letter_id, letter in page if _is_erased(store, letter, erased)])
 
 
 def user_named_in(record: bytes) -> str | None:
     """The user whom a record names, even if it is not a valid event."""
-    if match := _USER.search(record):
+    match = _USER.search(record)
+    if match:
         with suppress(ValueError):
             return str(msgspec.json.decode(match[1]))
     return None

@@ -1,11 +1,14 @@
-"""Whether a model store belongs to the system in Redis. Every job that restores, trims or deletes asks first.
+"""Check that a model store belongs to the system in Redis. Every job that restores, trims or deletes asks first.
 
-Three things are compared:
+Otherwise one wrong `--data-dir` or `--redis` could overwrite a system with another's snapshots. Three ids are compared:
 
 - The system's id, which Redis and every snapshot carry.
 - Its timeline. A restore into an empty Redis starts a new one, so a copy of a system, such as a staging system made
   from a backup, is told from the original as soon as it has saved a snapshot.
 - The model store's id. Only the store that the workers use may take imports and models, and may trim the log.
+
+Format 1, that of release 0.1, has none of these. Its snapshot is compared with Redis by content, once, and is then
+"adopted": Redis gets an identity, which notes when that snapshot was taken.
 """
 
 import uuid
@@ -34,25 +37,36 @@ from recsys_stream.storage.redis.workers import live_workers
 
 
 def new_id() -> str:
-    """Short enough to read in a message, and long enough never to repeat."""
+    """A random id: short enough to read in a message, and long enough never to repeat."""
     return uuid.uuid4().hex[:16]
 
 
 def new_identity() -> Identity:
+    """The identity of a system that starts with no data."""
     return Identity(system=new_id(), timeline=new_id())
 
 
 def restored_identity(store: Store, snapshot: Snapshot | SnapshotInfo, newest_number: int) -> Identity:
-    """The identity that Redis has once it is restored from a snapshot."""
+    """The identity that Redis has once it is restored from a snapshot.
+
+    The timeline stays only if Redis is still on the snapshot's own. `newest_number` is that of the store's newest
+    snapshot: those up to it are the new timeline's own past, and not a copy's.
+    """
     theirs = identity_of(snapshot)
     if not theirs.system:
-        return Identity(_id_of_format_1(snapshot.taken_at), new_id(), newest_number, snapshot.taken_at)
+        return Identity(
+            system=_id_of_format_1(snapshot.taken_at),
+            timeline=new_id(),
+            restored_from=newest_number,
+            adopted_snapshot=snapshot.taken_at,
+        )
     if has_config(store) and read_config(store).identity == theirs:
         return theirs
     return msgspec.structs.replace(theirs, timeline=new_id(), restored_from=newest_number)
 
 
 def identity_of(snapshot: Snapshot | SnapshotInfo) -> Identity:
+    """The identity of the system that took a snapshot. Its fields are empty in format 1."""
     return decode_config(snapshot.config.encode()).identity
 
 
@@ -108,6 +122,7 @@ def is_own_store(system: System, store: Store) -> bool:
 
 
 def require_own_store(system: System, store: Store) -> None:
+    """Raise `WrongSystemError` unless this is the model store that the system runs on."""
     if not is_own_store(system, store):
         raise WrongSystemError(
             f"system {read_config(store).identity.system} in Redis at {without_secrets(system.redis)} does not run on "
@@ -117,7 +132,7 @@ def require_own_store(system: System, store: Store) -> None:
 
 
 def _is_ancestor(system: System, store: Store, snapshots: SnapshotStore, info: SnapshotInfo) -> bool:
-    """Judge a snapshot of format 1, which has no identity, by its content. False if it is too damaged to judge."""
+    """Whether Redis continues a snapshot of format 1, going by content. Raises if not; False if it is damaged."""
     try:
         snapshot = snapshots.load(info.number)
     except DamagedError:
@@ -137,10 +152,13 @@ def _id_of_format_1(taken_at: float) -> str:
 
 
 def _adopt(store: Store, adopted_snapshot: float) -> None:
+    """Store the present format, an identity if Redis has none, and the time of its accepted snapshot of format 1."""
+
     def changes(config: Config) -> dict[str, object]:
         identity = config.identity
         if not identity.system:
-            identity = Identity(_id_of_format_1(adopted_snapshot) if adopted_snapshot else new_id(), new_id())
+            system_id = _id_of_format_1(adopted_snapshot) if adopted_snapshot else new_id()
+            identity = Identity(system=system_id, timeline=new_id())
         return {"format": FORMAT, "identity": msgspec.structs.replace(identity, adopted_snapshot=adopted_snapshot)}
 
     # A Redis that takes no writes can still be read, and the next job adopts it.
@@ -149,6 +167,7 @@ def _adopt(store: Store, adopted_snapshot: float) -> None:
 
 
 def _mismatch(system: System, ours: Identity, theirs: str, *, may_be_same: bool = False) -> WrongSystemError:
+    """The error for snapshots of another system. With `may_be_same`, it says how to restore from them anyway."""
     held = f"system {ours.system}" if ours.system else "a system of release 0.1"
     remedy = "Check --redis, --namespace, --data-dir and --model-store."
     if may_be_same:

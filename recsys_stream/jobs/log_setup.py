@@ -1,4 +1,4 @@
-"""What a part does about the log before it starts: it checks that the log is the system's, and makes it ready."""
+"""Check, before a worker, the API or a job starts, that the event log is this system's, and make it ready."""
 
 import asyncio
 

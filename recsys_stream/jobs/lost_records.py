@@ -1,4 +1,4 @@
-"""Going on when Kafka no longer has records that the stored offsets count on."""
+"""`--accept-loss` on Kafka: move the offsets in Redis on, where Kafka no longer has the records that they point at."""
 
 from recsys_stream.serving.topics import follow_topics
 from recsys_stream.storage.log.admin import Admin
@@ -9,10 +9,10 @@ from recsys_stream.telemetry import log
 
 
 async def skip_missing(admin: Admin, store: Store) -> None:
-    """Move each offset that its partition does not hold to the nearest that it does.
+    """Move each stored offset that lies outside its partition to the nearest one inside.
 
-    After dropped records that is the first one left. After lost last records it is the end that a worker saw when it
-    found the loss, so that whatever has been written since is applied.
+    Where retention dropped the oldest records, that is the first one left. Where the broker lost the newest, it is the
+    end that a worker noted when it found the loss, so that whatever has been written since is applied.
     """
     cluster = await admin.describe()
     await follow_topics(admin, store, cluster)

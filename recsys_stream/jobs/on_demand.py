@@ -1,4 +1,8 @@
-"""The batch jobs as people ask for them: each returns when the lists show its effect."""
+"""The jobs that a command asks for: retrain, import, roll back, erase, back up, undo and rebuild.
+
+Each function here takes the retrain lock if its job needs it, calls the module that does the work, and returns only
+when the lists show the effect.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -14,7 +18,7 @@ from recsys_stream.jobs.recovery.save import save
 from recsys_stream.jobs.recovery.undo import Preview, mistaken_import, mistaken_period, undo
 from recsys_stream.jobs.retrain import Retrain
 from recsys_stream.jobs.schedule import FIRST_MODEL_EVENTS, what_has_grown
-from recsys_stream.jobs.waiting import await_fresh_lists
+from recsys_stream.jobs.waiting import await_fresh_lists, await_log_applied
 from recsys_stream.schema.arrays import Mask
 from recsys_stream.schema.event import erasure
 from recsys_stream.schema.item import Item
@@ -35,13 +39,17 @@ from recsys_stream.storage.redis.user_registry import count_users
 from recsys_stream.storage.redis.workers import live_workers
 from recsys_stream.training.spark import Spark
 
+# All three are judgements.
 _RETRAIN_FROM_SHARE = 0.1
-_DRAIN_PATIENCE = 3.0
-_PATIENCE = 30.0
+"""An import that makes up this share of all events is large enough to retrain."""
+_OPTIONAL_WAIT_SECONDS = 3.0
+"""How long to wait for the workers where the job can go on without them."""
+_REQUIRED_WAIT_SECONDS = 30.0
+"""How long to wait for them where it cannot."""
 
 
 class Period(NamedTuple):
-    """Times of arrival, in epoch seconds. With no end, it lasts until now."""
+    """A span of arrival times to undo, in epoch seconds. With no end, it lasts until now."""
 
     start: float
     end: float | None = None
@@ -50,12 +58,12 @@ class Period(NamedTuple):
 def retrain_now(
     system: System, progress: Progress = silent, *, force: bool = False, spark: Spark | None = None
 ) -> list[Outcome]:
-    """Train on all that the log holds now, after any retrain that is running."""
+    """Train on all that the log holds now, after any retrain that is running. Returns an outcome for each variant."""
     store = Store.connect(system.redis, system.namespace)
     progress("Waiting for the workers", 0, 0)
-    asyncio.run(_drain(system, _DRAIN_PATIENCE))
+    await_log_applied(system, _OPTIONAL_WAIT_SECONDS)
     with retrain_lock(store, progress) as still_locked:
-        outcomes = Retrain(system, store, still_locked, progress, force, spark).run()
+        outcomes = Retrain(system, store, still_locked, progress, force=force, spark=spark).run()
     if any(outcome.model for outcome in outcomes):
         await_fresh_lists(store, progress)
     return outcomes
@@ -70,9 +78,10 @@ def import_events(
     file: str = "",
     untimed: Mask | None = None,
 ) -> list[Outcome]:
-    """Apply checked events. A first or a large import also retrains, as the model would know little of it.
+    """Merge checked events into the histories, and save a snapshot. Returns the outcomes of a retrain, if any.
 
-    `file` names the import for `undo`. `untimed` marks the rows that are dated by their number.
+    With `train`, a first or a large import also retrains, as the model would know little of it. `file` names the import
+    for `undo`. `untimed` marks the rows that have no time, and are dated by their number.
     """
     store = Store.connect(system.redis, system.namespace)
     with retrain_lock(store, progress) as still_locked:
@@ -93,26 +102,15 @@ def import_events(
 def import_items(
     system: System, items: Sequence[Item], progress: Progress = silent, *, train: bool = True, file: str = ""
 ) -> list[Outcome]:
-    """The catalogue goes through the log, which puts it in order with the apps' own updates.
+    """Import a catalogue through the log, which orders it with the apps' own updates. Returns as `import_events` does.
 
-    A first or a much larger one also retrains, so that the model learns to place items by it.
+    With `train`, a first or a much larger one also retrains, so that the model learns to embed new items from it.
     """
-
-    async def publish() -> None:
-        async with Publisher(system) as publisher:
-            records = [value for _, value in item_records(items)]
-            running = CatalogueImport(system, store, file, records, await publisher.log.ends())
-            for first in range(0, len(items), MAX_BATCH):
-                progress("Importing the catalogue", first, len(items))
-                if not await publisher.applied(await publisher.items(items[first : first + MAX_BATCH]), _PATIENCE):
-                    raise ServiceError("no worker applies the catalogue: start one, and import it again")
-            running.finish(await publisher.log.ends())
-
     if not items:
         return []
     store = Store.connect(system.redis, system.namespace)
     with retrain_lock(store, progress) as still_locked:
-        asyncio.run(publish())
+        asyncio.run(_publish_catalogue(system, store, items, file, progress))
         if not (train and read_config(store).models and what_has_grown(store)):
             return []
         outcomes = Retrain(system, store, still_locked, progress).run()
@@ -120,7 +118,22 @@ def import_items(
     return outcomes
 
 
+async def _publish_catalogue(
+    system: System, store: Store, items: Sequence[Item], file: str, progress: Progress
+) -> None:
+    async with Publisher(system) as publisher:
+        records = [value for _, value in item_records(items)]
+        running = CatalogueImport(system, store, file, records, await publisher.log.ends())
+        for first in range(0, len(items), MAX_BATCH):
+            progress("Importing the catalogue", first, len(items))
+            ends = await publisher.items(items[first : first + MAX_BATCH])
+            if not await publisher.applied(ends, _REQUIRED_WAIT_SECONDS):
+                raise ServiceError("no worker applies the catalogue: start one, and import it again")
+        running.finish(await publisher.log.ends())
+
+
 def roll_back_now(system: System, variant: str | None, to: str | None, progress: Progress = silent) -> str:
+    """Make the model named `to` live, or else the one before the variant's live one. Returns its name."""
     store = Store.connect(system.redis, system.namespace)
     with retrain_lock(store, progress):
         require_own_store(system, store)
@@ -130,9 +143,12 @@ def roll_back_now(system: System, variant: str | None, to: str | None, progress:
 
 
 def erase_now(system: System, user: str) -> None:
+    """Send a user's erasure through the log, and wait until a worker has applied it."""
+
     async def publish() -> None:
         async with Publisher(system) as publisher:
-            if not await publisher.applied(await publisher.events([erasure(user)]), _PATIENCE):
+            ends = await publisher.events([erasure(user)])
+            if not await publisher.applied(ends, _REQUIRED_WAIT_SECONDS):
                 raise ServiceError("the erasure is in the log, but no worker has applied it yet: start one")
 
     asyncio.run(publish())
@@ -141,7 +157,7 @@ def erase_now(system: System, user: str) -> None:
 def back_up_now(system: System, progress: Progress = silent) -> int:
     """Save a snapshot, and return how many users it holds."""
     store = Store.connect(system.redis, system.namespace)
-    asyncio.run(_drain(system, _DRAIN_PATIENCE))
+    await_log_applied(system, _OPTIONAL_WAIT_SECONDS)
     with retrain_lock(store, progress):
         users = save(system, store, progress).n_users
         if is_own_store(system, store):
@@ -158,10 +174,11 @@ def undo_now(
         require_own_store(system, store)
         if isinstance(wanted, Period):
             now = store.clock()
-            mistake = mistaken_period(system, store, wanted.start, now if wanted.end is None else min(wanted.end, now))
+            end = now if wanted.end is None else min(wanted.end, now)
+            mistake = mistaken_period(system, store, wanted.start, end)
         else:
             mistake = mistaken_import(system, store, wanted)
-        if mistake.is_in_log and not asyncio.run(_drain(system, _PATIENCE)):
+        if mistake.is_in_log and not await_log_applied(system, _REQUIRED_WAIT_SECONDS):
             raise ServiceError("some of what is to be undone may still wait in the log: start a worker, and undo again")
         if not undo(system, store, mistake, confirm, still_locked, progress):
             return False
@@ -170,7 +187,10 @@ def undo_now(
 
 
 def rebuild_now(system: System, force: bool, progress: Progress = silent, *, accept_loss: bool = False) -> str:
-    """Restore Redis if it needs that, wait for the workers to apply the log, and say how things stand."""
+    """Restore Redis if it needs that, or anyway with `force`, and wait for the workers to apply the log after it.
+
+    Returns a sentence for the user on how things stand.
+    """
     store = Store.connect(system.redis, system.namespace)
     if not SnapshotStore(system.snapshots_dir).newest_number():
         raise StorageError(f"there is no snapshot in {system.snapshots_dir}: is that the system's model store?")
@@ -180,12 +200,7 @@ def rebuild_now(system: System, force: bool, progress: Progress = silent, *, acc
             replace_state(system, store, progress, accept_loss=accept_loss)
     prepare(system, store, progress, accept_loss=accept_loss)
     progress("Applying the log", 0, 0)
-    if not asyncio.run(_drain(system, _PATIENCE)) or not live_workers(store):
+    if not await_log_applied(system, _REQUIRED_WAIT_SECONDS) or not live_workers(store):
         return "Redis holds the newest snapshot. A worker that runs will apply the log after it and make the lists."
     await_fresh_lists(store, progress)
     return f"Redis holds the newest snapshot and the log after it: {count_users(store):,} users."
-
-
-async def _drain(system: System, patience: float) -> bool:
-    async with Publisher(system) as publisher:
-        return await publisher.applied(await publisher.log.ends(), patience)

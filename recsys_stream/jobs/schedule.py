@@ -1,4 +1,4 @@
-"""When to retrain."""
+"""The retrain schedule: a loop that checks twice a second whether a retrain is due, and the rules for when one is."""
 
 import time
 from typing import NoReturn
@@ -24,20 +24,30 @@ from recsys_stream.training.spark import Spark
 
 FIRST_MODEL_EVENTS = 100
 """Below this, popularity serves as well as a model would."""
+
+# These are judgements, not measurements.
 _SMALLEST_DOUBLING = 1000
+"""The fewest new events that count as a doubling, so that a tiny system does not retrain all the time."""
 _SMALLEST_GROWTH = 50
+"""The same for new catalogue fields and new profiles."""
 _RETRY_SECONDS = 60.0
-_LOOK_SECONDS = 0.5
-_TIDY_SECONDS = 3600.0
+"""The pause after a retrain that failed or was rejected."""
+_POLL_SECONDS = 0.5
+_CLEAN_UP_SECONDS = 3600.0
 
 
 def why_due(store: Store, every: float) -> str | None:
-    """The reason to retrain now, if there is one."""
+    """The reason to retrain now, or None. `every` is the schedule's period in seconds.
+
+    A retrain also saves a snapshot, so one is due whenever Redis holds events that nothing else could give back.
+    """
     config = read_config(store)
     events = store.counts().get("events", 0)
     recent = recent_outcomes(store)
     last = recent[0] if recent else None
-    age, new_events = (store.clock() - last.at, events - last.events) if last else (every, events)
+    age = store.clock() - last.at if last else every
+    new_events = events - last.events if last else events
+    last_began = last.at - last.seconds if last else 0.0
     if last and last.result != "published" and age < min(every, _RETRY_SECONDS) and new_events < _SMALLEST_DOUBLING:
         return None
     if config.unfinished_import:
@@ -46,7 +56,7 @@ def why_due(store: Store, every: float) -> str | None:
         return "an import has not been saved"
     if last and last.result == "failed" and has_users(store):
         return "the last retrain failed"
-    if has_users(store) and _log_is_newer_than(store, last.at - last.seconds if last else 0.0):
+    if has_users(store) and _log_lost_events_after(store, last_began):
         return "the log no longer holds the events since the last snapshot"
     if not config.models:
         return "there is enough data for a first model" if events >= FIRST_MODEL_EVENTS else None
@@ -54,15 +64,21 @@ def why_due(store: Store, every: float) -> str | None:
         return "the events have doubled"
     if new_events and age >= every:
         return "it is time"
-    return "the settings have changed" if config.variants != config.trained_variants else what_has_grown(store)
+    if config.variants != config.trained_variants:
+        return "the settings have changed"
+    return what_has_grown(store)
 
 
-def _log_is_newer_than(store: Store, moment: float) -> bool:
+def _log_lost_events_after(store: Store, moment: float) -> bool:
+    """Whether an open incident, such as a deleted topic, asks for a snapshot newer than this time."""
     return any((incident.snapshot_after or 0.0) > moment for incident in open_incidents(store))
 
 
 def what_has_grown(store: Store, least: int = _SMALLEST_GROWTH) -> str | None:
-    """Whether the last retrain had much less to learn from on how to place new items or users."""
+    """Say so if the catalogue or the users' profiles have grown much since the last retrain, and by at least `least`.
+
+    A model learns from those how to embed new items and users, so it has then learned from too little.
+    """
     recent = recent_outcomes(store)
     names = ("the catalogue has grown", "many profiles have arrived")
     for name, then, now in zip(names, recent[0].described if recent else (0, 0), count_metadata(store), strict=True):
@@ -75,16 +91,17 @@ def run_schedule(system: System, every: float, spark: Spark | None = None) -> No
     """Retrain whenever it is due. A failure is logged and tried again later."""
     store = Store.connect(system.redis, system.namespace)
     announced = False
-    tidied_at = saved_at = time.monotonic()
+    cleaned_at = time.monotonic()
+    saved_at = time.monotonic()
     while True:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
         try:
             if not announced:
                 update_config(store, lambda _: {"retrain_every": every})
                 announced = True
-            if time.monotonic() - tidied_at > _TIDY_SECONDS:
-                tidied_at = time.monotonic()
-                _tidy(system, store)
+            if time.monotonic() - cleaned_at > _CLEAN_UP_SECONDS:
+                cleaned_at = time.monotonic()
+                _clean_up(system, store)
             if why_due(store, every):
                 _retrain_if_due(system, store, every, spark)
             elif read_config(store).unfinished_import and time.monotonic() - saved_at > every:
@@ -101,7 +118,8 @@ def run_schedule(system: System, every: float, spark: Spark | None = None) -> No
 def _retrain_if_due(system: System, store: Store, every: float, spark: Spark | None) -> None:
     with retrain_lock(store) as still_locked:
         # Whoever held the lock may have just done it.
-        if because := why_due(store, every):
+        because = why_due(store, every)
+        if because:
             for outcome in Retrain(system, store, still_locked, spark=spark).run():
                 details = {"model": outcome.model} if outcome.model else {"reason": outcome.reason}
                 log.info(f"model {outcome.result}", because=because, seconds=round(outcome.seconds, 1), **details)
@@ -114,8 +132,8 @@ def _save_without_training(system: System, store: Store) -> None:
             save(system, store)
 
 
-def _tidy(system: System, store: Store) -> None:
-    """Old models and dead letters go in time even where no event comes to cause a retrain."""
+def _clean_up(system: System, store: Store) -> None:
+    """Delete old models and dead letters, which must go in time even where no event comes to cause a retrain."""
     with retrain_lock(store):
         require_own_store(system, store)
         prune_models(ModelStore(system.models_dir), read_config(store), store.clock())

@@ -1,21 +1,37 @@
-"""Waiting for the workers to bring the lists up to date."""
+"""Wait for the workers: until they have applied the log, and until they have brought the lists up to date."""
 
+import asyncio
 import time
 
 from recsys_stream.errors import ServiceError
 from recsys_stream.schema.progress import Progress, silent
+from recsys_stream.serving.publisher import Publisher
+from recsys_stream.settings import System
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.user_registry import count_stale_lists, count_users
 from recsys_stream.storage.redis.workers import ALIVE_SECONDS, live_workers
 
-_LOOK_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 # Long enough for a worker that has just died to be replaced.
 _PATIENCE_SECONDS = 2 * ALIVE_SECONDS
 
 
+def await_log_applied(system: System, patience: float) -> bool:
+    """Wait until the workers have applied all that the log holds now. False if `patience` seconds pass first."""
+
+    async def wait() -> bool:
+        async with Publisher(system) as publisher:
+            return await publisher.applied(await publisher.log.ends(), patience)
+
+    return asyncio.run(wait())
+
+
 def await_fresh_lists(store: Store, progress: Progress = silent) -> None:
-    """Return when every worker serves the live models, and no list is from before the last change that asked for it."""
+    """Wait until every worker serves the live models, and has rewritten the lists that the last change made stale.
+
+    Raises `ServiceError` if no worker runs, or if one cannot load a model.
+    """
     stale_before = read_config(store).stale_before
     total = count_users(store)
     worker_seen = time.monotonic()
@@ -33,4 +49,4 @@ def await_fresh_lists(store: Store, progress: Progress = silent) -> None:
                 raise ServiceError(f"worker {worker.worker} cannot load the model: {worker.problem}")
         if workers and not stale and all(worker.following == models for worker in workers):
             return
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)

@@ -114,7 +114,8 @@ def test_retrains_take_turns_and_one_that_lost_its_turn_publishes_nothing(live):
             order.append("second")
 
     with retrain_lock(live.store) as still_locked:
-        (thread := threading.Thread(target=second)).start()
+        thread = threading.Thread(target=second)
+        thread.start()
         time.sleep(0.3)
         order.append("first")
         live.store.redis.delete(live.store.keys.retrain_lock)

@@ -106,7 +106,8 @@ def test_an_erased_user_does_not_come_back(rig):
         assert http.get("/v1/history", params={"user": SECRET}).json()["events"] == []
     assert (rig.state(), rig.read(SECRET)["source"]) == (plain_state(EVENTS), "trending")
 
-    shutil.copytree(rig.system.data_dir, before := rig.system.data_dir.with_suffix(".before"))
+    before = rig.system.data_dir.with_suffix(".before")
+    shutil.copytree(rig.system.data_dir, before)
     assert traces_of(rig, SECRET)
     rig.retrain()
     assert traces_of(rig, SECRET) == []

@@ -1,7 +1,8 @@
-"""Importing many events straight into the histories, past the log.
+"""Merge many events straight into the users' histories in Redis, bypassing the log and the workers.
 
-No lists are made and no statistics move on the way: the snapshot that ends an import brings both up to date, and
-it is what makes the events survive a loss of Redis.
+No lists are made and no item statistics move on the way: the snapshot that ends an import brings both up to date, and
+it is what makes the events survive a loss of Redis. Workers keep running meanwhile, so each transaction checks that
+its users' histories have not changed since they were read.
 """
 
 import numpy as np
@@ -21,6 +22,7 @@ from recsys_stream.storage.redis.first_arrivals import write_first_arrivals
 from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.storage.redis.users import drop_lists, event_counts, register_users, write_histories
 
+# The size of one transaction, during which Redis answers nobody else. Both are judgements.
 _USERS_PER_COMMIT = 1000
 _EVENTS_PER_COMMIT = 100_000
 _LAST_COUNTED = "last_import_counted"
@@ -28,11 +30,13 @@ _LAST_COUNTED = "last_import_counted"
 
 
 class UnfinishedImportError(StorageError):
-    """The histories hold a part of an import."""
+    """An import was killed, so the histories hold only a part of it. It must be run again or undone."""
 
 
 def require_no_unfinished_import(store: Store) -> None:
-    if unfinished := read_config(store).unfinished_import:
+    """Raise `UnfinishedImportError` if the histories hold only a part of some import."""
+    unfinished = read_config(store).unfinished_import
+    if unfinished:
         raise UnfinishedImportError(unfinished.trouble)
 
 
@@ -47,38 +51,45 @@ def load_events(store: Store, events: EventTable, progress: Progress = silent, a
     cache = StateCache(store)
     # In order of id, as `Recommender.fit` numbers them, so that both train the very same model.
     cache.number(sorted(item_ids_of(events)))
+
+    # The rows of user u are by_user[starts[u] : starts[u + 1]]. Each transaction takes the users from first to end.
     by_user = np.argsort(events.users, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(events.users, minlength=len(events.user_ids)))])
     first = 0
-    most = _USERS_PER_COMMIT
+    max_users = _USERS_PER_COMMIT
     while first < len(events.user_ids):
         end = int(np.searchsorted(starts, starts[first] + _EVENTS_PER_COMMIT))
-        end = min(max(end, first + 1), first + most, len(events.user_ids))
+        end = min(max(end, first + 1), first + max_users, len(events.user_ids))
         try:
             rows = by_user[starts[first] : starts[end]]
-            _merge(cache, events.take(rows), arrivals[rows])
+            _merge_and_commit(cache, events.take(rows), arrivals[rows])
             first = end
-            most = _USERS_PER_COMMIT
+            max_users = _USERS_PER_COMMIT
         except ConflictError:
-            most = max(most // 2, 1)
+            # A worker wrote one of these users first. Fewer users are less likely to meet that again.
+            max_users = max(max_users // 2, 1)
         progress("Importing", int(starts[first]), len(events))
     _count_once(store, events, arrived)
 
 
 def finish_import(store: Store, *, refresh: bool = True) -> None:
-    """Call once a snapshot is saved. The imported users get their lists, unless a new model already sees to that."""
+    """Clear the mark that an import is not saved yet. Call this once a snapshot holds it.
+
+    With `refresh`, the workers rewrite every list, so the imported users get theirs. A new model does that anyway.
+    """
     if read_config(store).importing:
         update_config(store, lambda _: {"importing": False}, refresh=refresh)
 
 
 def _count_once(store: Store, events: EventTable, arrived: int) -> None:
-    """Add an import to the system's counts. One that was killed and is run again has the same time of arrival."""
+    """Add an import to the system's counts, only once: one that is killed and run again keeps its time of arrival."""
     if store.counts().get(_LAST_COUNTED) == arrived:
         return
     update_counts(store, values={_LAST_COUNTED: arrived}, increments=event_counts(events))
 
 
-def _merge(cache: StateCache, events: EventTable, arrivals: Longs) -> None:
+def _merge_and_commit(cache: StateCache, events: EventTable, arrivals: Longs) -> None:
+    """Merge some users' events in one transaction. Raises `ConflictError` if another writer came first."""
     cache.number(item_ids_of(events))
     users = cache.read(events.user_ids)
     if cache.items.missing(item_ids_of(events)):

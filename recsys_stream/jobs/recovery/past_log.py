@@ -1,4 +1,8 @@
-"""The records that have already been applied: in Kafka, or in the archive and the embedded log."""
+"""Read the log's past, the records that workers have already applied, for a replay.
+
+Kafka keeps its own past until retention drops it. The embedded log, a Redis Stream, is trimmed after each snapshot, so
+its records are first copied into the archive, in files called segments.
+"""
 
 import asyncio
 from collections import Counter
@@ -27,6 +31,7 @@ class LogPosition(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot | SnapshotInfo) -> "LogPosition":
+        """The position at which a snapshot was taken."""
         return cls(snapshot.offsets, snapshot.counts)
 
 
@@ -60,13 +65,16 @@ def read_past(system: System, store: Store, start: LogPosition, end: LogPosition
 
 def gaps_between(system: System, store: Store, start: LogPosition, end: LogPosition) -> list[str]:
     """A sentence for each part of the log between two positions that can no longer be read."""
-    moved = {name for name, offset in end.offsets.items() if offset > start.offsets.get(name, 0)}
+    advanced = {name for name, offset in end.offsets.items() if offset > start.offsets.get(name, 0)}
     if system.kafka:
-        if not moved.isdisjoint(CONSUMED):
+        if not advanced.isdisjoint(CONSUMED):
             return ["The system has moved from the embedded log to Kafka since."]
-        return asyncio.run(_gaps_in_kafka(system.kafka, system.namespace, start.offsets)) if moved else []
-    if not moved.issubset(CONSUMED):
+        if not advanced:
+            return []
+        return asyncio.run(_gaps_in_kafka(system.kafka, system.namespace, start.offsets))
+    if not advanced.issubset(CONSUMED):
         return ["Some of the records are in Kafka, and --kafka is not given."]
+    # The embedded log's offsets are not consecutive, so a gap shows only in the number of records.
     found: Counter[str] = Counter()
     for chunk in _read_embedded(system, store, start.offsets, end.offsets):
         found[chunk.topic] += len(chunk.records)
@@ -89,6 +97,7 @@ async def _gaps_in_kafka(access: KafkaAccess, namespace: str, offsets: Mapping[s
 
 
 def _read_embedded(system: System, store: Store, starts: Mapping[str, int], ends: Mapping[str, int]) -> Iterator[Chunk]:
+    """Each topic's records from the archive's sound segments, and then those that are still in Redis."""
     segments = SegmentStore(system.snapshots_dir)
     for topic in CONSUMED:
         start = starts.get(topic, 0)
@@ -102,5 +111,6 @@ def _read_embedded(system: System, store: Store, starts: Mapping[str, int], ends
                 records = [record_at(offset, value) for offset, value in pairs if start <= offset < end]
                 yield Chunk(topic, 0, topic, start, min(info.end, end), records)
                 start = min(info.end, end)
-        if records := list(read_range(store, topic, start, end)):
+        records = list(read_range(store, topic, start, end))
+        if records:
             yield Chunk(topic, 0, topic, start, end, records)

@@ -1,4 +1,7 @@
-"""Removing erased users from the archive: from earlier snapshots, from imports and from the embedded log."""
+"""Remove erased users from the archive: from earlier snapshots, from imports and from the embedded log's segments.
+
+An erasure deletes a user's history in Redis at once. The next snapshot calls this, so that the backups forget them too.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -25,13 +28,16 @@ _NOTE = "purged"
 
 
 class Purged(msgspec.Struct, frozen=True):
-    """What the last purge covered. It is also the record of erasures that outlives a damaged snapshot."""
+    """The archive's note of the last purge. It is also the record of erasures that outlives a damaged snapshot."""
 
     erased: dict[str, int] = {}
+    """The time of each erasure, by the user's marker: a hash of their id."""
     folders: frozenset[str] = frozenset()
+    """The archive's folders that hold nothing of those users, and need no purge until somebody else is erased."""
 
 
 def purged_erasures(root: Location) -> Mapping[str, int]:
+    """The erasures that the last purge knew of: the time of each, by the user's marker."""
     return _last_purge(root).erased
 
 

@@ -1,4 +1,9 @@
-"""Computing a later state from an earlier snapshot, the imports and the log, without what has been undone."""
+"""Compute a later state from an earlier snapshot, by applying the archived imports and the log's past to it offline.
+
+`undo` replays without a mistake, and `restore` replays to get past a damaged snapshot. A history depends only on which
+events happened, so the result is what the workers would have stored had the mistake never been sent. Every undone
+mistake is noted in the archive, and stays out of later replays.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -35,7 +40,7 @@ _NOTE = "undone"
 
 
 class Mistake(msgspec.Struct, frozen=True):
-    """What one `undo` takes back: some imports, and the records that arrived from `start` to `end`."""
+    """What one `undo` takes back: some imports, and what arrived from `start` to `end`, in epoch seconds."""
 
     imports: tuple[Import, ...] = ()
     start: float | None = None
@@ -47,6 +52,7 @@ class Mistake(msgspec.Struct, frozen=True):
         return self.start is not None or any(info.kind == "catalogue" for info in self.imports)
 
     def covers(self, record: Record) -> bool:
+        """Whether a record of the log arrived within the period, its ends included."""
         if self.start is None or self.end is None:
             return False
         return round(self.start * 1000) <= record.milliseconds <= round(self.end * 1000)
@@ -57,6 +63,7 @@ class _Undone(msgspec.Struct, frozen=True):
 
 
 def undone_mistakes(root: Location) -> tuple[Mistake, ...]:
+    """The mistakes that earlier undos took back, oldest first."""
     return Archive(root).read_note(_NOTE, _Undone).mistakes
 
 
@@ -75,18 +82,21 @@ class Removed:
     catalogue_updates: int = 0
 
     def add(self, events: EventTable) -> None:
+        """Count these events, with their users and items."""
         self.events += len(events)
         self.users.update(events.user_ids)
         self.items.update(filter(None, events.item_ids))
 
 
 class Replayed(NamedTuple):
+    """The state at the end of a replay, and what the replay's own mistake kept out of it."""
+
     snapshot: Snapshot
     """With the number and the config of the snapshot that the replay started from."""
     removed: Removed
 
 
-class _Filter:
+class _MistakeFilter:
     """Tells which imports and records some mistakes take back."""
 
     def __init__(self, mistakes: Sequence[Mistake], imports: ImportStore) -> None:
@@ -101,6 +111,7 @@ class _Filter:
         ]
 
     def covers(self, chunk: Chunk, record: Record) -> bool:
+        """Whether the record arrived in an undone period, or was sent by an undone import of a catalogue."""
         if any(mistake.covers(record) for mistake in self._mistakes):
             return True
         return chunk.topic == ITEMS and any(
@@ -124,56 +135,72 @@ class Replay:
         self._base = base
         self._state = OfflineState(base, erasures)
         self._imports = ImportStore(system.snapshots_dir)
-        self._new = _Filter([mistake], self._imports)
-        self._all = _Filter([*undone_mistakes(system.snapshots_dir), mistake], self._imports)
+        self._new_mistake = _MistakeFilter([mistake], self._imports)
+        self._all_mistakes = _MistakeFilter([*undone_mistakes(system.snapshots_dir), mistake], self._imports)
         self._scale = _widest(scale, decode_config(base.config.encode()).scale)
         self._removed = Removed()
         self._counts = Counter(base.counts)
         self._now = round(store.clock() * SECOND)
 
     def run(self, end: LogPosition, progress: Progress) -> Replayed:
+        """Apply the imports, and then the log as far as `end`. Nothing is written to Redis or to the archive."""
         for name in self._imports.names():
             progress("Replaying imports", 0, 0)
             self._replay_import(self._imports.info(name))
-        dead = {
+        dead_letters = {
             (letter.topic, letter.partition, letter.offset, round(letter.timestamp * 1000))
             for page in dead_letter_pages(self._store)
             for _, letter in page
         }
         for chunk in read_past(self._system, self._store, LogPosition.of(self._base), end):
             progress("Replaying the log", 0, 0)
-            self._replay_chunk(chunk, dead)
+            self._replay_chunk(chunk, dead_letters)
         snapshot = replace(self._state.snapshot(), offsets=dict(end.offsets), counts=self._final_counts(end))
         return Replayed(snapshot, self._removed)
 
     def _replay_import(self, info: Import) -> None:
+        """Apply an import of events that the base snapshot lacks, unless it is undone."""
         if info.kind != "events" or info.last_snapshot < self._base.number:
             return
-        if folder_name(info) in self._new.import_names:
+        if folder_name(info) in self._new_mistake.import_names:
             self._removed.add(self._imports.load_events(info))
-        if folder_name(info) not in self._all.import_names:
+        if folder_name(info) not in self._all_mistakes.import_names:
             events = self._imports.load_events(info)
             self._apply(events, arrivals_of_table(events, info.arrived))
             for name, time in row_time_counters(info).items():
                 self._counts[name] = max(time, self._counts[name])
 
-    def _replay_chunk(self, chunk: Chunk, dead: set[tuple[str, int, int, int]]) -> None:
-        """A record that became a dead letter stays one, even where the scale has been widened since."""
+    def _replay_chunk(self, chunk: Chunk, dead_letters: set[tuple[str, int, int, int]]) -> None:
+        """Apply one partition's records, apart from the undone ones and the dead letters.
+
+        A record that became a dead letter stays one, even where the scale has been widened since.
+        """
         if is_embedded(chunk):
             self._counts[applied_counter(chunk.topic)] += len(chunk.records)
         # Every record counts towards the arrivals, so that those which stay keep the times that they had.
         arrivals = arrival_times([chunk], self._counts, self._now)
         records = chunk.records
-        live = [
-            n for n, r in enumerate(records) if (chunk.topic, chunk.partition, r.offset, r.milliseconds) not in dead
+        accepted = [
+            position
+            for position, record in enumerate(records)
+            if (chunk.topic, chunk.partition, record.offset, record.milliseconds) not in dead_letters
         ]
-        kept, times = self._decode(chunk, arrivals, [n for n in live if not self._all.covers(chunk, records[n])])
+
+        kept, times = self._decode(
+            chunk, arrivals, [n for n in accepted if not self._all_mistakes.covers(chunk, records[n])]
+        )
         self._apply(kept.events, times)
         self._state.describe(kept.updates)
-        undone, times = self._decode(chunk, arrivals, [n for n in live if self._all.covers(chunk, records[n])])
+
+        # An erasure is never undone.
+        undone, times = self._decode(
+            chunk, arrivals, [n for n in accepted if self._all_mistakes.covers(chunk, records[n])]
+        )
         is_erasure = undone.events.kinds == Kind.ERASE
         self._apply(undone.events.take(is_erasure), times[is_erasure])
-        removed, _ = self._decode(chunk, arrivals, [n for n in live if self._new.covers(chunk, records[n])])
+
+        # The preview counts only what this undo takes back, and not what earlier ones did.
+        removed, _ = self._decode(chunk, arrivals, [n for n in accepted if self._new_mistake.covers(chunk, records[n])])
         self._removed.add(removed.events.take(removed.events.kinds != Kind.ERASE))
         self._removed.catalogue_updates += len(removed.updates)
 

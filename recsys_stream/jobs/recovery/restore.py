@@ -1,4 +1,9 @@
-"""Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
+"""Make Redis hold the system's state: start a new system, or restore the newest snapshot from the model store.
+
+Every part calls `prepare` as it starts, so a lost Redis comes back by itself. A snapshot holds the log's offsets, so
+the workers then apply whatever came after it. Where the newest snapshot is damaged, or lacks a finished import, the
+state is replayed from an earlier one. No restore loses events unless it is given `accept_loss`.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -55,16 +60,16 @@ def prepare(system: System, store: Store, progress: Progress = silent, *, accept
     check_server(store, holds_log=system.kafka is None)
     if _needs_restore(system, store):
         with retrain_lock(store):
-            if _needs_restore(system, store):
+            if _needs_restore(system, store):  # Whoever held the lock may have just done it.
                 restore(system, store, progress, accept_loss=accept_loss)
     load_read_function(store)
     if accept_loss:
         _accept_embedded_gaps(store)
-    _store_id(system)
+    _ensure_store_id(system)
 
 
 def replace_state(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
-    """Restore a Redis that may look whole, unless it has applied records that the log could not give it again."""
+    """Restore even a Redis that looks whole, unless it has applied records that the log could not give it again."""
     if has_config(store) and not is_blank(store):
         check_same_system(system, store, replacing=True)
         infos = SnapshotStore(system.snapshots_dir).infos()
@@ -89,24 +94,27 @@ def restore(system: System, store: Store, progress: Progress = silent, *, accept
     if damage or _has_imports_after(system, base):
         saved = _recompute(system, store, base, erasures, progress, accept_loss)
     else:
-        saved = _as_saved(system, store, base, erasures)
+        saved = _load_as_saved(system, store, base, erasures)
     if accept_loss:
-        forgotten = set(map(elsewhere_counter, CONSUMED))
-        counts = {name: count for name, count in saved.snapshot.counts.items() if name not in forgotten}
-        saved = saved._replace(snapshot=replace(saved.snapshot, counts=counts))
+        saved = saved._replace(snapshot=_without_gap_checks(saved.snapshot))
     put_back(system, store, saved, progress)
     report_damage(store, damage)
     log.warning("restored Redis from a snapshot", users=saved.n_users, taken_at=base.taken_at, damaged=len(damage))
 
 
 def with_new_models(system: System, store: Store, snapshot: Snapshot, config: Config, progress: Progress) -> Saved:
-    """A replay's result with this config and models of its own. It numbers items anew, so no earlier model fits it."""
+    """Train and save a model for each variant on a replayed snapshot, and give that snapshot a config that names them.
+
+    A replay numbers the items anew, so no earlier model fits it. A system that had no model gets none.
+    """
     config = msgspec.structs.replace(config, numbering=new_id(), importing=False)
     saved = Saved.of(replace(snapshot, config=encode_config(config)), OneMachine.of(snapshot, progress))
     live = {}
-    for variant in config.variants if config.models and saved.n_events else ():
+    to_train = config.variants if config.models and saved.n_events else ()
+    for variant in to_train:
         model = saved.train_whole(variant.params)
-        if objection := defect(model, len(saved.items)):
+        objection = defect(model, len(saved.items))
+        if objection:
             raise ModelError(f"the new model is unfit, so nothing was changed: {objection}")
         info = saved.model_info(variant.name, store.clock(), {})
         ModelStore(system.models_dir).save(model, info)
@@ -124,7 +132,7 @@ def put_back(system: System, store: Store, saved: Saved, progress: Progress) -> 
 
 
 def _needs_restore(system: System, store: Store) -> bool:
-    """Raises where Redis holds another system than the snapshots."""
+    """Whether Redis is empty or behind the snapshots. Raises `WrongSystemError` if it holds another system."""
     if not has_config(store):
         return True
     try:
@@ -137,14 +145,15 @@ def _needs_restore(system: System, store: Store) -> bool:
     return is_behind(system, store)
 
 
-def _store_id(system: System) -> str:
-    """The model store's id. One that has none, and that this part may not write to, gets it from the first job."""
+def _ensure_store_id(system: System) -> str:
+    """The model store's id, made if need be. Empty if this part may not write there: the first job then makes it."""
     with suppress(StorageError):
         return Archive(system.snapshots_dir).ensure_store_id()
     return ""
 
 
 def _start_afresh(system: System, store: Store) -> None:
+    """Open a new, empty system, unless Redis holds users that this would delete."""
     if has_users(store):
         raise StorageError(
             f"Redis at {without_secrets(system.redis)} holds users but not the rest of a system, and there is no "
@@ -152,7 +161,7 @@ def _start_afresh(system: System, store: Store) -> None:
             f"or delete the keys {system.namespace}:* to start afresh."
         )
     clear_state(store)
-    open_state(store, Config(identity=new_identity(), numbering=new_id(), model_store=_store_id(system)))
+    open_state(store, Config(identity=new_identity(), numbering=new_id(), model_store=_ensure_store_id(system)))
 
 
 def _newest_sound(snapshots: SnapshotStore) -> tuple[Snapshot, dict[str, str]]:
@@ -191,11 +200,12 @@ def _restored_config(system: System, store: Store, snapshot: Snapshot | Snapshot
         config,
         format=FORMAT,
         identity=restored_identity(store, snapshot, SnapshotStore(system.snapshots_dir).newest_number()),
-        model_store=_store_id(system),
+        model_store=_ensure_store_id(system),
     )
 
 
-def _as_saved(system: System, store: Store, snapshot: Snapshot, erasures: Erasures) -> Saved:
+def _load_as_saved(system: System, store: Store, snapshot: Snapshot, erasures: Erasures) -> Saved:
+    """A sound snapshot, ready to restore: without the users who were erased since, and with today's live models."""
     histories = snapshot.histories.erased_until(erasures.of(snapshot.user_ids))
     snapshot = replace(snapshot, histories=histories, erased=erasures.times)
     saved = Saved.of(snapshot, OneMachine.of(snapshot))
@@ -227,8 +237,14 @@ def _recompute(
     return saved
 
 
+def _without_gap_checks(snapshot: Snapshot) -> Snapshot:
+    """What `_accept_embedded_gaps` does to Redis, done to a snapshot that is about to be restored."""
+    forgotten = set(map(elsewhere_counter, CONSUMED))
+    return replace(snapshot, counts={name: count for name, count in snapshot.counts.items() if name not in forgotten})
+
+
 def _accept_embedded_gaps(store: Store) -> None:
-    """Let the embedded log's next reader take the stream as it finds it."""
+    """Delete the counts by which a worker notices that the embedded log lacks records, so that it reads on."""
     delete_counts(store, map(elsewhere_counter, CONSUMED))
 
 

@@ -1,4 +1,7 @@
-"""What the archive keeps: enough to replay the undo window, and to do without any one snapshot."""
+"""Which snapshots, imports and log segments the archive keeps, and deleting the rest.
+
+It keeps enough to replay the undo window, the time that `undo` reaches back, and to do without any one snapshot.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,7 +38,7 @@ def snapshots_to_keep(infos: Sequence[SnapshotInfo], config: Config, now: float)
 
 
 def prune_archive(root: Location, config: Config, now: float, damaged: Sequence[str]) -> None:
-    """Delete the other snapshots, the damaged folders, and the imports and log that every kept snapshot covers."""
+    """Delete the snapshots not to keep, the `damaged` folders, and the imports and log that the oldest kept covers."""
     snapshot_store = SnapshotStore(root)
     sound = [info for info in snapshot_store.infos() if snapshots.folder_name(info.number) not in damaged]
     kept = snapshots_to_keep(sound, config, now)

@@ -1,4 +1,7 @@
-"""Bringing Redis and the snapshots into agreement: starting afresh, saving and restoring."""
+"""Save a snapshot of all histories from Redis into the model store's archive, and delete what that makes needless.
+
+Every retrain, import, backup and undo saves one. It is both the backup and the data that a retrain reads.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -6,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from recsys_stream.errors import (
     StorageError,
 )
-from recsys_stream.jobs.dead_letters import shed_erased
+from recsys_stream.jobs.dead_letters import drop_letters_of_erased
 from recsys_stream.jobs.identity import is_own_store
 from recsys_stream.jobs.recovery.past_log import archive_log
 from recsys_stream.jobs.recovery.purge import purge_archive
@@ -40,9 +43,10 @@ def save(system: System, store: Store, progress: Progress = silent) -> Saved:
 
 @contextmanager
 def saving(system: System, store: Store, progress: Progress = silent, spark: Spark | None = None) -> Iterator[Saved]:
-    """As `save`. Spark, if given, holds the snapshot meanwhile, and this process never has all of it in memory.
+    """As `save`, but yield the snapshot, for training on it within the block.
 
-    In a model store that the system does not run on, the snapshot is only a copy, and Redis keeps everything.
+    With `spark`, the cluster holds the snapshot meanwhile, and this process never has all of it in memory. In a model
+    store that the system does not run on, the snapshot is only a copy, and Redis keeps everything.
     """
     root = system.snapshots_dir
     is_own = is_own_store(system, store)
@@ -57,13 +61,14 @@ def saving(system: System, store: Store, progress: Progress = silent, spark: Spa
     with spark.holding(snapshot, root, progress) if spark else nullcontext() as on_spark:
         saved = Saved.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
         publish_baseline(store, saved.statistics, position)
-        prune_archive(root, read_config(store), store.clock(), reported_damage(store) if is_own else [])
+        damaged = reported_damage(store) if is_own else []
+        prune_archive(root, read_config(store), store.clock(), damaged)
         # What is damaged cannot be purged, so it goes whole.
         Archive(root).remove(purge_archive(root, store.erasure_marker, snapshot))
         if is_own:
             report_damage(store, {})
             trim_log(store, snapshot.offsets)
-            _shed(system, store, snapshot)
+            _remove_erased_and_expired(system, store, snapshot)
         yield saved
 
 
@@ -76,14 +81,15 @@ def save_origin(system: System, store: Store) -> None:
 
 
 def is_behind(system: System, store: Store) -> bool:
+    """Whether Redis lacks a part of the state, or holds older data than the newest snapshot."""
     return not is_whole(store) or read_config(store).snapshot < SnapshotStore(system.snapshots_dir).newest_number()
 
 
-def _shed(system: System, store: Store, snapshot: Snapshot) -> None:
-    """Remove the last traces in Redis of the users who were erased before this snapshot."""
+def _remove_erased_and_expired(system: System, store: Store, snapshot: Snapshot) -> None:
+    """Remove from Redis the last traces of users who were erased before this snapshot, and whatever has expired."""
     erasures = snapshot.counts.get("erasures", 0)
     if erasures != snapshot.counts.get("erasures_shed", 0):
-        shed_erased(store, snapshot.erased)
+        drop_letters_of_erased(store, snapshot.erased)
         compact_storage(store)
         set_counts(store, {"erasures_shed": erasures})
     expire_dead_letters(store)
