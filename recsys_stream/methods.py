@@ -1,4 +1,8 @@
-"""The classic methods of collaborative filtering, chosen by name, behind one interface."""
+"""`Method`: the classic methods of collaborative filtering (baselines, k-NN and matrix factorisation), chosen by name.
+
+They are fitted once on a table of ratings, for comparison and study, and take no stream of events. The algorithms are
+in `model/classic/`, and work on numbers. This module translates ids and checks arguments.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -44,8 +48,8 @@ class Neighbour(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Names:
-    """The ids of users or of items. The number after the last stands for every unknown id, and has no events."""
+class _IdIndex:
+    """Numbers the users or the items, as `role` says. All unknown ids share the number after the last."""
 
     role: str
     index: ItemIndex
@@ -60,7 +64,9 @@ class _Names:
         return int(self.numbers([name])[0])
 
     def known(self, name: Any) -> int:
-        if (number := self.number(name)) == len(self.index):
+        """The number of an id that must have been in the fitted events."""
+        number = self.number(name)
+        if number == len(self.index):
             raise InputError(f"{self.role} {name!r} is not in the fitted events")
         return number
 
@@ -82,8 +88,8 @@ class Method:
         self.seed = seed
         self.params = method_params(name, {key: plain(value) for key, value in settings.items()})
         self.scale: Scale | None = None
-        self._users = _Names("user", ItemIndex())
-        self._items = _Names("item", ItemIndex())
+        self._users = _IdIndex("user", ItemIndex())
+        self._items = _IdIndex("item", ItemIndex())
         self._result: TrainedMethod | None = None
 
     def fit(
@@ -95,55 +101,61 @@ class Method:
         """Learn from a file's path, a DataFrame or a list of events. Items left out of `initial_factors` start at 0."""
         table = table_from(events, options, None).by_user_id()
         data, index = interactions_of(table)
+        # One more user and one more item, with no events, stand for all unknown ids.
         data = replace(data, starts=np.append(data.starts, len(data)))
-        items = _Names("item", index)
-        initial = None if initial_factors is None else self._initial(initial_factors, items)
+        items = _IdIndex("item", index)
+        initial = None if initial_factors is None else self._initial_factors(initial_factors, items)
         self._result = TrainedMethod.fit(self.name, self.params, data, len(index) + 1, self.seed, initial)
-        self._users = _Names("user", ItemIndex(table.user_ids))
+        self._users = _IdIndex("user", ItemIndex(table.user_ids))
         self._items = items
         self.scale = table.observed_scale()
         return self
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
-        """The rating that each user would give to the item beside them, within `scale`."""
-        owners = self._users.numbers(users)
-        numbers = self._items.numbers(items)
-        moments = None if timestamps is None else list(timestamps)
-        if len(numbers) != len(owners) or (moments is not None and len(moments) != len(owners)):
+        """The rating that `users[n]` would give `items[n]`, within `scale`. Only time-aware methods use `timestamps`."""
+        user_numbers = self._users.numbers(users)
+        item_numbers = self._items.numbers(items)
+        given_times = None if timestamps is None else list(timestamps)
+        if len(item_numbers) != len(user_numbers) or (
+            given_times is not None and len(given_times) != len(user_numbers)
+        ):
             raise InputError("users, items and timestamps must be equally long")
         predictor = self._trained.predictor
-        times = None
         if predictor is None or self.scale is None:
             raise ModelError("the fitted events have no ratings, so none can be predicted")
-        if moments is not None and isinstance(predictor, Factors) and predictor.time_terms:
-            times = np.array([parse_time(plain(moment)) for moment in moments], np.int64)
-        return predictor.predict(owners, numbers, times).clip(self.scale.low, self.scale.high)
+        times = None
+        if given_times is not None and isinstance(predictor, Factors) and predictor.time_terms:
+            times = np.array([parse_time(plain(time)) for time in given_times], np.int64)
+        return predictor.predict(user_numbers, item_numbers, times).clip(self.scale.low, self.scale.high)
 
     def recommend(self, user: str | int, k: int = 10) -> list[Match]:
-        """Unseen items, best first."""
-        return self._items.matches(*self._trained.top(self._users.number(user), _checked(k)))
+        """The user's k best unseen items, best first."""
+        items, scores = self._trained.top(self._users.number(user), _checked_k(k))
+        return self._items.matches(items, scores)
 
     @property
     def objective(self) -> tuple[float, ...]:
-        """The value that the method lowers, after each iteration."""
+        """The training loss after each iteration. Empty for a method that does not minimise one."""
         predictor = self._trained.predictor
         return predictor.objective if isinstance(predictor, Factors) else ()
 
     def neighbours(self, user: str | int, item: str | int) -> list[Neighbour]:
         """The neighbours behind a k-NN prediction, most similar first."""
-        names, model = self._compared()
+        ids, model = self._knn()
         found = zip(*model.nearest(self._users.number(user), self._items.number(item)), strict=True)
-        return [Neighbour(names.index.ids[n], float(weight), shortest(rating)) for n, weight, rating in found]
+        return [Neighbour(ids.index.ids[n], float(weight), shortest(rating)) for n, weight, rating in found]
 
     def similarity(self, first: str | int, second: str | int) -> float:
         """The similarity of two items, or of two users where k-NN compares users."""
-        names, model = self._compared()
-        return model.similarity(names.known(first), names.known(second))
+        ids, model = self._knn()
+        return model.similarity(ids.known(first), ids.known(second))
 
     def user_factors(self, user: str | int) -> Floats:
+        """A copy of the user's latent vector, for a factorisation."""
         return np.array(self._factors().user_factors[self._users.number(user)])
 
     def item_factors(self, item: str | int) -> Floats:
+        """A copy of the item's latent vector, for a factorisation."""
         return np.array(self._factors().item_factors[self._items.number(item)])
 
     def similar_items(self, item: str | int, k: int = 10, metric: Metric = "cosine") -> list[Match]:
@@ -151,6 +163,7 @@ class Method:
         return _similar(self._items, self._factors().item_factors, item, k, metric)
 
     def similar_users(self, user: str | int, k: int = 10, metric: Metric = "cosine") -> list[Match]:
+        """The nearest users in the latent space, by "cosine" or by squared "distance"."""
         return _similar(self._users, self._factors().user_factors, user, k, metric)
 
     @property
@@ -159,34 +172,42 @@ class Method:
             raise ModelError(f"method {self.name} has not been fitted; call fit first")
         return self._result
 
-    def _compared(self) -> tuple[_Names, Neighbours]:
-        if not isinstance(model := self._trained.predictor, Neighbours):
+    def _knn(self) -> tuple[_IdIndex, Neighbours]:
+        """The ids of what the k-NN model compares, items or users, and that model."""
+        model = self._trained.predictor
+        if not isinstance(model, Neighbours):
             raise ModelError(f"method {self.name} has no neighbours; fit item-knn or user-knn on ratings")
-        return self._items if model.of_items else self._users, model
+        ids = self._items if model.of_items else self._users
+        return ids, model
 
     def _factors(self) -> Factors:
-        if not isinstance(model := self._trained.predictor, Factors) or not model.item_factors.shape[1]:
+        model = self._trained.predictor
+        if not isinstance(model, Factors) or not model.item_factors.shape[1]:
             raise ModelError(f"method {self.name} has no factors; fit a factorisation, such as biased-als")
         return model
 
-    def _initial(self, factors: Mapping[Any, Sequence[float]], items: _Names) -> Floats:
+    def _initial_factors(self, factors: Mapping[Any, Sequence[float]], items: _IdIndex) -> Floats:
+        """The given item vectors as a matrix, with zeros for all other items."""
         rank = getattr(self.params, "factors", 0)
         initial = np.zeros((len(items.index) + 1, rank), np.float32)
-        for item, vector in factors.items() if rank else ():
+        if not rank:
+            return initial
+        for item, vector in factors.items():
             if np.shape(vector) != (rank,) or not np.isfinite(vector).all():
                 raise InputError(f"the initial factors of item {item!r} must be {rank} finite numbers")
             initial[items.known(item)] = vector
         return initial
 
 
-def _similar(names: _Names, vectors: Floats, name: str | int, k: int, metric: Metric) -> list[Match]:
-    number = names.known(name)
-    vectors = vectors[:-1]
+def _similar(ids: _IdIndex, vectors: Floats, name: str | int, k: int, metric: Metric) -> list[Match]:
+    number = ids.known(name)
+    vectors = vectors[:-1]  # The last row is that of the unknown ids.
     others = vectors.any(axis=1) & (np.arange(len(vectors)) != number)
-    return names.matches(*nearest(vectors, vectors[number], _checked(k), metric, names.index.order, others))
+    numbers, scores = nearest(vectors, vectors[number], _checked_k(k), metric, ids.index.order, others)
+    return ids.matches(numbers, scores)
 
 
-def _checked(k: int) -> int:
+def _checked_k(k: int) -> int:
     if k < 1:
         raise InputError(f"k is {k}; it must be at least 1")
     return k

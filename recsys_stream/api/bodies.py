@@ -1,4 +1,4 @@
-"""Receives a request's body within the limits on size, time and memory, and measures JSON arrays without decoding them."""
+"""Receives a request's body within the limits on size, time and memory, and measures JSON arrays cheaply."""
 
 import asyncio
 import re

@@ -45,7 +45,7 @@ class GuestQuery(ExplainableQuery, kw_only=True):
 
     item: Annotated[
         list[Text], Meta(max_length=MAX_HISTORY, description="What the guest chose, oldest first.", examples=[["i9"]])
-    ] = []
+    ] = msgspec.field(default_factory=list)
 
 
 class SimilarItemsQuery(Query, kw_only=True):

@@ -18,8 +18,8 @@ _STOP_SECONDS = 3
 """How long open requests get to finish when the server stops. A judgement."""
 _M_ARENA_MAX = -8
 """The number of that option of `mallopt`, from glibc's malloc.h."""
-# The interpreter's switch interval. A cheap call needs the GIL a dozen times, and beside a large read it waits this long
-# each time. Python's default is 5 ms.
+# The interpreter's switch interval. A cheap call needs the GIL a dozen times, and beside a large read it waits this
+# long each time. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0001
 
 

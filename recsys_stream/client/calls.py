@@ -179,19 +179,7 @@ class Calls(ABC, Generic[Answer]):
 
     @abstractmethod
     def _open(self, http: dict[str, Any] | None, redis: str | None, namespace: str, api_key: str | None) -> None:
-        """Set
-        up the
-        transp
-        orts.
-        `http`
-        holds
-        the ar
-        gument
-        s for
-        httpx'
-        s clie
-        nt.
-        """
+        """Set up the transports. `http` holds the arguments for httpx's client."""
 
     @abstractmethod
     def _send(self, call: Call) -> Answer:
@@ -199,10 +187,7 @@ class Calls(ABC, Generic[Answer]):
 
     @abstractmethod
     def _read(self, user: str | None, query: Query, fallback: Call | None) -> Answer:
-        """Read a page from Redis. If the
-        stored list runs out, send
-        `fallback` where there is one.
-        """
+        """Read a page from Redis. If the stored list runs out, send `fallback` where there is one."""
 
     @abstractmethod
     def _append(self, log: "KafkaLog", topic: str, records: Records) -> Answer:

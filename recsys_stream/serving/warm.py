@@ -1,4 +1,7 @@
-"""Compiling the kernels, or loading them from disk, before the first live event needs them."""
+"""Compiles the Numba kernels, or loads them from disk, before the first live event needs them.
+
+A kernel compiles at its first call, which would stall a worker. So this runs a tiny system through the usual paths.
+"""
 
 import numpy as np
 
@@ -19,16 +22,14 @@ from recsys_stream.training.train import train
 
 
 def warm_up() -> None:
-    """Train on a few synthetic events, and serve them with one item more, before and after there is a model."""
+    """Train on a few synthetic events, apply them, and then list, explain and predict with and without the model."""
     events = power_law_events(600, 40, 60, seed=0)
     params = Params()
+    # One item is kept out of training, so that serving meets an item that is newer than the model.
     histories, items = histories_of(events.take(events.items != events.items[-1]))
     model = train(histories.interactions(len(items)), items, params)
     items.extend(items.missing(events.item_ids))
-    titles = [of_texts(["a title"] * 2, "title")]
-    ones = np.ones((2, 2), np.float32)
-    if (by_title := FeatureMap.fit(titles, ones, ones)) is not None:
-        by_title.deviations(titles)
+    _fit_feature_map()
     statistics = Statistics.empty()
     _, data, changes = step(Histories.empty(len(events.user_ids)), events, items, params)
     statistics.revert(statistics.apply(changes, len(items)))
@@ -36,15 +37,25 @@ def warm_up() -> None:
     observe_batch(events, [0] * len(events), Histories.empty(len(events.user_ids)), items, statistics.counts)
     user = data.between(0, 1)
     first = np.zeros(1, np.int32)
-    for ranker in (Ranker(served, statistics, items) for served in (Model.untrained(params), model)):
+    for served in (Model.untrained(params), model):
+        ranker = Ranker(served, statistics, items)
         ListWriter().render(ranker.top(data, 10), items, None, "", "")
         ranker.explain(user, first)
         ranker.predict(data, first, first, None, None)
     _serve_idle_catalogue(model, statistics, items, user)
 
 
+def _fit_feature_map() -> None:
+    """Run the cold-start kernels, which training skips where there is no catalogue."""
+    titles = [of_texts(["a title"] * 2, "title")]
+    ones = np.ones((2, 2), np.float32)
+    feature_map = FeatureMap.fit(titles, ones, ones)
+    if feature_map is not None:
+        feature_map.deviations(titles)
+
+
 def _serve_idle_catalogue(model: Model, statistics: Statistics, items: ItemIndex, user: Interactions) -> None:
-    """Remove a user's rows and make a list, where most items have no events."""
+    """Run the kernels for removing a user's rows, and for listing from a catalogue in which most items have no events."""
     items.extend([f"idle {n}" for n in range(2000)])
     ranker = Ranker(model, statistics, items)
     statistics.apply(changes_between(user, Histories.empty(1).interactions(0), model.params), len(items))
