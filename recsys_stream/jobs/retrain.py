@@ -26,7 +26,7 @@ from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.errors import RedisError
 from recsys_stream.storage.redis.retrains import Outcome, count_metadata, record_outcome
 from recsys_stream.training.engine import Block
-from recsys_stream.training.saved import Saved
+from recsys_stream.training.snapshot import TrainingSnapshot
 from recsys_stream.training.spark import Spark
 
 
@@ -84,7 +84,7 @@ class Retrain:
         retire_others(store, self._models, variants)
         return outcomes
 
-    def _train_and_publish(self, saved: Saved, variant: Variant) -> tuple[str | None, str | None]:
+    def _train_and_publish(self, saved: TrainingSnapshot, variant: Variant) -> tuple[str | None, str | None]:
         """Returns the published model's name and None, or else None and the gate's objection."""
         live = None if self.force else self._load_live_model(saved, variant)
         verdict = judge(saved.engine.sample, saved.items, variant.params, live, saved.train)
@@ -101,7 +101,7 @@ class Retrain:
         publish(self.store, self._models, variant.name, info.name)
         return info.name, None
 
-    def _load_live_model(self, saved: Saved, variant: Variant) -> LiveModel | None:
+    def _load_live_model(self, saved: TrainingSnapshot, variant: Variant) -> LiveModel | None:
         """The variant's live model, for the gate to compare with. None if there is none, or if it does not load."""
         with suppress(KeyError, StorageError):
             name = read_config(self.store).models[variant.name]

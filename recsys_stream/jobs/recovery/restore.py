@@ -50,7 +50,7 @@ from recsys_stream.storage.redis.snapshots import read_erasures
 from recsys_stream.storage.redis.user_registry import has_users
 from recsys_stream.telemetry import log
 from recsys_stream.training.engine import OneMachine
-from recsys_stream.training.saved import Saved
+from recsys_stream.training.snapshot import TrainingSnapshot
 
 
 def prepare(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
@@ -102,13 +102,15 @@ def restore(system: System, store: Store, progress: Progress = silent, *, accept
     log.warning("restored Redis from a snapshot", users=saved.n_users, taken_at=base.taken_at, damaged=len(damage))
 
 
-def with_new_models(system: System, store: Store, snapshot: Snapshot, config: Config, progress: Progress) -> Saved:
+def with_new_models(
+    system: System, store: Store, snapshot: Snapshot, config: Config, progress: Progress
+) -> TrainingSnapshot:
     """Train and save a model for each variant on a replayed snapshot, and give that snapshot a config that names them.
 
     A replay numbers the items anew, so no earlier model fits it. A system that had no model gets none.
     """
     config = msgspec.structs.replace(config, numbering=new_id(), importing=False)
-    saved = Saved.of(replace(snapshot, config=encode_config(config)), OneMachine.of(snapshot, progress))
+    saved = TrainingSnapshot.of(replace(snapshot, config=encode_config(config)), OneMachine.of(snapshot, progress))
     live = {}
     to_train = config.variants if config.models and saved.n_events else ()
     for variant in to_train:
@@ -124,7 +126,7 @@ def with_new_models(system: System, store: Store, snapshot: Snapshot, config: Co
     return saved._replace(snapshot=replace(snapshot, config=encode_config(config)))
 
 
-def put_back(system: System, store: Store, saved: Saved, progress: Progress) -> None:
+def put_back(system: System, store: Store, saved: TrainingSnapshot, progress: Progress) -> None:
     """Make Redis hold this snapshot, under the config that it carries."""
     config = decode_config(saved.snapshot.config.encode())
     restore_snapshot(store, saved.snapshot, config, saved.statistics, progress)
@@ -204,11 +206,11 @@ def _restored_config(system: System, store: Store, snapshot: Snapshot | Snapshot
     )
 
 
-def _load_as_saved(system: System, store: Store, snapshot: Snapshot, erasures: Erasures) -> Saved:
+def _load_as_saved(system: System, store: Store, snapshot: Snapshot, erasures: Erasures) -> TrainingSnapshot:
     """A sound snapshot, ready to restore: without the users who were erased since, and with today's live models."""
     histories = snapshot.histories.erased_until(erasures.of(snapshot.user_ids))
     snapshot = replace(snapshot, histories=histories, erased=erasures.times)
-    saved = Saved.of(snapshot, OneMachine.of(snapshot))
+    saved = TrainingSnapshot.of(snapshot, OneMachine.of(snapshot))
     config = _restored_config(system, store, snapshot)
     if config.models:
         config = msgspec.structs.replace(config, scale=config.scale or saved.inferred_scale)
@@ -217,7 +219,7 @@ def _load_as_saved(system: System, store: Store, snapshot: Snapshot, erasures: E
 
 def _recompute(
     system: System, store: Store, base: Snapshot, erasures: Erasures, progress: Progress, accept_loss: bool
-) -> Saved:
+) -> TrainingSnapshot:
     """Replay from `base` as far as the archive shows that the system had come, and save that as a new snapshot."""
     snapshots = SnapshotStore(system.snapshots_dir)
     latest = snapshots.infos()[-1]

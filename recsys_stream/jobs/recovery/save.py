@@ -31,18 +31,20 @@ from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
 from recsys_stream.storage.redis.restore import is_whole
 from recsys_stream.storage.redis.snapshots import publish_baseline, take_snapshot
 from recsys_stream.training.engine import OneMachine
-from recsys_stream.training.saved import Saved
+from recsys_stream.training.snapshot import TrainingSnapshot
 from recsys_stream.training.spark import Spark
 
 
-def save(system: System, store: Store, progress: Progress = silent) -> Saved:
+def save(system: System, store: Store, progress: Progress = silent) -> TrainingSnapshot:
     """Write a snapshot, then drop from Redis what it covers. The caller holds the retrain lock."""
     with saving(system, store, progress) as saved:
         return saved
 
 
 @contextmanager
-def saving(system: System, store: Store, progress: Progress = silent, spark: Spark | None = None) -> Iterator[Saved]:
+def saving(
+    system: System, store: Store, progress: Progress = silent, spark: Spark | None = None
+) -> Iterator[TrainingSnapshot]:
     """As `save`, but yield the snapshot, for training on it within the block.
 
     With `spark`, the cluster holds the snapshot meanwhile, and this process never has all of it in memory. In a model
@@ -59,7 +61,7 @@ def saving(system: System, store: Store, progress: Progress = silent, spark: Spa
         archive_log(system, store, snapshot.offsets)
     SnapshotStore(root).save(snapshot)
     with spark.holding(snapshot, root, progress) if spark else nullcontext() as on_spark:
-        saved = Saved.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
+        saved = TrainingSnapshot.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
         publish_baseline(store, saved.statistics, position)
         damaged = reported_damage(store) if is_own else []
         prune_archive(root, read_config(store), store.clock(), damaged)

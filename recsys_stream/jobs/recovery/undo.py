@@ -31,7 +31,7 @@ from recsys_stream.storage.artifacts.snapshots import SnapshotStore
 from recsys_stream.storage.redis.config import Config, decode_config, read_config
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.retrains import Outcome, count_metadata, record_outcome
-from recsys_stream.training.saved import Saved
+from recsys_stream.training.snapshot import TrainingSnapshot
 
 _CLOCK_MARGIN_SECONDS = 300.0
 """Kafka's clock dates a record and Redis's a snapshot. Where there is a choice, they may differ by these seconds."""
@@ -134,7 +134,7 @@ def _preview(mistake: Mistake, present: Snapshot, replayed: Replayed) -> Preview
     )
 
 
-def _config_after_undo(store: Store, base: Snapshot, present: Saved) -> Config:
+def _config_after_undo(store: Store, base: Snapshot, present: TrainingSnapshot) -> Config:
     config = msgspec.structs.replace(read_config(store), unfinished_import=None, snapshot=present.snapshot.number + 1)
     if config.scale == present.inferred_scale and decode_config(base.config.encode()).scale is None:
         # The scale may have been inferred from the mistake itself.

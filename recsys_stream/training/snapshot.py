@@ -20,7 +20,7 @@ from recsys_stream.training.engine import Block, Engine
 from recsys_stream.training.train import train
 
 
-class Saved(NamedTuple):
+class TrainingSnapshot(NamedTuple):
     """A snapshot that is ready to train on: with the engine that holds its rows, and a summary of those rows."""
 
     snapshot: Snapshot
@@ -34,7 +34,7 @@ class Saved(NamedTuple):
     """The time of the newest row, but no later than the snapshot."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, engine: Engine) -> "Saved":
+    def of(cls, snapshot: Snapshot, engine: Engine) -> "TrainingSnapshot":
         """Summarise the snapshot's rows, in one job on the engine."""
         items = ItemIndex(snapshot.item_ids)
         params = decode_config(snapshot.config.encode()).variants[0].params
