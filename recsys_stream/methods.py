@@ -112,7 +112,7 @@ class Method:
         return self
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
-        """The rating that `users[n]` would give `items[n]`, within `scale`. Only time-aware methods use `timestamps`."""
+        """The rating that `users[n]` would give `items[n]`, within `scale`. Only time-aware methods read the times."""
         user_numbers = self._users.numbers(users)
         item_numbers = self._items.numbers(items)
         given_times = None if timestamps is None else list(timestamps)

@@ -38,12 +38,12 @@ class MemoryBudget:
         finally:
             self.exchange(reservation.size, 0)
 
-    def exchange(self, held: int, wanted: int) -> None:
-        """Give back `held` bytes for `wanted` ones, or refuse with 429 and change nothing."""
+    def exchange(self, held: int, needed: int) -> None:
+        """Give back `held` bytes for `needed` ones, or refuse with 429 and change nothing."""
         free = dict(self._free)
         free[_pool_of(held)] += held
-        free[_pool_of(wanted)] -= wanted
-        if free[_pool_of(wanted)] < 0:
+        free[_pool_of(needed)] -= needed
+        if free[_pool_of(needed)] < 0:
             raise overloaded(self._what)
         self._free = free
 

@@ -55,7 +55,7 @@ def _fit_feature_map() -> None:
 
 
 def _serve_idle_catalogue(model: Model, statistics: Statistics, items: ItemIndex, user: Interactions) -> None:
-    """Run the kernels for removing a user's rows, and for listing from a catalogue in which most items have no events."""
+    """Run the kernels that remove a user's rows, and that list from a catalogue where most items have no events."""
     items.extend([f"idle {n}" for n in range(2000)])
     ranker = Ranker(model, statistics, items)
     statistics.apply(changes_between(user, Histories.empty(1).interactions(0), model.params), len(items))

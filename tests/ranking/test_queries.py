@@ -1,4 +1,4 @@
-"""The questions, as `Recommender` asks them."""
+"""Lists, re-ranking, similar items and onboarding, through `Recommender`."""
 
 import numpy as np
 import pytest

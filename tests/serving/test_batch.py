@@ -33,9 +33,9 @@ def one_by_one(reader, query, users):
 
 def assert_same(found, expected):
     """Ranking in a block sums in another order, which can move a score's last decimal."""
-    for listing, wanted in zip(found, expected, strict=True):
-        items = [entry | {"score": pytest.approx(entry["score"], abs=2e-4)} for entry in wanted["items"]]
-        assert listing == wanted | {"items": items}
+    for listing, single in zip(found, expected, strict=True):
+        items = [entry | {"score": pytest.approx(entry["score"], abs=2e-4)} for entry in single["items"]]
+        assert listing == single | {"items": items}
 
 
 @pytest.mark.parametrize("seed", range(12))

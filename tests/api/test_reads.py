@@ -1,4 +1,4 @@
-"""The questions beyond a user's list, over HTTP."""
+"""The reads other than a user's list, over HTTP."""
 
 import numpy as np
 import pytest
