@@ -1,4 +1,8 @@
-"""Hold BLAS to one thread during training: its threads would spin while ours work, and their number changes sums."""
+"""Limit BLAS, the linear algebra library under NumPy and SciPy, to one thread.
+
+Training spreads its work over threads of its own. BLAS's threads would spin while those work, and their number changes
+the order of sums, and so the results.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -13,7 +17,11 @@ _owner = threading.RLock()
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting belongs to the process, so one thread at a time changes it: a second would "restore" the limit."""
+    """Limit BLAS to one thread inside a `with` block, and restore its setting afterwards.
+
+    The setting belongs to the process, so only the first thread to enter changes it. A second one would take the
+    limit for the original setting, and might restore that last.
+    """
     with ExitStack() as undo:
         if _owner.acquire(blocking=False):
             undo.callback(_owner.release)

@@ -1,48 +1,59 @@
-"""Training on users that are split into blocks, each held by a process of its own. One machine has one block.
+"""Collective operations on a matrix whose rows are split into blocks, each held by a process of its own.
 
-Every process runs the same trainer on its block, and keeps its own users' vectors and a copy of all items'. Whatever
-concerns all users goes through `Blocks`. Every block must make the same calls in the same order, so a trainer branches
-only on what `Blocks` has returned.
+This is all that a trainer knows of a cluster. Every process runs the same code on its own block of rows, and whatever
+concerns all rows goes through `Blocks`, in the manner of MPI's collectives. On one machine there is `ONE_BLOCK`, and
+nothing is sent.
+
+Every block must make the same calls in the same order. So code may branch only on what `Blocks` has returned.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from recsys_stream.numerics.simd import aligned_zeros
 from recsys_stream.numerics.sparse import SparseRows, transpose
-from recsys_stream.schema.arrays import Floats, Longs, Records
+from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask, Records
 
 Array = TypeVar("Array", bound=Records)
 Summand = TypeVar("Summand", bound=Records | float)
 
+# The most values in a sketch, and the most random rows that are drawn at once only to be skipped. Both limit memory,
+# and were set by judgement.
 _SKETCH_VALUES = 2_000_000
 _SKIPPED_AT_ONCE = 100_000
-# Solving an item takes about as long as this many of its entries.
-_ITEM_COST = 20
+# Solving for a column takes about as long as reading this many of its entries. An estimate that only balances work.
+_COLUMN_COST = 20
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """This block's place among all. `exchange` sends its n-th array to block n, and returns what each block sent."""
+    """This process's place among the blocks, and its means of talking to the others."""
 
     index: int = 0
     count: int = 1
     exchange: Callable[[Sequence[Records]], list[Records]] = list
+    """All-to-all: sends its n-th array to block n, and returns what each block sent to this one."""
 
     def join(self, rows: Array) -> Array:
-        """All blocks' rows, in the order of the blocks."""
-        return rows if self.count == 1 else cast(Array, np.concatenate(self.exchange([rows] * self.count)))
+        """All-gather: every block's rows, in the order of the blocks."""
+        if self.count == 1:
+            return rows
+        return cast(Array, np.concatenate(self.exchange([rows] * self.count)))
 
     def first(self, rows: Array) -> Array:
-        """The first block's rows, for results that may differ between processors, such as an eigenvector's sign."""
-        return self.join(cast(Array, rows[:0]) if self.index else rows)
+        """Broadcast: the first block's rows. For results that differ between processors, like an eigenvector's sign."""
+        offered = rows if self.index == 0 else cast(Array, rows[:0])
+        return self.join(offered)
 
     def sum(self, value: Summand, add: np.ufunc = np.add) -> Summand:
-        """The sum over the blocks, the same to the last bit in each. Every block adds up one share of the numbers."""
+        """All-reduce: the sum of every block's `value`, the same to the last bit in each.
+
+        Every block adds up one share of the numbers, and the shares are then joined.
+        """
         if self.count == 1:
             return value
         shares = self.exchange(np.array_split(np.ravel(value), self.count))
@@ -50,6 +61,7 @@ class Blocks:
         return cast(Summand, total if total.ndim else total.item())
 
     def mean(self, values: Records) -> float:
+        """The mean of all blocks' values, or 0 if there are none."""
         return self.sum(float(values.sum(dtype=np.float64))) / max(self.sum(len(values)), 1)
 
     def before(self, rows: int) -> int:
@@ -57,13 +69,15 @@ class Blocks:
         return int(self.join(np.array([rows]))[: self.index].sum())
 
     def thinned(self, rows: int, most: int) -> slice:
-        """This block's part of an even sample, which takes up to `most` of all blocks' rows."""
+        """This block's part of an evenly spaced sample of up to `most` of all blocks' rows. This one has `rows`."""
         step = 1 + self.sum(rows) // most
         return slice(-self.before(rows) % step, None, step)
 
     def sketch(self, values: Array) -> Array:
-        """Values with the extremes and the quantiles of all blocks': those themselves, unless they are too many."""
-        share = 1 if self.count == 1 else _SKETCH_VALUES / max(self.sum(len(values)), 1)
+        """A quantile sketch: all blocks' values, or if those are too many, fewer with their extremes and quantiles."""
+        if self.count == 1:
+            return values
+        share = _SKETCH_VALUES / max(self.sum(len(values)), 1)
         if share < 1 and len(values):
             places = np.linspace(0, len(values) - 1, 2 + int(share * len(values)))
             return self.join(cast(Array, np.sort(values)[places.astype(np.int64)]))
@@ -84,43 +98,55 @@ class Blocks:
         return random(rows)
 
     def ranges(self, costs: Longs) -> list[slice]:
-        """One range of rows for each block, of about equal cost."""
-        total = np.concatenate([[0], np.cumsum(costs)])
-        cuts = np.searchsorted(total, np.linspace(0, total[-1], self.count + 1)[1:-1]).tolist()
-        return [slice(*ends) for ends in pairwise([0, *cuts, len(costs)])]
+        """Divide the indexes of `costs` into one range for each block, of about equal cost."""
+        cumulative = np.concatenate([[0], np.cumsum(costs)])
+        equal_shares = np.linspace(0, cumulative[-1], self.count + 1)
+        cuts = np.searchsorted(cumulative, equal_shares[1:-1]).tolist()
+        return [slice(first, end) for first, end in pairwise([0, *cuts, len(costs)])]
 
 
 ONE_BLOCK = Blocks()
 
 
 @dataclass(frozen=True)
-class ByItem:
-    """The entries of the `items` that this block solves, from the users of all blocks. `counts` covers every item.
+class Transposed:
+    """This block's share of the transpose of a sparse matrix whose rows are split over the blocks.
 
-    `wanted[n]` marks this block's users who have an entry for one of block n's items.
+    An alternating solver needs a matrix by rows and by columns. Each block takes one range of the columns, and
+    receives their entries from all blocks. It solves for those columns, and then `share`s the results.
     """
 
     rows: SparseRows
-    items: slice
+    """One row for each of the `own` columns. Its column numbers index what `fetch` returns."""
+    own: slice
+    """The matrix's columns that this block has taken."""
     counts: Longs
-    wanted: Sequence[Records]
+    """The number of entries in every column of the matrix, over all blocks."""
+    wanted: Sequence[Mask]
+    """`wanted[n]` marks this block's rows that have an entry in one of block n's columns."""
     blocks: Blocks
 
     @classmethod
-    def of(cls, by_user: SparseRows, n_items: int, blocks: Blocks) -> "ByItem":
+    def of(cls, matrix: SparseRows, n_columns: int, blocks: Blocks) -> "Transposed":
+        """Exchange entries with the other blocks. `matrix` holds this block's rows."""
         if blocks.count == 1:
-            rows = transpose(by_user, n_items)
-            return cls(rows, slice(None), np.diff(rows.starts), (), blocks)
-        counts = blocks.sum(np.bincount(by_user.columns, minlength=n_items))
-        ranges = blocks.ranges(counts + _ITEM_COST)
-        wanted, *parts = zip(*(_within(by_user, items) for items in ranges), strict=True)
-        lengths, columns, weights = (np.concatenate(blocks.exchange(part)) for part in parts)
+            rows = transpose(matrix, n_columns)
+            return cls(rows, own=slice(None), counts=np.diff(rows.starts), wanted=(), blocks=blocks)
+        counts = blocks.sum(np.bincount(matrix.columns, minlength=n_columns))
+        ranges = blocks.ranges(counts + _COLUMN_COST)
+        parts = [_Part.of(matrix, columns) for columns in ranges]
+        lengths = np.concatenate(blocks.exchange([part.lengths for part in parts]))
+        received = SparseRows(
+            starts=np.concatenate([[0], np.cumsum(lengths)]),
+            columns=np.concatenate(blocks.exchange([part.columns for part in parts])),
+            values=np.concatenate(blocks.exchange([part.values for part in parts])),
+        )
         own = ranges[blocks.index]
-        rows = SparseRows(np.concatenate([[0], np.cumsum(lengths)]), columns, weights)
-        return cls(transpose(rows, own.stop - own.start), own, counts, wanted, blocks)
+        rows = transpose(received, own.stop - own.start)
+        return cls(rows, own, counts, wanted=[part.has_entries for part in parts], blocks=blocks)
 
-    def users(self, values: Floats) -> Floats:
-        """From a value or an aligned vector for each of this block's users, those that the columns of `rows` name."""
+    def fetch(self, values: Floats) -> Floats:
+        """Given a number or an aligned vector for each of this block's rows, get those that `rows` refers to."""
         if self.blocks.count == 1:
             return values
         parts = self.blocks.exchange([values.compress(wanted, axis=0) for wanted in self.wanted])
@@ -128,13 +154,22 @@ class ByItem:
         return cast(Floats, np.concatenate(parts, out=joined))
 
     def share(self, values: Floats) -> None:
-        """Fill in the items that the other blocks have solved."""
+        """Given a result for each of the matrix's columns, send `values[own]` and fill in the other blocks'."""
         if self.blocks.count > 1:
-            values[:] = self.blocks.join(values[self.items])
+            values[:] = self.blocks.join(values[self.own])
 
 
-def _within(rows: SparseRows, columns: slice) -> tuple[Records, ...]:
-    """Which rows have entries in these columns; and their lengths, columns and weights there."""
-    entries = np.flatnonzero((rows.columns >= columns.start) & (rows.columns < columns.stop))
-    lengths = np.diff(np.searchsorted(entries, rows.starts))
-    return lengths > 0, lengths[lengths > 0], rows.columns[entries] - columns.start, rows.values[entries]
+class _Part(NamedTuple):
+    """A matrix's entries in one range of columns, which are numbered from 0. Rows with none are left out."""
+
+    has_entries: Mask
+    lengths: Longs
+    columns: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: SparseRows, columns: slice) -> "_Part":
+        entries = np.flatnonzero((matrix.columns >= columns.start) & (matrix.columns < columns.stop))
+        lengths = np.diff(np.searchsorted(entries, matrix.starts))
+        has_entries = lengths > 0
+        return cls(has_entries, lengths[has_entries], matrix.columns[entries] - columns.start, matrix.values[entries])

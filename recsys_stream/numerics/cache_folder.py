@@ -9,9 +9,10 @@ import numba
 
 
 def ensure_cache_folder() -> None:
-    """Fall back on a temporary folder, which lasts as long as this process and serves its children too.
+    """Give Numba a temporary cache folder if it can find no other. Call this before any kernel is defined.
 
-    Its name is random and it is private, because Numba runs whatever it finds there.
+    The folder lasts as long as this process, and serves its children too. Its name is random and it is private,
+    because Numba runs whatever it finds there.
     """
     try:
         numba.njit(cache=True)(ensure_cache_folder)  # This looks for a folder, and compiles nothing.

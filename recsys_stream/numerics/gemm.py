@@ -1,7 +1,8 @@
-"""Scores for a few users against every item.
+"""A matrix product (GEMM) of a few vectors with a wide matrix that seldom changes.
 
-BLAS rearranges the item factors on each call, which costs more than the product itself for a small batch. Here they
-are rearranged once, into panels. A user's scores also come out the same whoever else is in the batch.
+BLAS packs the wide matrix anew on each call, which for a small batch costs more than the product itself. Here it is
+packed once, into *panels* of 64 columns. A vector's products also come out the same to the last bit, whatever else is
+in the batch.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,9 @@ from recsys_stream.numerics.simd import LANES, Width, add_scaled, aligned_zeros,
 from recsys_stream.numerics.vectors import dot
 from recsys_stream.schema.arrays import Floats, Ints
 
+# The columns in a panel: as many as the widest tile.
 PANEL = 64
-# Four users' sums must fit in the registers.
+# The `Width` of the columns that are multiplied at once. Four vectors' sums must fit in the registers.
 TILE = (0,) * (4 if "+avx512f" in get_host_cpu_features() else 1)
 
 
@@ -38,8 +40,11 @@ class PanelMatrix(NamedTuple):
 
 
 def to_panels(factors: Floats) -> Floats:
-    """[panel, factor, item]: each run of 64 items, transposed. The last is filled with zeros."""
-    (whole, rest) = divmod(len(factors), PANEL)
+    """Pack the matrix whose columns are the rows of `factors`, [columns, rank], as [panels, rank, 64].
+
+    The last panel is filled with zeros.
+    """
+    whole, rest = divmod(len(factors), PANEL)
     rank = factors.shape[1]
     panels = aligned_zeros((whole + 1) * rank, PANEL).reshape(whole + 1, rank, PANEL)
     panels[:whole] = factors[: whole * PANEL].reshape(whole, PANEL, rank).transpose(0, 2, 1)
@@ -48,62 +53,67 @@ def to_panels(factors: Floats) -> Floats:
 
 
 @kernel
-def products(vectors: Floats, table: PanelMatrix, tile: Width) -> Floats:
-    """Each vector's product with each column of the table."""
-    panels, later_panels, cut, width, columns, factors = table
-    if vectors.shape[1] != panels.shape[1]:
+def products(vectors: Floats, matrix: PanelMatrix, tile: Width) -> Floats:
+    """vectors @ matrix: [vectors, rank] gives [vectors, n_columns]. Pass `TILE` as `tile`."""
+    if vectors.shape[1] != matrix.panels.shape[1]:
         raise ValueError("the vectors and the items have different numbers of factors")
-    scores = np.empty((len(vectors), width), np.float32)
-    edge = np.empty((len(vectors), PANEL), np.float32)
-    for run, start, end in ((panels, 0, cut), (later_panels, cut, width)):
-        _multiply(vectors, run, scores, start, end, edge, tile)
-    for n in range(len(columns)):
-        for user in range(len(vectors)):
-            scores[user, columns[n]] = dot(vectors[user], factors[n + 1])
-    return scores
+    out = np.empty((len(vectors), matrix.n_columns), np.float32)
+    scratch = np.empty((len(vectors), PANEL), np.float32)
+    # A loop, so that `_multiply` is compiled into this kernel once and not twice.
+    for panels, start, end in ((matrix.panels, 0, matrix.split), (matrix.later_panels, matrix.split, matrix.n_columns)):
+        _multiply(vectors, panels, out, start, end, scratch, tile)
+    patched = matrix.patched
+    patches = matrix.patches
+    for n in range(len(patched)):
+        for row in range(len(vectors)):
+            out[row, patched[n]] = dot(vectors[row], patches[n + 1])
+    return out
 
 
 @borrowing
-def _multiply(vectors: Floats, panels: Floats, scores: Floats, start: int, end: int, edge: Floats, tile: Width) -> None:
-    for panel in range(min(len(panels), -((start - end) // PANEL))):
+def _multiply(vectors: Floats, panels: Floats, out: Floats, start: int, end: int, scratch: Floats, tile: Width) -> None:
+    """Fill `out[:, start:end]` from one run of panels. A panel that reaches past `end` goes through `scratch`."""
+    n_needed = (end - start + PANEL - 1) // PANEL
+    for panel in range(min(len(panels), n_needed)):
         first = start + panel * PANEL
-        whole = first + PANEL <= end
-        multiply_panel(vectors, panels[panel], scores if whole else edge, first if whole else 0, tile)
-        for user in range(0 if whole else len(vectors)):
-            for item in range(first, end):
-                scores[user, item] = edge[user, item - first]
-    for user in range(len(vectors)):
-        for item in range(start + len(panels) * PANEL, end):
-            scores[user, item] = 0
+        fits = first + PANEL <= end
+        multiply_panel(vectors, panels[panel], out if fits else scratch, first if fits else 0, tile)
+        if not fits:
+            for row in range(len(vectors)):
+                for column in range(first, end):
+                    out[row, column] = scratch[row, column - first]
+    for row in range(len(vectors)):
+        for column in range(start + len(panels) * PANEL, end):
+            out[row, column] = 0
 
 
 @borrowing
-def multiply_panel(vectors: Floats, panel: Floats, scores: Floats, first: int, tile: Width) -> None:
-    """scores[:, first : first + 64] = vectors @ panel"""
+def multiply_panel(vectors: Floats, panel: Floats, out: Floats, first: int, tile: Width) -> None:
+    """out[:, first : first + 64] = vectors @ panel. Shapes: `vectors` [vectors, rank]; `panel` [rank, 64]."""
     for offset in range(0, PANEL, LANES * len(tile)):
-        _tiles(vectors, panel, offset, scores, first, tile)
+        _multiply_tile(vectors, panel, offset, out, first, tile)
 
 
 @borrowing
-def _tiles(vectors: Floats, panel: Floats, offset: int, scores: Floats, first: int, tile: Width) -> None:
-    """Score every user on the panel's items from `offset`. Four users at a time share each load."""
-    fours = len(vectors) // 4 * 4
-    stride = scores.shape[1]
+def _multiply_tile(vectors: Floats, panel: Floats, offset: int, out: Floats, first: int, tile: Width) -> None:
+    """Multiply every vector by one tile of the panel's columns, from `offset`. Four vectors share each load."""
+    in_fours = len(vectors) // 4 * 4
+    stride = out.shape[1]
     first = first + offset
-    for user in range(0, fours, 4):
+    for row in range(0, in_fours, 4):
         a = b = c = d = zeros(tile)
-        for factor in range(len(panel)):
-            items = load(panel, factor * PANEL + offset, tile)
-            a = add_scaled(a, vectors[user, factor], items)
-            b = add_scaled(b, vectors[user + 1, factor], items)
-            c = add_scaled(c, vectors[user + 2, factor], items)
-            d = add_scaled(d, vectors[user + 3, factor], items)
-        store(scores, user * stride + first, a)
-        store(scores, (user + 1) * stride + first, b)
-        store(scores, (user + 2) * stride + first, c)
-        store(scores, (user + 3) * stride + first, d)
-    for user in range(fours, len(vectors)):
+        for k in range(len(panel)):
+            columns = load(panel, k * PANEL + offset, tile)
+            a = add_scaled(a, vectors[row, k], columns)
+            b = add_scaled(b, vectors[row + 1, k], columns)
+            c = add_scaled(c, vectors[row + 2, k], columns)
+            d = add_scaled(d, vectors[row + 3, k], columns)
+        store(out, row * stride + first, a)
+        store(out, (row + 1) * stride + first, b)
+        store(out, (row + 2) * stride + first, c)
+        store(out, (row + 3) * stride + first, d)
+    for row in range(in_fours, len(vectors)):
         a = zeros(tile)
-        for factor in range(len(panel)):
-            a = add_scaled(a, vectors[user, factor], load(panel, factor * PANEL + offset, tile))
-        store(scores, user * stride + first, a)
+        for k in range(len(panel)):
+            a = add_scaled(a, vectors[row, k], load(panel, k * PANEL + offset, tile))
+        store(out, row * stride + first, a)

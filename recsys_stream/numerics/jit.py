@@ -1,4 +1,13 @@
-"""How kernels are compiled and spread over cores."""
+"""How Numba compiles the package's numerical code, and how that code is spread over cores.
+
+A *kernel* is a function that is compiled to machine code. There are three decorators:
+
+- `kernel`, for a function that Python calls;
+- `inline`, for a step that only other kernels call;
+- `borrowing`, for such a step that also allocates nothing.
+
+Compiled code releases the interpreter's lock, so ordinary threads run it in parallel. It does not check array bounds.
+"""
 
 import os
 from collections.abc import Callable
@@ -14,45 +23,50 @@ from recsys_stream.schema.arrays import Longs
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
-# Fast math, except that infinities and NaN keep their meaning: scores use -inf for "never list this".
+# Fast math, except that infinities and NaN keep their meaning: a score of -inf says "never choose this".
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}}
-_BLOCKS_PER_CORE = 4
-_SMALLEST_BLOCK = 5_000
+# Several tasks for each thread even out the errors in their estimated costs. Set by judgement.
+_TASKS_PER_CORE = 4
+# The least cost, in entries of a sparse matrix, that is worth handing to a thread. Set by judgement.
+_SMALLEST_TASK = 5_000
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and keep the machine code on disk."""
+    """Compile a function on first use, and keep the machine code on disk for later processes."""
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
-    """A small step of other kernels, compiled into each of them."""
+    """Compile a small step into each kernel that calls it. Python cannot call it."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def borrowing(function: Function) -> Function:
-    """An `inline` step that allocates nothing and returns no array, so it need not count references to its arguments.
+    """Like `inline`, without reference counting. The step must allocate nothing and return no array.
 
-    Numba otherwise counts them around each call in a branching inner loop, which can cost more than the loop.
+    Numba otherwise counts references to the arguments around each call in a branching inner loop, which can cost
+    more than the loop.
     """
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
 def cores() -> int:
-    """The threads that training uses: every core, unless RECSYS_THREADS says otherwise."""
+    """How many threads to use: one for every core, unless RECSYS_THREADS says otherwise."""
     return int(os.environ.get("RECSYS_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
 
 
 def across_cores(work: Callable[[int, int], Result], costs: Longs) -> list[Result]:
-    """Call `work(first, end)` on blocks of rows of about equal cost, in threads.
+    """Call `work(first, end)` in threads, on ranges of rows of about equal cost. Returns the results in row order.
 
     `costs` is cumulative and has one entry more than there are rows, like the row starts of a sparse matrix.
     """
-    rows = len(costs) - 1
-    threads = cores()
-    blocks = min(threads * _BLOCKS_PER_CORE, int(costs[-1] - costs[0]) // _SMALLEST_BLOCK)
-    if threads == 1 or blocks < 2:
-        return [work(0, rows)]
-    cuts = np.searchsorted(costs, np.linspace(costs[0], costs[-1], blocks + 1)[1:-1]).tolist()
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda block: work(*block), pairwise(sorted({0, *cuts, rows}))))
+    n_rows = len(costs) - 1
+    n_threads = cores()
+    n_tasks = min(n_threads * _TASKS_PER_CORE, int(costs[-1] - costs[0]) // _SMALLEST_TASK)
+    if n_threads == 1 or n_tasks < 2:
+        return [work(0, n_rows)]
+    equal_shares = np.linspace(costs[0], costs[-1], n_tasks + 1)
+    cuts = np.searchsorted(costs, equal_shares[1:-1]).tolist()
+    ranges = pairwise(sorted({0, *cuts, n_rows}))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(lambda ends: work(*ends), ranges))

@@ -1,6 +1,7 @@
-"""Asking for memory before it is read.
+"""CPU cache prefetch: hints that start loading memory a little before a kernel reads it.
 
-One user's list reads a few thousand scattered cache lines, and would wait for each in turn.
+A kernel that reads a few thousand scattered cache lines would otherwise wait for each in turn. A hint changes no
+result, and one outside its array does no harm.
 
 Without this a full batch takes about 13% more CPU time (`benchmarks.devices`).
 """
@@ -16,12 +17,14 @@ from recsys_stream.numerics.simd import LANES, prefetch
 
 @borrowing
 def fetch_run(array: NDArray[Any], first: np.int64 | int, count: np.int64 | int) -> None:
-    """`array.flat[first : first + count]`, of numbers that take four bytes."""
+    """Prefetch `array.flat[first : first + count]`. The numbers take four bytes, so a cache line holds LANES."""
     for line in range((count + LANES - 1) // LANES):
         prefetch(array, first + line * LANES)
+    # A run that begins in the middle of a line may end in one line more.
     prefetch(array, first + count - 1)
 
 
 @borrowing
 def fetch_row(table: NDArray[Any], row: np.int64) -> None:
+    """Prefetch `table[row]`, of a C-contiguous matrix of numbers that take four bytes."""
     fetch_run(table, row * table.shape[1], table.shape[1])

@@ -1,7 +1,13 @@
-"""Vectors of float32 that live in registers, for use inside kernels.
+"""SIMD: vectors of float32 that live in the processor's registers, for use inside kernels.
 
-A vector's length is part of its type. The operations are LLVM's generic ones, which it maps to whatever the processor
-has: AVX-512, AVX2 or NEON. Nothing here checks bounds.
+    width = width_of(matrix)                          # in Python, and passed to the kernel
+    total = zeros(width)                              # in the kernel
+    total = add_scaled(total, 2, load(matrix, 0, width))
+    store(result, 0, total)                           # result[0] = 2 * matrix[0]
+
+A vector's length is part of its type. The operations are Numba *intrinsics*: each runs at compile time and emits LLVM's
+generic vector instructions, which LLVM maps to whatever the processor has (AVX-512, AVX2 or NEON). A kernel calls one
+without its first parameter, which is Numba's typing context. Nothing here checks bounds.
 
 With plain loops and BLAS a full batch takes about 15% more CPU time on AVX2 (`benchmarks.devices`).
 """
@@ -17,16 +23,27 @@ from numba.core import cgutils
 
 from recsys_stream.schema.arrays import Floats
 
+# Every vector's length is a multiple of this: one AVX-512 register of float32, and one cache line.
 LANES = 16
 _LINE_BYTES = 64
+# LLVM may reorder sums, fuse a multiplication with an addition, and ignore the sign of zero.
 _FAST = ("reassoc", "contract", "nsz")
 
 Width = tuple[int, ...]
-"""One entry for every 16 numbers. A tuple's length is part of its type, so each width gets its own cached kernel."""
+"""A vector's length, as a tuple with one entry for every 16 numbers. The entries mean nothing.
+
+A tuple's length is part of its type, so the compiler knows it, and each width gets its own cached kernel.
+"""
 
 
 def width_of(matrix: Floats) -> Width:
+    """The `Width` of a vector that holds one row of an aligned matrix."""
     return (0,) * int(matrix.shape[1] // LANES)
+
+
+def fast_width(columns: int) -> int:
+    """The first power of two from `columns` on: LLVM's code for vectors of other lengths is many times slower."""
+    return 1 << (columns - 1).bit_length()
 
 
 def aligned_zeros(rows: int, columns: int) -> Floats:
@@ -39,8 +56,8 @@ def aligned_zeros(rows: int, columns: int) -> Floats:
 
 def aligned(matrix: Floats) -> Floats:
     """`matrix` laid out as by `aligned_zeros`. It is copied only if need be."""
-    whole = matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.shape[1] % LANES == 0
-    if whole and matrix.ctypes.data % _LINE_BYTES == 0:
+    whole_vectors = matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.shape[1] % LANES == 0
+    if whole_vectors and matrix.ctypes.data % _LINE_BYTES == 0:
         return matrix
     copy = aligned_zeros(*matrix.shape)
     copy[:, : matrix.shape[1]] = matrix
@@ -48,6 +65,8 @@ def aligned(matrix: Floats) -> Floats:
 
 
 class Vector(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector of `length` float32."""
+
     def __init__(self, length: int) -> None:
         self.length = length
         self.llvm = ir.VectorType(ir.FloatType(), length)
@@ -57,16 +76,22 @@ class Vector(types.Type):  # type: ignore[misc]
         return Vector, (self.length,)
 
 
+# Numba holds a `Vector` as one LLVM value.
 extending.register_model(Vector)(lambda models, kind: extending.models.PrimitiveModel(models, kind, kind.llvm))
 
 
 def _intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
-    """`define` takes the arguments' types, and returns a signature and a function that emits the instructions."""
+    """Declare an intrinsic.
+
+    `define` takes the arguments' types. It returns a signature and a function that emits the instructions, or None to
+    refuse those types.
+    """
     return cast(Callable[..., Any], extending.intrinsic(define))
 
 
 @_intrinsic
 def zeros(_: Any, width: Any) -> Any:
+    """A vector of zeros."""
     vector = Vector(LANES * len(width))
     return vector(width), lambda *_: ir.Constant(vector.llvm, None)
 
@@ -105,10 +130,13 @@ def add_scaled(_: Any, base: Any, scale: Any, vector: Any) -> Any:
 
 @_intrinsic
 def dot(_: Any, left: Any, right: Any) -> Any:
+    """The dot product of two vectors. `vectors.dot` is the same for arrays."""
+
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), left.llvm])
-        total = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{left.length}f32")
-        return builder.call(total, [ir.FloatType()(-0.0), builder.fmul(*values, flags=_FAST)], fastmath=_FAST)
+        add_lanes = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{left.length}f32")
+        products = builder.fmul(*values, flags=_FAST)
+        return builder.call(add_lanes, [ir.FloatType()(-0.0), products], fastmath=_FAST)
 
     return types.float32(left, right), emit
 
@@ -119,6 +147,7 @@ def scaled_dots(_: Any, scales: Any, start: Any, four: Any, right: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b, c, d = (_lane_products(builder, left, values[3]) for left in cgutils.unpack_tuple(builder, values[2]))
+        # After the folds, each of the four products owns four adjacent lanes, which the loop then adds up.
         sums = _fold(builder, _fold(builder, a, b, 8), _fold(builder, c, d, 8), 4)
         for distance in (2, 1):
             swapped = _pick(builder, sums, sums, [lane ^ distance for lane in range(LANES)])
@@ -154,6 +183,7 @@ def at_least(_: Any, vector: Any, bound: Any) -> Any:
 
 @_intrinsic
 def count_bits(_: Any, bits: Any) -> Any:
+    """How many bits of a 64-bit integer are set."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
@@ -177,12 +207,14 @@ def _is_floats(array: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Vector) -> Any:
+    """A pointer to the vector at `array.flat[start]`, where those two are the first of `values`."""
     array, start = values[:2]
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
     return builder.bitcast(first, vector.llvm.as_pointer())
 
 
 def _broadcast(builder: Any, number: Any, vector: Vector) -> Any:
+    """A vector with `number` in every lane."""
     first = builder.insert_element(ir.Constant(vector.llvm, None), number, ir.IntType(32)(0))
     return _pick(builder, first, first, [0] * vector.length)
 

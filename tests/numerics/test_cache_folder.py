@@ -24,9 +24,9 @@ def double(x):
 def test_a_kernel_runs_with_no_writable_home_or_package_folder(tmp_path):
     package = tmp_path / "recsys_stream"
     shutil.copytree(Path(recsys_stream.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "kernels" / "doubling.py").write_text(KERNEL)
+    (package / "numerics" / "doubling.py").write_text(KERNEL)
     # Permissions would not stop root. A file where a folder must go stops everybody.
-    (package / "kernels" / "__pycache__").touch()
+    (package / "numerics" / "__pycache__").touch()
     (tmp_path / "home").touch()
     (tmp_path / "tmp").mkdir()
     env = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from recsys_stream.model.taste.als import whiten
 from recsys_stream.numerics import ridge
 from recsys_stream.numerics.sparse import SparseRows
+from recsys_stream.numerics.whitening import whiten
 
 WEIGHTS = {
     "ones": lambda rng, n: np.ones(n),
@@ -52,7 +52,7 @@ def test_solve_equals_a_float64_ridge_solve(rank, length, unseen, kind, alpha, r
     assert np.linalg.norm(vector - expected) <= 1e-4 * np.linalg.norm(expected)
 
 
-def test_usual_rows_settle_without_the_float64_path():
+def test_ordinary_rows_converge_without_the_float64_path():
     rng = np.random.default_rng(0)
     factors = uneven_factors(rng, 3000, 64)
     lengths = [0, 1, 5, 64, 500, 3000]
