@@ -15,6 +15,7 @@ from recsys_stream.model.model import Model
 from recsys_stream.model.taste import als
 from recsys_stream.model.taste.head import TasteHead
 from recsys_stream.numerics.sparse import SparseRows
+from recsys_stream.numerics.whitening import gram
 from recsys_stream.params import Params
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Floats, Ints
@@ -87,8 +88,8 @@ def loss(data: Interactions, users: Floats, items: Floats, regularisation: float
     pieces = [slice(first, first + _PAIRS_AT_ONCE) for first in range(0, len(data), _PAIRS_AT_ONCE)]
     scores = np.concatenate([np.vecdot(users[owners[piece]], items[data.items[piece]]) for piece in pieces])
     seen = np.sum((1 + PARAMS.alpha) * (1 - scores) ** 2 - scores**2, dtype=np.float64)
-    user_gram = als.gram(users)
-    item_gram = als.gram(items)
+    user_gram = gram(users)
+    item_gram = gram(items)
     return float(seen + np.sum(user_gram * item_gram) + regularisation * np.trace(user_gram + item_gram))
 
 

@@ -1,4 +1,4 @@
-"""Training of the rating head."""
+"""Train the rating head: by plain ALS if the parameters give a λ, and otherwise by ALS that tunes itself."""
 
 from dataclasses import replace
 
@@ -23,16 +23,18 @@ def fit_rating_head(
     initial_factors: Floats | None = None,
     blocks: Blocks = ONE_BLOCK,
 ) -> RatingHead:
-    """Learn from the rows that have a rating. `initial_factors` are the item factors from which plain ALS starts."""
+    """Train the head on the rows that have a rating. With none, it is `RatingHead.untrained`.
+
+    `initial_factors` are the item factors from which plain ALS starts. On a cluster, `data` is one of the `blocks` of
+    users, and each gets the same head.
+    """
     data = rated(data)
     if not blocks.sum(len(data)):
         return RatingHead.untrained(n_items, params.factors)
     blank = _blank(data, n_items, params.factors, blocks)
     if params.regularisation is None:
-        head, objective = fit_tuned(data, blank, params, seed, progress, blocks)
-    else:
-        head, objective = fit_plain(data, blank, params, seed, progress, initial_factors, blocks)
-    return replace(head, objective=tuple(objective))
+        return fit_tuned(data, blank, params, seed, progress, blocks)
+    return fit_plain(data, blank, params, seed, progress, initial_factors, blocks)
 
 
 def _blank(data: Interactions, n_items: int, rank: int, blocks: Blocks) -> RatingHead:

@@ -1,43 +1,56 @@
-"""The taste head: which items a user tends to choose, learned by implicit ALS.
+"""What the model keeps of implicit-feedback ALS: the item factors, from which any user's vector can be solved.
 
-A history row of weight w has confidence 1 + α|w|. A positive weight says "wanted", a negative one "not wanted", and 0
-leaves the row out.
+Nothing is kept for a user. Their vector is *folded in*: it is the ridge regression that ALS would solve for them, given
+their history and the item factors. A history row of weight w has the confidence 1 + α|w|. A positive weight says
+"wanted", a negative one "not wanted", and 0 leaves the row out.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from recsys_stream.model.taste import als
 from recsys_stream.model.taste.shortlist import fit_shortlist
-from recsys_stream.numerics import gemm as panels
 from recsys_stream.numerics import ridge
 from recsys_stream.numerics.blocks import ONE_BLOCK, Blocks
+from recsys_stream.numerics.gemm import to_panels
 from recsys_stream.numerics.simd import Width, aligned, width_of
 from recsys_stream.numerics.sparse import SparseRows
+from recsys_stream.numerics.whitening import cholesky, gram, whiten
 from recsys_stream.params.taste import TasteParams
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress, silent
 
 
+class TasteTables(NamedTuple):
+    """What a kernel needs to fold in users with `ridge.conjugate_gradients`."""
+
+    alpha: float
+    factors: Floats
+    """[items, 16 · len(width)]: the whitened item factors, aligned."""
+    rank: int
+    width: Width
+
+
 @dataclass(frozen=True)
 class TasteHead:
-    """A user's scores are `fold_in(...) @ item_factors.T`.
-
-    `item_factors` are whitened for folding in users, and are zero for items without events. `item_panels` holds them
-    again, laid out for `panels.products`. `user_whitener` whitens the users' vectors in turn, for folding in items.
-    `shortlist` holds the items of a large catalogue that are scored for every user, and is empty where all are.
-    """
+    """The trained taste model. A user's scores are `fold_in(...) @ item_factors.T`."""
 
     alpha: float
     item_factors: Floats
+    """[items, rank], whitened for folding in users. An item without events has zeros."""
     item_panels: Floats
+    """The item factors again, packed for `gemm.products`."""
     item_mean: Doubles
+    """The mean factors of the items with events. With their covariance, it gives any user's mean score and spread."""
     item_covariance: Doubles
     user_whitener: Floats
+    """[rank, rank]: whitens folded-in user vectors in turn, for folding in items."""
     shortlist: Ints
+    """The items of a large catalogue that are scored for every user. It is empty where all are."""
 
     @staticmethod
     def untrained(rank: int = 1) -> "TasteHead":
@@ -47,33 +60,42 @@ class TasteHead:
 
     @staticmethod
     def of(users: Floats, items: Floats, params: TasteParams, blocks: Blocks = ONE_BLOCK) -> "TasteHead":
-        """The head for the two sides' factors as ALS leaves them."""
+        """The head for the two sides' factors, as ALS leaves them."""
         rank = items.shape[1]
-        has_events = items.any(axis=1)
-        whitened = als.whiten(items, params.regularisation)
+        whitened = whiten(items, params.regularisation)
         factors = np.ascontiguousarray(whitened.factors[:, :rank])
         # Items that are only in the catalogue must not move the others' standard scores.
-        placed = factors[has_events]
-        count = max(int(has_events.sum()), 1)
-        mean = placed.sum(axis=0, dtype=np.float64) / count
-        covariance = als.gram(placed - mean.astype(np.float32)) / count
+        with_events = factors[items.any(axis=1)]
+        count = max(len(with_events), 1)
+        mean = with_events.sum(axis=0, dtype=np.float64) / count
+        covariance = gram(with_events - mean.astype(np.float32)) / count
         # Users fold in as X L. With XᵀX + λI = M Mᵀ, the matrix L⁻¹ M⁻ᵀ takes them on to X M⁻ᵀ.
-        user_root = als.root(blocks.sum(als.gram(users)) + params.regularisation * np.eye(rank))
+        user_root = cholesky(blocks.sum(gram(users)) + params.regularisation * np.eye(rank))
         user_whitener = (whitened.inverse @ np.linalg.inv(user_root).T).astype(np.float32)
         shortlist = fit_shortlist(users, items, np.vecdot(factors, factors), blocks)
-        laid_out = panels.to_panels(factors)
-        return TasteHead(float(params.alpha), factors, laid_out, mean, covariance, user_whitener, shortlist)
+        return TasteHead(
+            alpha=float(params.alpha),
+            item_factors=factors,
+            item_panels=to_panels(factors),
+            item_mean=mean,
+            item_covariance=covariance,
+            user_whitener=user_whitener,
+            shortlist=shortlist,
+        )
 
     def fold_in(self, data: Interactions, weights: Floats) -> Floats:
-        """Each user's vector. Rows with items that the head does not know are ignored."""
+        """Each user's vector, [users, rank], from a weight for each row. Items that the head lacks are ignored."""
         vectors = ridge.solve(SparseRows(data.starts, data.items, weights), self.alpha, self._aligned_factors)
         return np.ascontiguousarray(vectors[:, : self.item_factors.shape[1]])
 
     def fold_in_items(self, starts: Longs, user_vectors: Floats, weights: Floats) -> Floats:
-        """Factors for new items. Item i has events from the users `user_vectors[starts[i]:starts[i + 1]]`."""
+        """Factors for items that are newer than the head, [items, rank].
+
+        Item i has events of these `weights` from the users `user_vectors[starts[i]:starts[i + 1]]`.
+        """
         rows = SparseRows(starts, np.arange(len(user_vectors), dtype=np.int32), weights)
-        placed = ridge.solve(rows, self.alpha, aligned(user_vectors @ self.user_whitener))
-        return placed[:, : len(self.user_whitener)] @ self.user_whitener.T
+        whitened = ridge.solve(rows, self.alpha, aligned(user_vectors @ self.user_whitener))
+        return whitened[:, : len(self.user_whitener)] @ self.user_whitener.T
 
     def contributions(self, data: Interactions, weights: Floats, items: Ints) -> Doubles:
         """For one user, each history row's share of each item's score: [items, rows]. The shares sum to the score."""
@@ -81,8 +103,10 @@ class TasteHead:
         return ridge.gather(self.item_factors, items) @ shares
 
     @property
-    def tables(self) -> tuple[float, Floats, int, Width]:
-        return float(self.alpha), self._aligned_factors, self.item_factors.shape[1], width_of(self._aligned_factors)
+    def tables(self) -> TasteTables:
+        """The head in the form that kernels read."""
+        factors = self._aligned_factors
+        return TasteTables(float(self.alpha), factors, rank=self.item_factors.shape[1], width=width_of(factors))
 
     @cached_property
     def _aligned_factors(self) -> Floats:
@@ -98,12 +122,14 @@ def fit_taste(
     progress: Progress = silent,
     blocks: Blocks = ONE_BLOCK,
 ) -> TasteHead:
+    """Train the head on histories with a weight for each row. Rows of weight 0 or of unknown items are left out."""
     used = (weights != 0) & (data.items >= 0) & (data.items < n_items)
     if not used.all():
         data = data.where(used)
         weights = weights[used]
-    # Users without rows are dropped, so that they do not shift the others' random start.
-    rows = SparseRows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
-    for done, factors in enumerate(als.sweeps(rows, n_items, params, seed, blocks), 1):  # noqa: B007
+    # `np.unique` drops the users without rows, so that they do not shift the others' random start.
+    by_user = SparseRows(np.unique(data.starts), data.items, weights.astype(np.float32, copy=False))
+    for done, factors in enumerate(als.sweeps(by_user, n_items, params, seed, blocks), start=1):
+        users, items = factors
         progress("taste", done, params.sweeps)
-    return TasteHead.of(*factors, params, blocks)
+    return TasteHead.of(users, items, params, blocks)

@@ -4,7 +4,7 @@ import pytest
 from recsys_stream.model.classic.descent import cost_and_gradient
 from recsys_stream.model.classic.factors import random_factors
 from recsys_stream.model.classic.sgd import Calendar, descend, first_weights
-from recsys_stream.model.classic.sgd_kernels import BIN_WEIGHT, Weights
+from recsys_stream.model.classic.sgd_kernels import BIN_WEIGHT, SgdWeights
 from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.params.methods import SgdParams
 from recsys_stream.schema.event import SECOND
@@ -12,7 +12,7 @@ from recsys_stream.schema.interactions import Interactions
 
 RANK = 3
 N_ITEMS = 4
-STRENGTH = 0.3
+REGULARISATION = 0.3
 RATE = 2e-4
 DAYS = np.array([0, 0, 9000, 100, 5000, 20, 7000, 7000])
 DATA = Interactions(
@@ -41,8 +41,8 @@ def finite_differences(cost, array, columns=RANK):
 def test_the_joint_gradient_matches_finite_differences():
     rows = SparseRows(DATA.starts, DATA.items, DATA.ratings)
     factors = 10 * random_factors(np.ones(3 + N_ITEMS), RANK, np.random.default_rng(0))
-    expected = finite_differences(lambda: cost_and_gradient(rows, factors, STRENGTH)[0], factors)
-    assert cost_and_gradient(rows, factors, STRENGTH)[1] == pytest.approx(expected, abs=1e-3)
+    expected = finite_differences(lambda: cost_and_gradient(rows, factors, REGULARISATION)[0], factors)
+    assert cost_and_gradient(rows, factors, REGULARISATION)[1] == pytest.approx(expected, abs=1e-3)
 
 
 def sgd_cost(w, calendar):
@@ -58,11 +58,11 @@ def sgd_cost(w, calendar):
             p = p + rated.sum(axis=0) / np.sqrt(len(rated))
             used = [*used, rated]
         if calendar:
-            day, period, late = (part[row] for part in calendar.moments(users, DATA.items, DATA.times))
-            p = p + late * w.factor_drifts[user]
-            bias += w.day_biases[day] + BIN_WEIGHT * w.bin_biases[period] + late * w.bias_drifts[user]
-            used += [w.day_biases[day], w.bin_biases[period], w.bias_drifts[user], w.factor_drifts[user]]
-        total += (DATA.ratings[row] - bias - p @ q) ** 2 + STRENGTH * sum(np.sum(part**2) for part in used)
+            day, time_bin, dev = (part[row] for part in calendar.features(users, DATA.items, DATA.times))
+            p = p + dev * w.factor_drifts[user]
+            bias += w.day_biases[day] + BIN_WEIGHT * w.bin_biases[time_bin] + dev * w.bias_drifts[user]
+            used += [w.day_biases[day], w.bin_biases[time_bin], w.bias_drifts[user], w.factor_drifts[user]]
+        total += (DATA.ratings[row] - bias - p @ q) ** 2 + REGULARISATION * sum(np.sum(part**2) for part in used)
     return total / 2
 
 
@@ -74,8 +74,8 @@ def test_a_pass_of_small_steps_follows_the_gradient_and_reports_the_cost(implici
     for part in weights:
         live = part[:, :RANK] if part.ndim > 1 else part
         live[...] = rng.normal(0, 0.5, live.shape)
-    before = Weights(*(part.astype(np.float64) for part in weights))
-    (reported,) = descend(DATA, weights, calendar, SgdParams(RANK, STRENGTH, RATE, iterations=1), rng)
+    before = SgdWeights(*(part.astype(np.float64) for part in weights))
+    (reported,) = descend(DATA, weights, calendar, SgdParams(RANK, REGULARISATION, RATE, iterations=1), rng)
     assert reported == pytest.approx(sgd_cost(before, calendar), rel=0.01)
     for old, new in zip(before, weights, strict=True):
         expected = finite_differences(lambda: sgd_cost(before, calendar), old)

@@ -16,7 +16,7 @@ DAY = 86_400 * SECOND
 
 @dataclass(frozen=True)
 class World:
-    """Synthetic ratings of rank 2, with biases, a mood on each of a user's four days, and noise of 0.3."""
+    """Synthetic ratings of rank 2, with biases, a time bias on each of a user's four days, and noise of 0.3."""
 
     data: Interactions
     n_items: int = N_ITEMS
@@ -37,8 +37,8 @@ def world():
     items = np.concatenate([rng.permutation(N_ITEMS)[:PER_USER] for _ in range(N_USERS)])
     p = user_traits[users]
     q = item_traits[items]
-    moods = rng.normal(0, 0.3, (N_USERS, 4))[users, days]
-    ratings = 3 + (p * q)[:, :2].sum(axis=1) + p[:, 2] + q[:, 2] + moods + rng.normal(0, 0.3, len(users))
+    day_biases = rng.normal(0, 0.3, (N_USERS, 4))[users, days]
+    ratings = 3 + (p * q)[:, :2].sum(axis=1) + p[:, 2] + q[:, 2] + day_biases + rng.normal(0, 0.3, len(users))
     times = days * 200 * DAY + np.arange(len(users)) * SECOND
     kinds = np.full(len(users), 1 << Kind.RATING, np.uint8)
     data = Interactions(np.arange(N_USERS + 1) * PER_USER, items.astype(np.int32), kinds, np.float32(ratings), times)

@@ -27,11 +27,11 @@ def test_the_head_comes_close_to_the_noise_and_beats_plain_als(head, world):
     assert rmse(head, train, test, timed=False) < rmse(fit_rating_head(train, world.n_items, PLAIN, 0), train, test)
 
 
-def test_the_day_bias_explains_moods(head, world):
+def test_the_user_time_bias_explains_what_a_days_ratings_share(head, world):
     assert rmse(head, *world.split()) < 0.9 * rmse(head, *world.split(), timed=False)
 
 
-def test_seasons_follow_items_whose_ratings_change_with_time(world):
+def test_the_item_time_bias_follows_items_whose_ratings_change_with_time(world):
     late = world.data.times > np.median(world.data.times)
     data = replace(
         world.data, ratings=np.float32(world.data.ratings + np.where(late, 1, -1) * (world.data.items % 2 - 0.5))
@@ -59,7 +59,7 @@ def test_the_unit_of_the_ratings_does_not_matter(head, world, unit):
 
 @pytest.mark.parametrize("params", [TUNED, PLAIN])
 def test_item_numbers_do_not_matter(world, params):
-    (train, test) = world.split()
+    train, test = world.split()
     numbers = np.random.default_rng(1).permutation(200).astype(np.int32)
     moved = [replace(part, items=numbers[part.items]) for part in (train, test)]
     expected = predicted(fit_rating_head(train, world.n_items, params, 0), train, test)

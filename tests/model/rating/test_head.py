@@ -15,13 +15,13 @@ def numpy_fold_in(head, pairs):
     rank = head.rank
     rated = [(item, rating) for item, rating in pairs if rating is not None]
     known = [item for item, _ in rated if item < len(head.item_biases)]
-    who = head.item_places[known].sum(axis=0, dtype=np.float64)
-    who = who / np.sqrt(np.mean(who**2)) if known else who
-    prior = np.append(who, [np.log1p(len(rated)), 1]) @ head.user_prior
-    doubts = np.append(head.item_variances[known].sum(axis=0), 0)
-    system = head.penalty + np.diag(doubts).astype(np.float64)
+    embedding = head.item_places[known].sum(axis=0, dtype=np.float64)
+    embedding = embedding / np.sqrt(np.mean(embedding**2)) if known else embedding
+    prior = np.append(embedding, [np.log1p(len(rated)), 1]) @ head.user_prior
+    variances = np.append(head.item_variances[known].sum(axis=0), 0)
+    system = head.penalty + np.diag(variances).astype(np.float64)
     right = head.penalty @ prior
-    right[rank - 1] -= head.spread * doubts[rank - 1]
+    right[rank - 1] -= head.spread * variances[rank - 1]
     for item, rating in rated:
         x = np.append(head.item_factors[item] if item in known else np.zeros(rank), 1)
         system += np.outer(x, x)

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from recsys_stream.model.taste import als
 from recsys_stream.numerics.sparse import SparseRows
+from recsys_stream.numerics.whitening import gram, whiten
 from recsys_stream.params.taste import TasteParams
 
 PARAMS = TasteParams(factors=6, regularisation=0.5, alpha=3.0, sweeps=15)
@@ -61,7 +62,7 @@ def test_repeated_half_sweeps_on_a_block_reach_its_ridge_solutions():
     weights = clustered_weights()
     items = np.random.default_rng(0).normal(size=(80, 6)).astype(np.float32)
     block = rows_of(weights).between(30, 70)
-    fixed = als.whiten(items, PARAMS.regularisation)
+    fixed = whiten(items, PARAMS.regularisation)
     users = np.zeros((40, 6), np.float32)
     for _ in range(10):
         users = als.half_sweep(block, users, fixed, PARAMS.alpha)
@@ -75,12 +76,7 @@ def test_balancing_keeps_the_scores_and_equalises_the_sides():
     scores = users @ items.T
     als.balance(users, items)
     np.testing.assert_allclose(users @ items.T, scores, atol=1e-3)
-    np.testing.assert_allclose(als.gram(users), als.gram(items), atol=0.02)
-
-
-def test_a_gram_matrix_that_rounding_made_indefinite_still_has_a_root():
-    gram = np.array([[1, 1.00001], [1.00001, 1]])
-    np.testing.assert_allclose(als.root(gram) @ als.root(gram).T, gram, atol=1e-4)
+    np.testing.assert_allclose(gram(users), gram(items), atol=0.02)
 
 
 def test_threads_do_not_change_the_scores(monkeypatch):

@@ -69,12 +69,12 @@ def test_the_moments_are_those_of_the_items_with_events(head):
     np.testing.assert_allclose(head.item_covariance, np.cov(head.item_factors[:40].T, bias=True), atol=1e-6)
 
 
-def test_placing_a_trained_item_finds_its_trained_factors(head, users):
+def test_folding_in_a_trained_item_finds_its_trained_factors(head, users):
     data = histories(*users)
     choosers = [data.users()[data.items == item] for item in (7, 40, 33)]
     vectors = head.fold_in(data, ones(data))[np.concatenate(choosers)]
-    placed = head.fold_in_items(np.cumsum([0, *map(len, choosers)]), vectors, np.ones(len(vectors), np.float32))
-    np.testing.assert_allclose(placed, head.item_factors[[7, 40, 33]], atol=5e-3)
+    folded = head.fold_in_items(np.cumsum([0, *map(len, choosers)]), vectors, np.ones(len(vectors), np.float32))
+    np.testing.assert_allclose(folded, head.item_factors[[7, 40, 33]], atol=5e-3)
 
 
 def test_contributions_sum_to_the_scores(head):
