@@ -19,5 +19,5 @@ def test_a_history_that_the_model_knows_leaves_no_taste_unexplained():
     rec = Recommender(Params(ranking=RankingParams(learn=False))).fit(events)
     user = events.user_ids[0]
     explained = rec.explain(user, rec.recommend(user, 20))
-    # With fixed weights, only the mean of the standardised taste is nobody's, and it is the same for every item.
+    # With fixed weights, only the mean of the standardised taste belongs to no row, and all items share it.
     assert np.ptp([entry.parts["taste_prior"] for entry in explained]) < 1e-4
