@@ -21,6 +21,7 @@ from recsys_stream.errors import (
 from recsys_stream.jobs.gate import defect
 from recsys_stream.jobs.identity import check_same_system, new_id, new_identity, restored_identity
 from recsys_stream.jobs.live_models import prune_models
+from recsys_stream.jobs.recovery.lost_imports import gaps_in_imports
 from recsys_stream.jobs.recovery.past_log import LogPosition, gaps_between
 from recsys_stream.jobs.recovery.purge import purged_erasures
 from recsys_stream.jobs.recovery.replay import Mistake, Replay
@@ -229,6 +230,7 @@ def _recompute(
     end = LogPosition(offsets, latest.counts)
     if not accept_loss:
         _refuse_gaps(gaps_between(system, store, LogPosition.of(base), end))
+        _refuse_gaps(gaps_in_imports(system.snapshots_dir, base.number, Mistake()))
     erasures.include(read_erasures(store))
     number = snapshots.newest_number() + 1
     config = msgspec.structs.replace(_restored_config(system, store, latest), snapshot=number)

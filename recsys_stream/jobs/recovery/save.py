@@ -6,17 +6,16 @@ Every retrain, import, backup and undo saves one. It is both the backup and the 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from recsys_stream.errors import (
-    StorageError,
-)
+from recsys_stream.errors import StorageError
 from recsys_stream.jobs.dead_letters import drop_letters_of_erased
 from recsys_stream.jobs.identity import is_own_store
+from recsys_stream.jobs.recovery.lost_imports import note_lost_imports
 from recsys_stream.jobs.recovery.past_log import archive_log
 from recsys_stream.jobs.recovery.purge import purge_archive
 from recsys_stream.jobs.recovery.retention import prune_archive
 from recsys_stream.monitoring.scrub import report_damage, reported_damage
 from recsys_stream.schema.progress import Progress, silent
-from recsys_stream.settings import System
+from recsys_stream.settings import Location, System
 from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.storage.artifacts.archive import TRAINING_COPY, Archive
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
@@ -63,10 +62,7 @@ def saving(
     with spark.holding(snapshot, root, progress) if spark else nullcontext() as on_spark:
         saved = TrainingSnapshot.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
         publish_baseline(store, saved.statistics, position)
-        damaged = reported_damage(store) if is_own else []
-        prune_archive(root, read_config(store), store.clock(), damaged)
-        # What is damaged cannot be purged, so it goes whole.
-        Archive(root).remove(purge_archive(root, store.erasure_marker, snapshot))
+        _clean_archive(root, store, snapshot, damaged=reported_damage(store) if is_own else [])
         if is_own:
             report_damage(store, {})
             trim_log(store, snapshot.offsets)
@@ -85,6 +81,16 @@ def save_origin(system: System, store: Store) -> None:
 def is_behind(system: System, store: Store) -> bool:
     """Whether Redis lacks a part of the state, or holds older data than the newest snapshot."""
     return not is_whole(store) or read_config(store).snapshot < SnapshotStore(system.snapshots_dir).newest_number()
+
+
+def _clean_archive(root: Location, store: Store, newest: Snapshot, damaged: list[str]) -> None:
+    """Delete from the archive the `damaged` folders, whatever is past the undo window, and the erased users."""
+    note_lost_imports(root, damaged, newest.number)
+    prune_archive(root, read_config(store), store.clock(), damaged)
+    # What is damaged cannot be purged, so it goes whole.
+    unpurged = purge_archive(root, store.erasure_marker, newest)
+    note_lost_imports(root, unpurged, newest.number)
+    Archive(root).remove(unpurged)
 
 
 def _remove_erased_and_expired(system: System, store: Store, snapshot: Snapshot) -> None:

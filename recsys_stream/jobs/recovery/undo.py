@@ -15,6 +15,7 @@ import msgspec
 
 from recsys_stream.errors import DamagedError, InputError, MissingRecordsError
 from recsys_stream.jobs.identity import require_own_store
+from recsys_stream.jobs.recovery.lost_imports import gaps_in_imports
 from recsys_stream.jobs.recovery.past_log import LogPosition, gaps_between
 from recsys_stream.jobs.recovery.replay import Mistake, Removed, Replay, Replayed, note_undone
 from recsys_stream.jobs.recovery.restore import put_back, with_new_models
@@ -170,7 +171,7 @@ def _with_end_offsets(mistake: Mistake, offsets: Mapping[str, int]) -> Mistake:
 
 
 def _base_snapshot(system: System, store: Store, mistake: Mistake, present: Snapshot) -> Snapshot:
-    """The snapshot to replay from: the newest sound one from before the mistake, after which the log has no gap."""
+    """The snapshot to replay from: the newest sound one from before the mistake, after which nothing is lost."""
     snapshot_store = SnapshotStore(system.snapshots_dir)
     infos = snapshot_store.infos()
     start = present.taken_at if mistake.start is None else mistake.start
@@ -187,6 +188,7 @@ def _base_snapshot(system: System, store: Store, mistake: Mistake, present: Snap
     for info in sorted(before, key=lambda info: (info.taken_at <= latest_safe, info.number), reverse=True):
         with suppress(DamagedError):
             gaps = gaps_between(system, store, LogPosition.of(info), LogPosition.of(present))
+            gaps += gaps_in_imports(system.snapshots_dir, info.number, mistake)
             if not gaps:
                 return snapshot_store.load(info.number)
             problems = gaps

@@ -5,6 +5,7 @@
     store.json             the model store's id
     purged.json            the erasures that have been removed from all of the above
     undone.json            what `undo` has taken back
+    lost-imports.json      the imports that were deleted as damaged
 
 Folders never change. To remove an erased user from one, it is written again as NAME.r1, NAME.r2 and so on, and the
 earlier revision is then deleted. Callers know a folder by its name without the revision.
