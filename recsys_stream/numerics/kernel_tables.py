@@ -1,7 +1,8 @@
-"""Long-lived tables, in a form that is cheap to hand to a kernel.
+"""Long-lived tables, in a form that is cheap to pass to a kernel.
 
-At each call Numba works out the type of every array in a tuple and unpacks it, which for one user can cost more than
-the kernel. A `KernelTables` has been through that once. It shares the arrays' memory, so it sees what is written to them.
+At each call from Python, Numba works out the type of every array in a tuple and unboxes it. For one user that can cost
+more than the kernel's own work. A `KernelTables` has been through that once, and is passed as one pointer. It shares
+the arrays' memory, so it sees what is written to them.
 
 With plain tuples one `update` and one `recommend` take about 6% more CPU time (`benchmarks.devices`).
 """
@@ -19,33 +20,37 @@ Tables = TypeVar("Tables", bound=tuple[Any, ...])
 
 
 class KernelTables(structref.StructRefProxy, Generic[Tables]):  # type: ignore[misc]
+    """A named tuple of arrays that is already in Numba's native form. `hold` makes one."""
+
     tables: Tables
     """Only kernels can read it."""
 
-    # Numba asks for this twice at each call.
+    # Numba asks for this twice at each call, so it is cached.
     _numba_type_ = cached_property(structref.StructRefProxy._numba_type_.fget)
 
 
-class _HeldType(types.StructRef):  # type: ignore[misc]
-    pass
+class _KernelTablesType(types.StructRef):  # type: ignore[misc]
+    """The Numba type of a `KernelTables`."""
 
 
-structref.define_proxy(KernelTables, structref.register(_HeldType), ["tables"])
+structref.define_proxy(KernelTables, structref.register(_KernelTablesType), ["tables"])
+
+
+@kernel
+def hold(tables: Tables) -> KernelTables[Tables]:
+    """Convert a tuple of tables to native form, once, and keep a reference to each."""
+    return KernelTables(tables)
 
 
 class Holder(Generic[Tables]):
-    """Keeps a `KernelTables` for as long as none of its tables is replaced."""
+    """Caches `hold` for tables that are written to often, but seldom replaced by other objects."""
 
     def __init__(self) -> None:
         self._tables: Tables | None = None
 
     def of(self, tables: Tables) -> KernelTables[Tables]:
+        """The same result as last time, unless one of the tables is another object now."""
         if self._tables is None or not all(map(is_, tables, self._tables)):
             self._held = hold(tables)
             self._tables = tables
         return self._held
-
-
-@kernel
-def hold(tables: Tables) -> KernelTables[Tables]:
-    return KernelTables(tables)

@@ -1,108 +1,229 @@
-"""The first stage: pick each user's candidates by fixed weights, and work out all their signals."""
+"""The first stage of ranking (candidate generation): pick each user's candidates, and compute their signals.
+
+Only a few signals are cheap enough to compute for every item. With fixed weights w, the candidates are the best by
+
+    trending score + w · taste + w · follows_latest + w · live_follows
+
+The second stage, `model/blend.py`, then orders the candidates by all signals.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from recsys_stream.model.blend import Blend, SecondStage
+from recsys_stream.model.model import Model
+from recsys_stream.model.rating import RatingHead
 from recsys_stream.numerics.gemm import TILE, PanelMatrix, products
 from recsys_stream.numerics.jit import borrowing, inline, kernel
-from recsys_stream.numerics.kernel_tables import KernelTables
+from recsys_stream.numerics.kernel_tables import KernelTables, hold
 from recsys_stream.numerics.topk import select_k
-from recsys_stream.ranking.cold_items import mask_novelty, promote
-from recsys_stream.ranking.columns import Columns, back_to_items, columns_of, widen, with_spare
-from recsys_stream.ranking.signals import items as s
-from recsys_stream.ranking.signals.follows import FollowTable, fetch_follows, gather_follows
-from recsys_stream.ranking.signals.items import Live, Ratings, item_signals
-from recsys_stream.ranking.signals.personal import follow_signals, personal_ratings, taste_signals
-from recsys_stream.ranking.signals.user_profile import MEMORY, build_profiles
-from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
+from recsys_stream.ranking.cold_items import promote_cold_items
+from recsys_stream.ranking.columns import (
+    ItemColumns,
+    columns_of,
+    release_added_columns,
+    score_added_columns,
+    with_spare_columns,
+)
+from recsys_stream.ranking.signals.follows import LATEST_SUM, LIVE_SUM, N_SUMS, prefetch_follows, sum_follows
+from recsys_stream.ranking.signals.registry import ROW, compute_signals
+from recsys_stream.ranking.signals.signal import SignalInputs
+from recsys_stream.ranking.signals.tables import FollowTable, LiveTables, RatingSignalTables, TasteMoments
+from recsys_stream.ranking.signals.user_features import RECENT_ROWS, UserBatch, UserFeatures, user_features
+from recsys_stream.schema.arrays import Floats, Ints, Mask
 
-_N_SIGNALS = len(s.SIGNALS)
 
-Trained = KernelTables[
-    tuple[Ratings, FollowTable, tuple[Floats, Floats, float], Floats, tuple[Floats, Floats, Floats, Floats]]
-]
-"""The last three are the moments for `build_profiles`, the first stage's weights, and those of `blend_scores`."""
-Layout = tuple[tuple[Ints, Ints, Floats, Ints], PanelMatrix, Ints, Floats, Ints]
-"""`Columns`, their factors, the columns to `promote`, and every item's trending score and order."""
-Rows = tuple[Longs, Ints, Floats, Longs, Mask]
-"""The starts, items, weights and times of the users' rows, and whether each hides its item."""
-Vectors = tuple[Floats, Floats, Floats]
-"""The users' fold-ins by the taste and the rating head, and their leanings, which may have no rows."""
+class TrainedTables(NamedTuple):
+    """What the kernels of both stages read from a model."""
+
+    ratings: RatingSignalTables
+    follows: FollowTable
+    moments: TasteMoments
+    first_stage: tuple[np.float32, ...]
+    """A weight for each signal. A tuple's length is part of its Numba type, so when a signal is added, the kernels
+    are compiled again instead of being loaded from Numba's cache."""
+    second_stage: SecondStage
+
+
+class CandidatePool(NamedTuple):
+    """The items that candidates are picked from: the whole catalogue, or a shortlist."""
+
+    columns: ItemColumns
+    factors: PanelMatrix
+    """The taste factors of each column's item."""
+    cold_columns: Ints
+    """The columns of the cold items, which compete for the places that `cold_items.py` reserves."""
+    trending: Floats
+    """[item]: the trending score of every item, whether it has a column or not."""
+    order: Ints
+    """[item]: every item's rank among equal scores."""
+
+
+class Candidates(NamedTuple):
+    """The first stage's result. User u's candidates are `items[u, :counts[u]]`, in no order."""
+
+    items: Ints
+    counts: Ints
+    signals: Floats
+    """[user, signal, candidate]"""
+    features: UserFeatures
+    scores: Floats
+    """[user, column]: the first stage's scores. They are complete only if the pool is the whole catalogue."""
+
+    @property
+    def contexts(self) -> Floats:
+        """[user, context feature]: the second stage's other input."""
+        return self.features.contexts
+
+
+def trained_tables(model: Model, rating: RatingHead, blend: Blend) -> KernelTables[TrainedTables]:
+    """The model's tables, with a rating head and a blend in place of its own.
+
+    The head may know more items than the model's, and the blend has a weight for every signal.
+    """
+    ratings = RatingSignalTables(
+        factors=rating.item_factors,
+        biases=rating.item_biases,
+        counts=rating.counts,
+        sums=rating.sums,
+        mean=float(rating.mean),
+        unrated_bias=float(rating.unrated_bias),
+        shrinkage=float(rating.item_shrinkage),
+        unit=float(model.rating_unit),
+    )
+    follows = FollowTable(model.follows.starts, model.follows.items, model.follows.strengths)
+    covariance = model.taste.item_covariance
+    deviation = float(np.sqrt(np.trace(covariance) / len(covariance)))
+    moments = TasteMoments(
+        mean=model.taste.item_mean.astype(np.float32),
+        covariance=covariance.astype(np.float32),
+        deviation=deviation or 1.0,
+    )
+    return hold(TrainedTables(ratings, follows, moments, tuple(blend.first_stage), blend.second_stage))
 
 
 @kernel
 def pick_candidates(
-    live: Live, trained: Trained, layout: Layout, rows: Rows, vectors: Vectors, candidates: Ints, select: np.bool_
-) -> tuple[Ints, Floats, tuple[Floats, Floats, Floats, Floats, Floats], Floats]:
-    """Fill `candidates`, unless they are given and `select` is not set, and describe them.
+    live: KernelTables[LiveTables],
+    trained: KernelTables[TrainedTables],
+    pool: CandidatePool,
+    users: UserBatch,
+    items: Ints,
+    select: np.bool_,
+) -> Candidates:
+    """Fill items[user, candidate] with each user's best unseen items, and compute their signals.
 
-    Returns how many each user has, signals[user, signal, candidate], the `Profiles`, and the first stage's scores,
-    which mean something only where every item has a column.
+    Without `select`, the `items` are given and only described. The pool must then be the whole catalogue.
     """
-    (trends, factors) = live.tables
-    (ratings, follows, moments, weights, _) = trained.tables
-    columns = Columns(*layout[0])
-    (_, table, unproven, trending, order) = layout
-    (n_users, width) = candidates.shape
-    (starts, items, _, _, seen) = rows
-    (taste_vectors, rating_vectors, leanings) = vectors
-    profiles = queries, directions, scales, shares, _ = build_profiles(live, rows[:4], taste_vectors, leanings, moments)
-    scores = products(queries, table, TILE)
+    live_tables = live.tables
+    model = trained.tables
+    n_users, n_candidates = items.shape
+    features = user_features(live_tables, users, model.moments)
+    scores = products(features.queries, pool.factors, TILE)
     counts = np.empty(n_users, np.int32)
-    signals = np.empty((n_users, _N_SIGNALS, width), np.float32)
-    narrow = len(columns.column_of) > 0
-    fixed = scores.shape[1]
-    own = with_spare(columns) if narrow else columns
-    near = np.empty((3, len(own.order)), np.float32)
-    wide = np.empty(len(own.items), np.float32)
+    signals = np.empty((n_users, len(model.first_stage), n_candidates), np.float32)
+
+    is_shortlist = len(pool.columns.column_of) > 0
+    has_cold_items = len(pool.cold_columns) > 0
+    n_shared = scores.shape[1]
+    columns = with_spare_columns(pool.columns) if is_shortlist else pool.columns
+    follow_sums = np.empty((N_SUMS, len(columns.order)), np.float32)
+    # Scratch space for one user: their scores with the added columns, and their candidates' columns.
+    scratch = np.empty(len(columns.items), np.float32)
+    chosen_columns = np.empty(n_candidates if is_shortlist else 0, np.int32)
+
     for user in range(n_users):
-        first = starts[user]
-        end = starts[user + 1]
-        chosen = candidates[user]
-        remembered = items[max(first, end - MEMORY) : end]
-        fetch_follows(trends, follows, remembered, shares[user])
-        used = gather_follows(trends, follows, remembered, shares[user], near, own, fixed)
-        row = scores[user]
-        held = items[first:end]
-        hides = seen[first:end]
-        if len(unproven):
-            promote(row, unproven, columns.order)
-        if narrow:
-            row = wide[:used]
-            widen(scores[user], row, own, queries[user], factors, trending, order)
-            held, hides = columns_of(held, hides, own.column_of)
-        _add_to_taste(own.trending, weights, near, row)
-        counts[user] = _select(row, held, hides, own.order, chosen) if select else width
-        follow_signals(near, chosen, signals[user])
-        if narrow:
-            back_to_items(own, fixed, used, chosen)
-        item_signals(trends, factors.known, ratings, chosen, signals[user])
-        taste_signals(factors, directions[user], scales[user], chosen, signals[user])
-        personal_ratings(ratings, rating_vectors[user], chosen, signals[user])
-        if len(unproven):
-            mask_novelty(trends, chosen, signals[user])
-    return counts, signals, profiles, scores
+        first = users.starts[user]
+        end = users.starts[user + 1]
+        recent = users.items[max(first, end - RECENT_ROWS) : end]
+        shares = features.shares[user]
+        prefetch_follows(live_tables.trends, model.follows, recent, shares)
+        n_used = sum_follows(live_tables.trends, model.follows, recent, shares, follow_sums, columns, n_shared)
+
+        user_scores = scores[user]
+        history = users.items[first:end]
+        seen = users.seen[first:end]
+        chosen = items[user]
+        if has_cold_items:
+            promote_cold_items(user_scores, pool.cold_columns, pool.columns.order)
+        if is_shortlist:
+            user_scores = scratch[:n_used]
+            query = features.queries[user]
+            score_added_columns(
+                scores[user], user_scores, columns, query, live_tables.factors, pool.trending, pool.order
+            )
+            history, seen = columns_of(history, seen, columns.column_of)
+            chosen = chosen_columns
+        _weigh_first_stage(model.first_stage, columns.trending, follow_sums, user_scores)
+
+        counts[user] = _select_unseen(user_scores, history, seen, columns.order, chosen) if select else n_candidates
+        if is_shortlist:
+            for n in range(n_candidates):
+                items[user, n] = columns.items[chosen[n]]
+            release_added_columns(columns, n_shared, n_used)
+        _describe(
+            live_tables, model, users, features, user, items[user], chosen, follow_sums, has_cold_items, signals[user]
+        )
+    return Candidates(items, counts, signals, features, scores)
 
 
 @borrowing
-def _add_to_taste(trending: Floats, weights: Floats, near: Floats, scores: Floats) -> None:
-    taste = weights[s.TASTE]
-    table = weights[s.FOLLOWS]
-    live = weights[s.LIVE_FOLLOWS]
-    for item in range(len(scores)):
-        follows = table * np.sqrt(near[0, item]) + live * np.sqrt(near[2, item])
-        scores[item] = trending[item] + taste * scores[item] + follows
+def _weigh_first_stage(weights: tuple[np.float32, ...], trending: Floats, follow_sums: Floats, scores: Floats) -> None:
+    """Turn one user's taste scores[column] into their first-stage scores."""
+    taste_weight = weights[ROW.taste]
+    latest_weight = weights[ROW.follows_latest]
+    live_weight = weights[ROW.live_follows]
+    for column in range(len(scores)):
+        latest = latest_weight * np.sqrt(follow_sums[LATEST_SUM, column])
+        live = live_weight * np.sqrt(follow_sums[LIVE_SUM, column])
+        scores[column] = trending[column] + taste_weight * scores[column] + (latest + live)
 
 
 @inline
-def _select(scores: Floats, items: Ints, seen: Mask, order: Ints, chosen: Ints) -> int:
-    """Fill `chosen` with the best unseen items, and then with item 0. Returns how many are real."""
-    held = np.empty(len(items), np.float32)
-    for n in range(len(items)):
-        held[n] = scores[items[n]]
-        scores[items[n]] = -np.inf if seen[n] else scores[items[n]]
+def _select_unseen(scores: Floats, history: Ints, seen: Mask, order: Ints, chosen: Ints) -> int:
+    """Fill `chosen` with the best columns that are not seen, and any places left with 0. Returns how many are real."""
+    saved_scores = np.empty(len(history), np.float32)
+    for row in range(len(history)):
+        saved_scores[row] = scores[history[row]]
+        scores[history[row]] = -np.inf if seen[row] else scores[history[row]]
     best = select_k(scores, len(chosen), order)
-    for n in range(len(items)):
-        scores[items[n]] = held[n]
+    for row in range(len(history)):
+        scores[history[row]] = saved_scores[row]
     for n in range(len(chosen)):
         chosen[n] = best[n] if n < len(best) else 0
     return len(best)
+
+
+@borrowing
+def _describe(
+    live: LiveTables,
+    model: TrainedTables,
+    users: UserBatch,
+    features: UserFeatures,
+    user: int,
+    items: Ints,
+    columns: Ints,
+    follow_sums: Floats,
+    has_cold_items: bool,
+    signals: Floats,
+) -> None:
+    """Fill one user's signals[signal, candidate]. The inputs are gathered here, where no references are counted."""
+    first = users.starts[user]
+    end = users.starts[user + 1]
+    inputs = SignalInputs(
+        items=items,
+        trends=live.trends,
+        factors=live.factors,
+        ratings=model.ratings,
+        history_items=users.items[first:end],
+        history_weights=users.weights[first:end],
+        history_times=users.times[first:end],
+        directions=features.directions[user],
+        scales=features.scales[user],
+        rating_vector=users.rating[user],
+        follow_sums=follow_sums,
+        columns=columns,
+        has_cold_items=has_cold_items,
+    )
+    compute_signals(inputs, signals)

@@ -1,4 +1,8 @@
-"""The items that the first stage scores for a user, where that is not the whole catalogue."""
+"""Which items the first stage scores, and the mapping between those items and the columns of its score matrix.
+
+In a small catalogue, column n is item n. In a large one only a shortlist has columns (see `shortlist.py`). The
+neighbours of a user's latest items are then given spare columns while that user is scored, and lose them afterwards.
+"""
 
 from typing import NamedTuple
 
@@ -8,42 +12,44 @@ from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.numerics.prefetch import fetch_row
 from recsys_stream.numerics.simd import prefetch
 from recsys_stream.numerics.vectors import dot
-from recsys_stream.ranking.signals.items import Factors, is_trained
+from recsys_stream.ranking.signals.tables import FactorTables, is_trained
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 
-# Room for the neighbours of a user's rows that have no column.
-_MOST_ADDED = 12_000
-# A neighbour's factors are asked for this many neighbours before they are read.
-_AHEAD = 12
+# Room for one user's neighbours. 32 recent rows bring at most 100 each from the follow table and 256 from the rings.
+_SPARE_COLUMNS = 12_000
+# A neighbour's factors are prefetched this many neighbours before they are read. A judgement, not a measurement.
+_PREFETCH_DISTANCE = 12
 
 
-class Columns(NamedTuple):
-    """The items that the first stage scores, with their trending scores and their order in ties.
-
-    `column_of[item]` is -1 for the others. Where it is empty, column n is item n, and `items` is empty too.
-    """
+class ItemColumns(NamedTuple):
+    """The items that the first stage scores. If that is every item, `items` and `column_of` are empty."""
 
     items: Ints
+    """[column]"""
     column_of: Ints
+    """[item]: the item's column, or -1 if it has none."""
     trending: Floats
+    """[column]: the item's trending score."""
     order: Ints
+    """[column]: the item's rank among equal scores."""
 
 
 @kernel
 def columns_of(items: Ints, seen: Mask, column_of: Ints) -> tuple[Ints, Mask]:
-    """Rows by column. One whose item has no column hides nothing."""
+    """History rows' items[row] and seen[row], in terms of columns. An item with no column becomes column 0, unseen."""
     columns = np.empty(len(items), np.int32)
-    hides = np.empty(len(items), np.bool_)
-    for n in range(len(items)):
-        columns[n] = max(column_of[items[n]], 0)
-        hides[n] = seen[n] and column_of[items[n]] >= 0
-    return columns, hides
+    seen_columns = np.empty(len(items), np.bool_)
+    for row in range(len(items)):
+        column = column_of[items[row]]
+        columns[row] = max(column, 0)
+        seen_columns[row] = seen[row] and column >= 0
+    return columns, seen_columns
 
 
 @inline
-def with_spare(columns: Columns) -> Columns:
-    """A copy to which each user's neighbours can be added in turn."""
-    size = len(columns.items) + _MOST_ADDED
+def with_spare_columns(columns: ItemColumns) -> ItemColumns:
+    """A copy with uninitialised room at its end, to which one user's neighbours at a time can be added."""
+    size = len(columns.items) + _SPARE_COLUMNS
     items = np.empty(size, np.int32)
     trending = np.empty(size, np.float32)
     order = np.empty(size, np.int32)
@@ -51,46 +57,59 @@ def with_spare(columns: Columns) -> Columns:
         items[n] = columns.items[n]
         trending[n] = columns.trending[n]
         order[n] = columns.order[n]
-    return Columns(items, columns.column_of.copy(), trending, order)
+    return ItemColumns(items, columns.column_of.copy(), trending, order)
 
 
 @borrowing
-def widen(
-    scores: Floats, wide: Floats, columns: Columns, query: Floats, factors: Factors, trending: Floats, order: Ints
-) -> None:
-    """Fill `wide` with `scores`, followed by those of the columns that were added for this user."""
-    for n in range(len(scores)):
-        wide[n] = scores[n]
-    for n in range(len(scores), len(wide)):
-        item = np.uint32(columns.items[n])
-        soon = np.int64(columns.items[min(n + _AHEAD, len(wide) - 1)])
-        fetch_row(factors.taste, soon)
-        prefetch(trending, soon)
-        prefetch(order, soon)
-        own = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
-        wide[n] = dot(query, own)
-        columns.trending[n] = trending[item]
-        columns.order[n] = order[item]
+def find_or_add_column(columns: ItemColumns, item: np.uint32, n_used: int, sums: Floats) -> tuple[np.uint32, int]:
+    """The item's column, and the number of columns then in use.
 
-
-@borrowing
-def back_to_items(columns: Columns, fixed: int, used: int, chosen: Ints) -> None:
-    for n in range(len(chosen)):
-        chosen[n] = columns.items[chosen[n]]
-    for n in range(fixed, used):
-        columns.column_of[columns.items[n]] = -1
-
-
-@borrowing
-def column_for(columns: Columns, item: np.uint32, used: int, near: Floats) -> tuple[np.uint32, int]:
-    """The item's column, which is added if it has none, and the number in use. The last column takes any overflow."""
-    if not len(columns.column_of):
-        return item, used
+    An item that has none takes the next spare one, and that column of sums[3, column] is cleared. Once they run out,
+    such items share the last column, which is never scored.
+    """
+    if len(columns.column_of) == 0:
+        return item, n_used
     if columns.column_of[item] >= 0:
-        return np.uint32(columns.column_of[item]), used
-    near[0, used] = near[1, used] = near[2, used] = 0
-    if used == len(columns.items) - 1:
-        return np.uint32(used), used
-    columns.column_of[item] = used
-    columns.items[used] = item
-    return np.uint32(used), used + 1
+        return np.uint32(columns.column_of[item]), n_used
+    for row in range(len(sums)):
+        sums[row, n_used] = 0
+    if n_used == len(columns.items) - 1:
+        return np.uint32(n_used), n_used
+    columns.column_of[item] = n_used
+    columns.items[n_used] = item
+    return np.uint32(n_used), n_used + 1
+
+
+@borrowing
+def score_added_columns(
+    shared_scores: Floats,
+    scores: Floats,
+    columns: ItemColumns,
+    query: Floats,
+    factors: FactorTables,
+    trending: Floats,
+    order: Ints,
+) -> None:
+    """Fill scores[used column] with the shortlist's `shared_scores`, and then with those of the added columns.
+
+    Their score is query[rank] · the item's factors. They also get their trending[item] and order[item].
+    """
+    for column in range(len(shared_scores)):
+        scores[column] = shared_scores[column]
+    for column in range(len(shared_scores), len(scores)):
+        item = np.uint32(columns.items[column])
+        upcoming = np.int64(columns.items[min(column + _PREFETCH_DISTANCE, len(scores) - 1)])
+        fetch_row(factors.taste, upcoming)
+        prefetch(trending, upcoming)
+        prefetch(order, upcoming)
+        vector = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
+        scores[column] = dot(query, vector)
+        columns.trending[column] = trending[item]
+        columns.order[column] = order[item]
+
+
+@borrowing
+def release_added_columns(columns: ItemColumns, n_shared: int, n_used: int) -> None:
+    """Take the columns `n_shared:n_used` from their items, so that the next user can have them."""
+    for column in range(n_shared, n_used):
+        columns.column_of[columns.items[column]] = -1

@@ -12,8 +12,8 @@ import numpy as np
 from recsys_stream.model.model import Model
 from recsys_stream.numerics.kernel_tables import hold
 from recsys_stream.ranking.attribute_prior import AttributePrior
-from recsys_stream.ranking.candidates import Rows, Vectors
-from recsys_stream.ranking.fused import fold_in_both
+from recsys_stream.ranking.fused import FoldInTables, fold_in_both
+from recsys_stream.ranking.signals.user_features import UserBatch
 from recsys_stream.schema.arrays import Floats, Mask
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.state.row_kernels import mark_seen
@@ -61,13 +61,11 @@ class FoldedUsers(NamedTuple):
             n_items=self.n_items,
         )
 
-    def arrays(self) -> tuple[Rows, Vectors]:
-        """The rows and the vectors, in the form that the blend's kernels take."""
+    def batch(self) -> UserBatch:
+        """These users in the form that the blend's kernels take."""
         data = self.data
-        taste_priors = _NO_PRIORS if self.attribute_prior is None else self.attribute_prior.taste
-        rows = data.starts, data.items, self.weights, data.times, self.seen
-        vectors = self.taste, self.rating, taste_priors
-        return rows, vectors
+        prior = _NO_PRIORS if self.attribute_prior is None else self.attribute_prior.taste
+        return UserBatch(data.starts, data.items, self.weights, data.times, self.seen, self.taste, self.rating, prior)
 
 
 class FoldInSolver:
@@ -81,7 +79,9 @@ class FoldInSolver:
             # There are no ratings, or all are equal, so the rating head cannot tell one item from another.
             self._heads = Heads.TASTE
         if self._heads is Heads.BOTH:
-            tables = model.weighting.tables, self._repeat_purchases, model.taste.tables, model.rating.tables
+            tables = FoldInTables(
+                model.weighting.tables, self._repeat_purchases, model.taste.tables, model.rating.tables
+            )
             self._tables = hold(tables)
 
     def fold_in(self, data: Interactions) -> FoldedUsers:

@@ -1,73 +1,149 @@
-"""Kernels that always run in turn, as one call each. For one user, going back to Python costs more than they do."""
+"""Fused kernels: steps of ranking that always run one after another, as one call from Python.
+
+For a single user, returning to Python between the steps would cost more than the steps themselves.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsys_stream.model.blend import blend_scores
 from recsys_stream.model.rating.fold_in import RatingTables, fold_in_ratings
-from recsys_stream.numerics.jit import kernel
+from recsys_stream.model.taste.head import TasteTables
+from recsys_stream.numerics.gemm import PanelMatrix
+from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.numerics.kernel_tables import KernelTables
 from recsys_stream.numerics.ridge import MOST_STEPS, conjugate_gradients
-from recsys_stream.numerics.simd import Width
 from recsys_stream.numerics.vectors import first_columns
-from recsys_stream.ranking.blend import write_lists
-from recsys_stream.ranking.candidates import Layout, Rows, Trained, Vectors, pick_candidates
+from recsys_stream.ranking.candidates import CandidatePool, TrainedTables, pick_candidates
 from recsys_stream.ranking.cold_items import penalise_eventless
-from recsys_stream.ranking.signals.items import Live
+from recsys_stream.ranking.columns import ItemColumns
+from recsys_stream.ranking.lists import ListArrays, StageScores, write_lists
+from recsys_stream.ranking.signals.tables import LiveTables
+from recsys_stream.ranking.signals.user_features import UserBatch
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Mask
 from recsys_stream.state.row_kernels import mark_seen, weigh_rows
 
-Heads = KernelTables[tuple[tuple[Floats, float, float, float], bool, tuple[float, Floats, int, Width], RatingTables]]
-"""The weighting, whether purchases may repeat, the taste head's α, factors, rank and width, and the rating head."""
+
+class FoldInTables(NamedTuple):
+    """What `fold_in_both` reads from a model."""
+
+    weighting: tuple[Floats, float, float, float]
+    """The last arguments of `weigh_rows`."""
+    repeat_purchases: bool
+    taste: TasteTables
+    rating: RatingTables
 
 
 @kernel
 def fold_in_both(
-    starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, heads: Heads
+    starts: Longs, items: Ints, kinds: Bytes, ratings: Floats, held: KernelTables[FoldInTables]
 ) -> tuple[Floats, Mask, Floats, Floats, int, bool]:
-    """The rows' weights and marks, both fold-ins, what `mark_seen` returns, and whether every row converged."""
-    weighting, repeat_purchases, (alpha, factors, rank, width), rating_tables = heads.tables
-    weights = weigh_rows(kinds, ratings, *weighting)
+    """Weigh users' history rows, mark their seen items, and fold them into the taste head and the rating head.
+
+    User u has the rows `starts[u]:starts[u + 1]`. Returns weights[row], seen[row], taste[user, rank],
+    rating[user, rating rank + 1], one more than the largest item, and whether every taste solve converged.
+    """
+    tables = held.tables
+    taste = tables.taste
+    n_users = len(starts) - 1
+    weights = weigh_rows(kinds, ratings, *tables.weighting)
     seen = np.empty(len(items), np.bool_)
-    n_items = mark_seen(items, kinds, weights, repeat_purchases, seen)
-    taste = np.zeros((len(starts) - 1, factors.shape[1]), np.float32)
-    unsettled = np.empty(len(starts) - 1, np.bool_)
+    n_items = mark_seen(items, kinds, weights, tables.repeat_purchases, seen)
+
+    vectors = np.zeros((n_users, taste.factors.shape[1]), np.float32)
+    unconverged = np.empty(n_users, np.bool_)
     # Given a bare constant, Numba would compile `conjugate_gradients` again for that one value.
-    conjugate_gradients(starts, items, weights, alpha, factors, taste, int(np.int64(MOST_STEPS)), 1.0, unsettled, width)
-    settled = True
-    for user in range(len(unsettled)):
-        settled &= not unsettled[user]
-    rating = fold_in_ratings(starts, items, kinds, ratings, rating_tables)
-    return weights, seen, first_columns(taste, rank), rating, n_items, settled
+    steps = int(np.int64(MOST_STEPS))
+    conjugate_gradients(
+        starts, items, weights, taste.alpha, taste.factors, vectors, steps, 1.0, unconverged, taste.width
+    )
+    has_converged = True
+    for user in range(n_users):
+        has_converged &= not unconverged[user]
+
+    rating_vectors = fold_in_ratings(starts, items, kinds, ratings, tables.rating)
+    return weights, seen, first_columns(vectors, taste.rank), rating_vectors, n_items, has_converged
 
 
-@kernel
 def write_blended(
-    live: Live,
-    trained: Trained,
-    layout: Layout,
-    rows: Rows,
-    vectors: Vectors,
-    block: tuple[int, int],
+    live: KernelTables[LiveTables],
+    trained: KernelTables[TrainedTables],
+    pool: CandidatePool,
+    users: UserBatch,
+    *,
+    block_size: int,
+    n_candidates: int,
     penalty: np.float32,
     allowed: Mask,
-    lists: tuple[Ints, Floats, Ints],
+    lists: ListArrays,
 ) -> None:
-    """Both stages and `write_lists`, for a `block` of so many users and candidates at a time.
+    """Run both stages and `write_lists`, for `block_size` users at a time.
 
     With a shortlist, a list ends with its candidates. `penalty` is the `crowding_penalty`.
     """
-    (starts, items, weights, times, seen) = rows
-    (taste, rating, leanings) = vectors
-    (step, width) = block
-    for first in range(0, len(taste), step):
-        end = min(first + step, len(taste))
-        own = starts[first : end + 1]
-        candidates = np.empty((end - first, width), np.int32)
-        users = (own, items, weights, times, seen), (taste[first:end], rating[first:end], leanings[first:end])
-        counts, signals, profiles, scores = pick_candidates(live, trained, layout, *users, candidates, np.True_)
-        blended = blend_scores(signals, profiles[4], *trained.tables[4])
+    # Numba reads every field's name of a named tuple at each call from Python. So the records go in as plain tuples,
+    # and the kernel names them again.
+    _write_blended(
+        live,
+        trained,
+        pool.columns[:],
+        pool.factors[:],
+        pool.cold_columns,
+        pool.trending,
+        pool.order,
+        users[:],
+        block_size,
+        n_candidates,
+        penalty,
+        allowed,
+        lists,
+    )
+
+
+@kernel
+def _write_blended(
+    live: KernelTables[LiveTables],
+    trained: KernelTables[TrainedTables],
+    columns: tuple[Any, ...],
+    factors: tuple[Any, ...],
+    cold_columns: Ints,
+    trending: Floats,
+    order: Ints,
+    all_users: tuple[Any, ...],
+    block_size: int,
+    n_candidates: int,
+    penalty: np.float32,
+    allowed: Mask,
+    lists: ListArrays,
+) -> None:
+    pool = CandidatePool(ItemColumns(*columns), PanelMatrix(*factors), cold_columns, trending, order)
+    users = UserBatch(*all_users)
+    n_users = len(users.taste)
+    is_shortlist = len(pool.columns.column_of) > 0
+    for first in range(0, n_users, block_size):
+        end = min(first + block_size, n_users)
+        block = _users_between(users, first, end)
+        items = np.empty((end - first, n_candidates), np.int32)
+        found = pick_candidates(live, trained, pool, block, items, np.True_)
+        blended = blend_scores(found.signals, found.features.contexts, trained.tables.second_stage)
         if penalty:
-            penalise_eventless(live, penalty, candidates, blended)
-        picked = candidates, counts, blended
-        rest = np.empty((end - first, 0), np.float32) if len(layout[0][1]) else scores
-        write_lists(rest, picked, (own, items, seen), allowed, layout[4], lists, first)
+            penalise_eventless(live, penalty, items, blended)
+        all_items = np.empty((end - first, 0), np.float32) if is_shortlist else found.scores
+        scores = StageScores(all_items, items, found.counts, blended)
+        write_lists(scores, block.starts, block.items, block.seen, allowed, order, lists, first)
+
+
+@inline
+def _users_between(users: UserBatch, first: int, end: int) -> UserBatch:
+    """The users `first:end`. The arrays of rows stay whole, so that `starts` still points into them."""
+    return UserBatch(
+        starts=users.starts[first : end + 1],
+        items=users.items,
+        weights=users.weights,
+        times=users.times,
+        seen=users.seen,
+        taste=users.taste[first:end],
+        rating=users.rating[first:end],
+        taste_prior=users.taste_prior[first:end],
+    )

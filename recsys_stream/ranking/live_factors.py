@@ -17,8 +17,8 @@ from recsys_stream.numerics import ridge
 from recsys_stream.numerics.gemm import PanelMatrix
 from recsys_stream.numerics.kernel_tables import Holder, KernelTables
 from recsys_stream.ranking.attribute_prior import PRIOR_STRENGTH
-from recsys_stream.ranking.signals.cooccurrence import average_audiences, seated_users
-from recsys_stream.ranking.signals.items import Factors
+from recsys_stream.ranking.signals.cooccurrence import context_items_of, update_cooccurrence
+from recsys_stream.ranking.signals.tables import FactorTables, LiveTables
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Mask
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.state.descriptions import Descriptions, with_room
@@ -43,7 +43,7 @@ class LiveItemFactors:
     Only `refresh` changes it, so threads may read it in between.
     """
 
-    live: KernelTables[tuple[Trends, Factors]]
+    live: KernelTables[LiveTables]
     """The live statistics and `factors`, in the form that kernels take. The first `refresh` sets it."""
 
     def __init__(self, model: Model, descriptions: Descriptions | None = None) -> None:
@@ -66,18 +66,18 @@ class LiveItemFactors:
         """Rises whenever an item is placed."""
         self.version = FactorsVersion(statistics=0, descriptions=0)
         zeros = np.zeros((1, len(model.usual_taste)), np.float32)
-        self.factors = Factors(
+        self.factors = FactorTables(
             known=model.known,
             taste=model.taste.item_factors,
             inverse_lengths=model.inverse_lengths,
-            usual=model.usual_taste,
+            mean_direction=model.usual_taste,
             placed_rows=np.zeros(0, np.int32),
             placed=zeros,
-            audiences=zeros[:0],
+            cooccurrence=zeros[:0],
         )
         self._statistics: Statistics | None = None
         self._is_active = np.zeros(0, np.bool_)
-        self._holder = Holder[tuple[Trends, Factors]]()
+        self._holder = Holder[LiveTables]()
 
     @classmethod
     def prepared(cls, model: Model, descriptions: Descriptions, copy: Descriptions, n_items: int) -> "LiveItemFactors":
@@ -99,7 +99,9 @@ class LiveItemFactors:
         if statistics is not self._statistics:
             outdated = self._start_from(statistics)
         trends = statistics.trends
-        touched, to_place = average_audiences(self._holder.of((trends, self.factors)), self.version.statistics)
+        tables = LiveTables(trends, self.factors)
+        self.live = self._holder.of(tables)
+        touched, to_place = update_cooccurrence(self.live, self.version.statistics)
         if outdated is not None:
             to_place = np.union1d(to_place, outdated)
         if not self._is_active[touched].all():
@@ -114,7 +116,8 @@ class LiveItemFactors:
             self._store(block, self._solve(trends, block))
         if has_new_descriptions:
             self.promotable = self.items[self.listable[self.items]]
-        self.live = self._holder.of((trends, self.factors))
+        if self.factors is not tables.factors:
+            self.live = self._holder.of(LiveTables(trends, self.factors))
         self.version = FactorsVersion(statistics.version, self.descriptions.revision)
 
     def promotable_among(self, items: Ints) -> Ints:
@@ -145,16 +148,16 @@ class LiveItemFactors:
 
     def _make_room(self, n_items: int) -> None:
         factors = self.factors
-        if n_items > len(factors.audiences):
+        if n_items > len(factors.cooccurrence):
             rows = with_room(factors.placed_rows, n_items)
-            audiences = with_room(factors.audiences, n_items)
-            self.factors = factors._replace(placed_rows=rows, audiences=audiences)
+            cooccurrence = with_room(factors.cooccurrence, n_items)
+            self.factors = factors._replace(placed_rows=rows, cooccurrence=cooccurrence)
             self._is_active = with_room(self._is_active, n_items)
 
     def _start_from(self, statistics: Statistics) -> Ints:
         """Switch to other statistics. Returns the items that were placed from the former ones, to place again."""
         outdated = self.active[self.factors.placed_rows[self.active] > 0]
-        self.factors.audiences[self.active] = 0
+        self.factors.cooccurrence[self.active] = 0
         self._statistics = statistics
         self.version = self.version._replace(statistics=0)
         known = self._model.known[: statistics.n_items]
@@ -212,7 +215,7 @@ class LiveItemFactors:
         The statistics name no users. For each of an item's latest users they keep some *context items* from that
         user's history, and the fold-in of those takes the place of the user's vector.
         """
-        item_starts, user_starts, context_items = seated_users(trends, items)
+        item_starts, user_starts, context_items = context_items_of(trends, items)
         ones = np.ones(max(len(context_items), len(user_starts)), np.float32)
         weights = ones[: len(context_items)]
         # A fold-in reads only the items and the weights, so the kinds, ratings and times are placeholders.

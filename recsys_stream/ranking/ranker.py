@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.model.model import Model
-from recsys_stream.ranking.blend import merge_stages
 from recsys_stream.ranking.fold_in import FoldedUsers
+from recsys_stream.ranking.lists import merge_stages
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.ranking.predictions import predict_by_live_biases
 from recsys_stream.ranking.scorers import scorer_for

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating.live_biases import LiveBiases, live_biases
+from recsys_stream.ranking.blend_weights import serving_blend, trending_weights
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.ranking.shortlist import Shortlist, is_mostly_idle
-from recsys_stream.ranking.signals.items import trending_scores
-from recsys_stream.ranking.signals.trending import update_trending
+from recsys_stream.ranking.signals.popularity import trending_scores, update_trending
 from recsys_stream.schema.arrays import Floats
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.statistics.live import Statistics
@@ -41,6 +41,8 @@ class ScoringState:
         uses_shortlist: bool = True,
     ) -> None:
         self.model = model
+        self.blend = serving_blend(model.blend)
+        """The model's blend, with a weight for every signal. Scorers use it in place of `model.blend`."""
         self.statistics = statistics
         self.items = items
         self.live_factors = live_factors or LiveItemFactors(model)
@@ -48,6 +50,7 @@ class ScoringState:
         """The items that candidates are picked from, or None where every item is scored."""
         self.version = InputVersions(statistics=-1, n_items=-1, descriptions=-1)
         self._uses_shortlist = uses_shortlist
+        self._trending_weights = trending_weights(self.blend)
         self._biases: LiveBiases | None = None
         self.refresh()
 
@@ -77,7 +80,7 @@ class ScoringState:
     def _refresh_trending(self, *, only_active: bool) -> None:
         """`only_active` skips the items that never had an event, whose scores change only with the catalogue."""
         factors = self.live_factors
-        weights = self.model.blend.first_stage
+        weights = self._trending_weights
         if only_active:
             update_trending(factors.live, factors.listable, weights, factors.active, self.trending)
         else:

@@ -9,7 +9,7 @@ import numpy as np
 from recsys_stream.model.model import Model
 from recsys_stream.numerics.gemm import PanelMatrix, to_panels
 from recsys_stream.numerics.topk import select_k
-from recsys_stream.ranking.columns import Columns
+from recsys_stream.ranking.columns import ItemColumns
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.schema.arrays import Floats, Ints
 
@@ -29,7 +29,7 @@ def is_mostly_idle(live_factors: LiveItemFactors, n_items: int) -> bool:
 class Shortlist:
     """The shortlisted items and their factors. The first `refresh` sets `columns`, `table` and `promotable`."""
 
-    columns: Columns
+    columns: ItemColumns
     """The item of each column, and the column of each item."""
     table: PanelMatrix
     """The columns' taste factors."""
@@ -71,7 +71,7 @@ class Shortlist:
         new = live_factors.promotable[-_NEW:]
         items = np.concatenate([items, new[column_of[new] < 0]])
         column_of[items] = np.arange(len(items))
-        self.columns = Columns(items, column_of, trending[items], order[items])
+        self.columns = ItemColumns(items, column_of, trending[items], order[items])
         not_fixed = items[len(self.fixed) :]
         self.table = PanelMatrix(
             panels=self._fixed_panels,

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.numerics.blocks import Blocks
+from recsys_stream.ranking.candidates import Candidates
 from recsys_stream.ranking.fold_in import FoldedUsers
-from recsys_stream.ranking.scorers.blend import BlendScorer, Candidates
+from recsys_stream.ranking.scorers.blend import BlendScorer
 from recsys_stream.schema.arrays import Floats, Longs, Records
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.progress import Progress

@@ -12,7 +12,7 @@ from recsys_stream.ranking.fold_in import FoldInSolver, Heads
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.ranking.scorers.blend import BlendScorer
 from recsys_stream.ranking.scoring_state import ScoringState
-from recsys_stream.ranking.signals.items import BIAS
+from recsys_stream.ranking.signals.registry import ROW
 from recsys_stream.schema.event import Event, Kind
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.statistics.live import Statistics
@@ -126,7 +126,7 @@ def test_the_bias_signal_is_the_live_item_bias(system):
     signals = scorer.candidates(scorer.fold_in(system.history("stranger")), items[None]).signals
     live = scorer.state.live_biases()
     drift = abs(live.mean - system.model.rating.mean)
-    np.testing.assert_allclose(signals[0, BIAS] * system.model.rating.spread, live.items, atol=drift + 1e-5)
+    np.testing.assert_allclose(signals[0, ROW.item_bias] * system.model.rating.spread, live.items, atol=drift + 1e-5)
 
 
 def test_an_item_index_behind_the_model_is_refused(system):

@@ -8,24 +8,24 @@ a small network over all signals x and the user's context c, which each retrain 
 This module hands the model's tables to the kernels that do both, and splits a score for an explanation.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import RatingHead
-from recsys_stream.numerics.kernel_tables import hold
 from recsys_stream.numerics.ridge import gather
-from recsys_stream.ranking.candidates import Layout, Trained, pick_candidates
+from recsys_stream.ranking.candidates import CandidatePool, Candidates, pick_candidates, trained_tables
 from recsys_stream.ranking.cold_items import crowding_penalty, penalise_eventless
+from recsys_stream.ranking.columns import ItemColumns
 from recsys_stream.ranking.fold_in import FoldedUsers, FoldInSolver, Heads
 from recsys_stream.ranking.fused import write_blended
+from recsys_stream.ranking.lists import ListArrays, StageScores
 from recsys_stream.ranking.predictions import predict_by_rating_head
-from recsys_stream.ranking.scorers.protocol import ListArrays, Scorer, ScoreSplit, StageScores, TrainingSteps
+from recsys_stream.ranking.scorers.protocol import Scorer, ScoreSplit, TrainingSteps
 from recsys_stream.ranking.scoring_state import ScoringState
-from recsys_stream.ranking.signals import items as s
-from recsys_stream.ranking.signals.items import Ratings
-from recsys_stream.ranking.signals.user_profile import LATEST, MEMORY, Profiles
+from recsys_stream.ranking.signals.registry import PARTS, ROW, SIGNALS
+from recsys_stream.ranking.signals.user_features import LATEST_SHARE, RECENT_ROWS, TASTE_GAIN, UserFeatures
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask, Records
 from recsys_stream.schema.interactions import Interactions
 
@@ -33,33 +33,7 @@ _NO_ITEMS = np.zeros(0, np.int32)
 # A shorter vector counts as zero.
 _NEGLIGIBLE_LENGTH = 1e-15
 
-# Signals that mean the same to a reader share a part: the first whose word is in the signal's name.
-_PARTS = {
-    "popular": "popularity",
-    "follows": "follows",
-    "audience": "taste_prior",
-    "taste": "taste_prior",
-    "item_bias": "item_bias",
-    "personal_rating": "rating_prior",
-    "aversion": "aversion",
-    "": "novelty",
-}
-_PART_OF = np.array([next(part for word, part in _PARTS.items() if word in signal) for signal in s.SIGNALS])
-
-
-class Candidates(NamedTuple):
-    """The first stage's result: `items[u, :counts[u]]` with their signals, and a score for every column."""
-
-    items: Ints
-    counts: Ints
-    signals: Floats
-    profiles: Profiles
-    scores: Floats
-
-    @property
-    def contexts(self) -> Floats:
-        """[users, context]: the second stage's c."""
-        return self.profiles.contexts
+_PART_OF_SIGNAL = np.array([signal.part for signal in SIGNALS])
 
 
 class BlendScorer:
@@ -94,15 +68,22 @@ class BlendScorer:
 
     def write_lists(self, users: FoldedUsers, block_size: int, allowed: Mask, lists: ListArrays) -> None:
         """Run both stages and fill `lists`, in one kernel call. With a shortlist, a list ends with its candidates."""
-        live = self.state.live_factors.live
-        rows, vectors = users.arrays()
-        block = block_size, self._n_candidates
-        write_blended(live, self._trained, self._candidate_layout, rows, vectors, block, self._penalty, allowed, lists)
+        write_blended(
+            self.state.live_factors.live,
+            self._trained,
+            self._candidate_pool,
+            users.batch(),
+            block_size=block_size,
+            n_candidates=self._n_candidates,
+            penalty=self._penalty,
+            allowed=allowed,
+            lists=lists,
+        )
 
     def score(self, users: FoldedUsers) -> StageScores:
         """The first stage's score for every item, and the second stage's for the candidates."""
         found = self.candidates(users)
-        blended = self.state.model.blend.scores(found.signals, found.contexts) + self._penalties(found.items)
+        blended = self.state.blend.scores(found.signals, found.contexts) + self._penalties(found.items)
         all_items = found.scores
         if self.state.shortlist is not None:
             all_items = self.candidates(users, given=found.items).scores
@@ -112,15 +93,13 @@ class BlendScorer:
         """Run the first stage. With `given` [users, n], score every item and compute the signals of those instead."""
         if given is None:
             items = np.empty((len(users.taste), self._n_candidates), np.int32)
-            layout = self._candidate_layout
+            pool = self._candidate_pool
         else:
             items = given
-            layout = self._full_layout
+            pool = self._whole_catalogue
         live = self.state.live_factors.live
-        rows, vectors = users.arrays()
         select = np.bool_(given is None)
-        counts, signals, profiles, scores = pick_candidates(live, self._trained, layout, rows, vectors, items, select)
-        return Candidates(items, counts, signals, Profiles(*profiles), scores)
+        return pick_candidates(live, self._trained, pool, users.batch(), items, select)
 
     def explain(self, user: FoldedUsers, items: Ints, candidates: Ints) -> ScoreSplit:
         """Split each score into weight × signal terms, and give the history's rows their shares of the personal ones.
@@ -129,18 +108,21 @@ class BlendScorer:
         stage's weights.
         """
         model = self.state.model
+        blend = self.state.blend
         found = self.candidates(user, given=items[None])
         signals = found.signals[0].astype(np.float64)
-        second_stage = model.blend.weights_at(signals, found.contexts[0])
+        second_stage = blend.weights_at(signals, found.contexts[0])
         is_candidate = np.isin(items, candidates)
-        weights = np.where(is_candidate, second_stage, model.blend.first_stage[:, None])
-        by_taste = self._taste_shares(user, items, found.profiles, signals, weights)
-        by_rating = weights[s.PERSONAL, :, None] * model.rating_unit * model.rating.contributions(user.data, items).rows
+        weights = np.where(is_candidate, second_stage, blend.first_stage[:, None])
+        by_taste = self._taste_shares(user, items, found.features, signals, weights)
+        rating_shares = model.rating.contributions(user.data, items).rows
+        by_rating = weights[ROW.personal_rating, :, None] * model.rating_unit * rating_shares
         terms = weights * signals
-        terms[s.UNKNOWN] += is_candidate * self._penalties(items[None])[0]
-        terms[s.TASTE] -= by_taste.sum(axis=1)
-        terms[s.PERSONAL] -= by_rating.sum(axis=1)
-        parts = {part: terms[part == _PART_OF].sum(axis=0) for part in _PARTS.values()}
+        # Only a part's sum is shown, so any one of its signals can carry a correction.
+        terms[ROW.unknown_to_model] += is_candidate * self._penalties(items[None])[0]
+        terms[ROW.taste] -= by_taste.sum(axis=1)
+        terms[ROW.personal_rating] -= by_rating.sum(axis=1)
+        parts = {part: terms[part == _PART_OF_SIGNAL].sum(axis=0) for part in PARTS}
         return ScoreSplit(rows=by_taste + by_rating, parts=parts)
 
     def predict(self, data: Interactions, users: Ints, items: Ints, times: Longs | None) -> Doubles:
@@ -155,16 +137,20 @@ class BlendScorer:
         self._version = state.version
         if self._rating_head is not live_factors.rating:
             self._rating_head = live_factors.rating
-            self._trained = _trained_tables(state.model, live_factors.rating)
+            self._trained = trained_tables(state.model, live_factors.rating, state.blend)
         self._penalty = crowding_penalty(len(live_factors.promotable))
         self._n_candidates = min(state.model.params.ranking.candidates, n_items)
-        every = state.trending, state.items.order
-        all_columns = _NO_ITEMS, _NO_ITEMS, *every
-        self._full_layout: Layout = all_columns, live_factors.table(n_items), live_factors.promotable, *every
-        self._candidate_layout = self._full_layout
+        trending = state.trending
+        order = state.items.order
+        all_columns = ItemColumns(_NO_ITEMS, _NO_ITEMS, trending, order)
+        factors = live_factors.table(n_items)
+        self._whole_catalogue = CandidatePool(all_columns, factors, live_factors.promotable, trending, order)
+        self._candidate_pool = self._whole_catalogue
         shortlist = state.shortlist
         if shortlist is not None:
-            self._candidate_layout = shortlist.columns[:], shortlist.table, shortlist.promotable, *every
+            self._candidate_pool = CandidatePool(
+                shortlist.columns, shortlist.table, shortlist.promotable, trending, order
+            )
 
     def _penalties(self, candidates: Ints) -> Floats:
         """What the crowding penalty adds to the blended score of each [user, candidate]: 0 or less."""
@@ -173,31 +159,38 @@ class BlendScorer:
         return penalties
 
     def _taste_shares(
-        self, user: FoldedUsers, items: Ints, profiles: Profiles, signals: Doubles, weights: Doubles
+        self, user: FoldedUsers, items: Ints, features: UserFeatures, signals: Doubles, weights: Doubles
     ) -> Doubles:
         """[items, history rows]: each row's share of the taste and co-occurrence signals.
 
         Given the lengths of the user's vectors, these signals are linear in the rows.
         """
         live_factors = self.state.live_factors
-        taste = self.state.model.taste
-        rows = user.data.items
-        towards, inverse_lengths = _units(live_factors.factors_of(items).astype(np.float64))
-        standard = weights[s.TASTE] + weights[s.TASTE_ROOT] / np.sqrt(1 + np.abs(signals[s.TASTE]))
-        slopes = (standard * profiles.scales[0, 0] + weights[s.TASTE_ANGLE] * inverse_lengths) * _units(user.taste)[1]
+        history = user.data.items
+        item_units, inverse_item_lengths = _units(live_factors.factors_of(items).astype(np.float64))
+
+        # Three signals are multiples of the fold-in's score p · q, which the ridge solve splits among the rows.
+        _, inverse_user_length = _units(user.taste)
+        standard_weight = weights[ROW.taste] + weights[ROW.taste_root] / np.sqrt(1 + np.abs(signals[ROW.taste]))
+        slopes = standard_weight * features.scales[0, TASTE_GAIN] + weights[ROW.taste_angle] * inverse_item_lengths
+        slopes = slopes * inverse_user_length
         shares = slopes[:, None] * live_factors.contributions(user.data, user.weights, items)
 
-        latest = np.zeros(len(rows))
-        remembered = min(len(rows), MEMORY)
-        latest[len(rows) - remembered :] = profiles.shares[0, LATEST, :remembered]
-        turn = weights[s.TURN] * (signals[s.TURN] > 0)
-        units = _units(gather(taste.item_factors, rows))[0]
-        for row_weights, by_item, by_audience in (
-            (latest, weights[s.LATEST_TASTE] + turn, weights[s.LATEST_AUDIENCE]),
-            (np.maximum(user.weights, 0), weights[s.LASTING_TASTE] - turn, weights[s.LASTING_AUDIENCE]),
+        # The others are products with the latest or the lasting direction, each a weighted sum of the rows' items.
+        n_recent = min(len(history), RECENT_ROWS)
+        latest = np.zeros(len(history))
+        latest[len(history) - n_recent :] = features.shares[0, LATEST_SHARE, :n_recent]
+        lasting = np.maximum(user.weights, 0)
+        turn = weights[ROW.turn_of_taste] * (signals[ROW.turn_of_taste] > 0)
+        history_units, _ = _units(gather(self.state.model.taste.item_factors, history))
+        embeddings = live_factors.factors.cooccurrence[items]
+        for row_weights, taste_weight, cooccurrence_weight in (
+            (latest, weights[ROW.latest_taste] + turn, weights[ROW.latest_cooccurrence]),
+            (lasting, weights[ROW.lasting_taste] - turn, weights[ROW.lasting_cooccurrence]),
         ):
-            targets = by_item[:, None] * towards + by_audience[:, None] * live_factors.factors.audiences[items]
-            shares += targets @ units.T * row_weights * _units((row_weights @ units)[None])[1]
+            targets = taste_weight[:, None] * item_units + cooccurrence_weight[:, None] * embeddings
+            _, inverse_direction_length = _units((row_weights @ history_units)[None])
+            shares += targets @ history_units.T * row_weights * inverse_direction_length
         return np.asarray(shares)
 
 
@@ -206,19 +199,6 @@ def _units(vectors: Records) -> tuple[Doubles, Doubles]:
     lengths = np.linalg.norm(vectors, axis=1)
     inverse = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > _NEGLIGIBLE_LENGTH)
     return vectors * inverse[:, None], inverse
-
-
-def _trained_tables(model: Model, head: RatingHead) -> Trained:
-    """The model's arrays that the kernels read. `head` is the rating head with the catalogue's new items added."""
-    constants = map(float, (head.mean, head.unrated_bias, head.item_shrinkage, model.rating_unit))
-    blend = model.blend
-    ratings = Ratings(head.item_factors, head.item_biases, head.counts, head.sums, *constants)
-    follows = model.follows.starts, model.follows.items, model.follows.strengths
-    covariance = model.taste.item_covariance
-    spread = float(np.sqrt(np.trace(covariance) / len(covariance))) or 1.0
-    moments = model.taste.item_mean.astype(np.float32), covariance.astype(np.float32), spread
-    second_stage = blend.linear, blend.hidden, blend.hidden_context, blend.output
-    return hold((ratings, follows, moments, blend.first_stage, second_stage))
 
 
 SCORER: type[Scorer] = BlendScorer

@@ -9,25 +9,10 @@ from typing import ClassVar, NamedTuple, Protocol
 from recsys_stream.model.model import Model
 from recsys_stream.params import Params
 from recsys_stream.ranking.fold_in import FoldedUsers, Heads
+from recsys_stream.ranking.lists import ListArrays, StageScores
 from recsys_stream.ranking.scoring_state import ScoringState
-from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
+from recsys_stream.schema.arrays import Doubles, Ints, Longs, Mask
 from recsys_stream.schema.interactions import Interactions
-
-ListArrays = tuple[Ints, Floats, Ints]
-"""The items, scores and lengths of `ranker.Lists`, as the plain tuple that the kernels fill."""
-
-
-class StageScores(NamedTuple):
-    """A block of users' scores. A list has the user's candidates first, and then the other items by `all_items`."""
-
-    all_items: Floats
-    """[users, items]; -inf for an item that may not be listed."""
-    candidates: Ints
-    """[users, width]; the width is 0 for a scorer that picks no candidates."""
-    counts: Ints
-    """[users]; only the first `counts[u]` of user u's candidates are real."""
-    candidate_scores: Floats
-    """[users, width]"""
 
 
 class ScoreSplit(NamedTuple):

@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from recsys_stream.model.model import Model
-from recsys_stream.ranking.blend import write_lists
 from recsys_stream.ranking.fold_in import FoldedUsers, FoldInSolver, Heads
+from recsys_stream.ranking.lists import ListArrays, StageScores, write_lists
 from recsys_stream.ranking.predictions import predict_by_rating_head
 from recsys_stream.ranking.scorers.blend import BlendScorer
-from recsys_stream.ranking.scorers.protocol import ListArrays, ScoreSplit, StageScores, TrainingSteps
+from recsys_stream.ranking.scorers.protocol import ScoreSplit, TrainingSteps
 from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 from recsys_stream.schema.interactions import Interactions
@@ -103,6 +103,4 @@ def write_block(
     users: FoldedUsers, scores: StageScores, allowed: Mask, tie_order: Ints, lists: ListArrays, first: int
 ) -> None:
     """Write these users' lists into `lists`, from row `first` on. This overwrites `scores.all_items`."""
-    picked = scores.candidates, scores.counts, scores.candidate_scores
-    rows = users.data.starts, users.data.items, users.seen
-    write_lists(scores.all_items, picked, rows, allowed, tie_order, lists, first)
+    write_lists(scores, users.data.starts, users.data.items, users.seen, allowed, tie_order, lists, first)

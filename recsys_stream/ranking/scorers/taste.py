@@ -12,7 +12,8 @@ from recsys_stream.numerics.gemm import TILE, products
 from recsys_stream.numerics.topk import top_k_rows
 from recsys_stream.ranking.columns import columns_of
 from recsys_stream.ranking.fold_in import FoldedUsers, Heads
-from recsys_stream.ranking.scorers.protocol import Scorer, ScoreSplit, StageScores
+from recsys_stream.ranking.lists import StageScores
+from recsys_stream.ranking.scorers.protocol import Scorer, ScoreSplit
 from recsys_stream.ranking.scorers.single_stage import SingleStageScorer
 from recsys_stream.ranking.shortlist import Shortlist
 from recsys_stream.schema.arrays import Floats, Ints, Mask

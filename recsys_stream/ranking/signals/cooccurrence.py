@@ -1,51 +1,64 @@
-"""What an item's latest users are like, from the company in its ring."""
+"""Co-occurrence embeddings: an item described by what else its latest users chose.
+
+The statistics keep, for each of an item's latest users, some *context items* from that user's history. With q̂ the unit
+vector of a context item's taste factors, and n context items in all:
+
+    embedding = Σ (q̂ − the mean q̂ of the training rows) / (n + 48)
+
+It moves with every event, so it describes a new item long before a retrain does. The signals that use it are in
+`taste.py`.
+"""
 
 import numpy as np
 
 from recsys_stream.numerics.jit import inline, kernel
-from recsys_stream.ranking.signals.items import Live
+from recsys_stream.numerics.kernel_tables import KernelTables
+from recsys_stream.ranking.signals.tables import LiveTables
 from recsys_stream.schema.arrays import Ints, Longs
 from recsys_stream.state.statistics.changes import CONTEXT_ITEMS
 from recsys_stream.state.statistics.trends import FIRST_ENTRY, STAMP, STEP_BITS, USERS, Trends
 
-# The company that the usual taste is worth.
+# Strength of the prior, in context items, that shrinks an embedding towards the mean. A judgement: three users' worth.
 _SHRINKAGE = 3 * CONTEXT_ITEMS
-# Most runs of this many items hold none that was touched, which one vector pass can tell.
+# Changed items are looked for in runs of this many. Most runs hold none, which one vectorised pass can tell.
 _RUN = 128
 
 
 @kernel
-def average_audiences(live: Live, version: int) -> tuple[Ints, Ints]:
-    """For each item touched since `version`, set how its company's mean unit vector differs from the usual, shrunk.
+def update_cooccurrence(live: KernelTables[LiveTables], version: int) -> tuple[Ints, Ints]:
+    """Recompute the embedding of each item that has changed since this version of the statistics.
 
-    Returns the items, and those of them that need placing, as the model does not know them.
+    Returns those items, and the ones among them that the model does not know, whose factors must be folded in again.
     """
-    trends, (known, taste, inverse_lengths, usual, placed_rows, _, audiences) = live.tables
-    items = _touched_since(trends.tallies[STAMP], version)
-    unknown = np.empty(len(items), np.int32)
+    trends = live.tables.trends
+    factors = live.tables.factors
+    changed = _changed_since(trends.tallies[STAMP], version)
+    unknown = np.empty(len(changed), np.int32)
     n_unknown = 0
-    for item in items:
+    for item in changed:
         ring = trends.rings[item]
-        audience = audiences[item]
+        embedding = factors.cooccurrence[item]
+        embedding[:] = 0
         count = 0
-        audience[:] = 0
-        for column in range(FIRST_ENTRY, FIRST_ENTRY + min(ring[USERS], trends.slots) * CONTEXT_ITEMS):
+        n_users = min(ring[USERS], trends.slots)
+        for column in range(FIRST_ENTRY, FIRST_ENTRY + n_users * CONTEXT_ITEMS):
             other = np.uint32(ring[column] >> STEP_BITS)
-            if ring[column] and other < len(taste) and inverse_lengths[other] > 0:
-                scale = inverse_lengths[other]
-                count = count + 1
-                for k in range(len(audience)):
-                    audience[k] += scale * taste[other, k]
-        for k in range(len(audience)):
-            audience[k] = (audience[k] - count * usual[k]) / (count + _SHRINKAGE)
-        if (count or placed_rows[item]) and not (item < len(known) and known[item]):
+            if ring[column] and other < len(factors.taste) and factors.inverse_lengths[other] > 0:
+                inverse_length = factors.inverse_lengths[other]
+                count += 1
+                for k in range(len(embedding)):
+                    embedding[k] += inverse_length * factors.taste[other, k]
+        for k in range(len(embedding)):
+            embedding[k] = (embedding[k] - count * factors.mean_direction[k]) / (count + _SHRINKAGE)
+        is_known = item < len(factors.known) and factors.known[item]
+        if not is_known and (count > 0 or factors.placed_rows[item] > 0):
             unknown[n_unknown] = item
             n_unknown += 1
-    return items, unknown[:n_unknown]
+    return changed, unknown[:n_unknown]
 
 
 @inline
-def _touched_since(stamps: Longs, version: int) -> Ints:
+def _changed_since(stamps: Longs, version: int) -> Ints:
     items = np.empty(len(stamps), np.int32)
     found = 0
     for first in range(0, len(stamps), _RUN):
@@ -56,26 +69,32 @@ def _touched_since(stamps: Longs, version: int) -> Ints:
             latest = max(latest, stamps[item])
         if latest > version:
             for item in range(start, end):
+                # Always write, and keep the entry by counting it: that needs no branch.
                 items[found] = item
                 found += stamps[item] > version
     return items[:found]
 
 
 @kernel
-def seated_users(trends: Trends, items: Ints) -> tuple[Longs, Longs, Ints]:
-    """Where each item's users start, where each user's company starts, and the company."""
+def context_items_of(trends: Trends, items: Ints) -> tuple[Longs, Longs, Ints]:
+    """The context items of these items' latest users, as `item_starts, user_starts, context_items`.
+
+    The users of `items[n]` are `item_starts[n]:item_starts[n + 1]`. User u has the context items
+    `context_items[user_starts[u]:user_starts[u + 1]]`.
+    """
     item_starts = np.zeros(len(items) + 1, np.int64)
     user_starts = np.zeros(len(items) * trends.slots + 1, np.int64)
-    company = np.empty(len(user_starts) * CONTEXT_ITEMS, np.int32)
-    users = 0
+    context_items = np.empty(len(user_starts) * CONTEXT_ITEMS, np.int32)
+    n_users = 0
     count = 0
     for n in range(len(items)):
         ring = trends.rings[items[n]]
-        for seat in range(min(ring[USERS], trends.slots)):
-            for column in range(FIRST_ENTRY + seat * CONTEXT_ITEMS, FIRST_ENTRY + (seat + 1) * CONTEXT_ITEMS):
-                company[count] = ring[column] >> STEP_BITS
+        for slot in range(min(ring[USERS], trends.slots)):
+            first = FIRST_ENTRY + slot * CONTEXT_ITEMS
+            for column in range(first, first + CONTEXT_ITEMS):
+                context_items[count] = ring[column] >> STEP_BITS
                 count += ring[column] != 0
-            users += 1
-            user_starts[users] = count
-        item_starts[n + 1] = users
-    return item_starts, user_starts[: users + 1], company[:count]
+            n_users += 1
+            user_starts[n_users] = count
+        item_starts[n + 1] = n_users
+    return item_starts, user_starts[: n_users + 1], context_items[:count]
