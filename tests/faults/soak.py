@@ -44,7 +44,8 @@ def soak(folder, minutes):
     events = messages(power_law_events(50_000, 2000, 1000))
     rng = random.Random(0)
     peaks = []
-    with Up(folder / "data", "--retrain-every", "50s") as up:
+    # What is kept for undo grows until the window is full, so the window is short.
+    with Up(folder / "data", "--retrain-every", "50s", "--undo-window", "2m") as up:
         for first in range(0, len(events), 10_000):
             up.http.post("/v1/events?wait=true", json=events[first : first + 10_000]).raise_for_status()
         pids = up.pids
@@ -70,7 +71,7 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=int, default=30)
     with tempfile.TemporaryDirectory() as scratch:
         peaks = soak(Path(scratch), parser.parse_args().minutes)
-    # Medians, because only some samples catch the moment at which two snapshots exist.
+    # Medians, because only some samples catch the moment just before old snapshots are deleted.
     third = len(peaks) // 3
     grown = []
     for name in peaks[0]:
