@@ -8,7 +8,7 @@ REQUIREMENTS := pyproject.toml constraints.txt
 # The tests start hundreds of processes, and each would parse the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo lint test test-oldest browser check-infra bench lock
+.PHONY: help install demo lint test test-bounds test-oldest browser check-infra bench lock
 .NOTPARALLEL:
 
 help:
@@ -16,6 +16,7 @@ help:
 	@echo "make install      create .venv with the package and its development tools"
 	@echo "make lint         check style, types and the direction of imports"
 	@echo "make test         lint, then test against real Kafka and Redis (options for pytest: ARGS='-k kafka')"
+	@echo "make test-bounds  run the kernels' tests with array bounds checked (part of make test)"
 	@echo "make test-oldest  run a sample of the tests on the oldest versions that pyproject.toml allows"
 	@echo "make check-infra  check the compose and Prometheus files (needs docker compose and promtool)"
 	@echo "make bench        measure against other libraries"
@@ -36,6 +37,17 @@ lint: .venv/.dev
 test: browser
 	$(BIN)/python -c 'from recsys_stream.serving.warm import warm_up; warm_up()' & $(MAKE) --no-print-directory lint && wait $$!
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(if $(ARGS),,$(MAKE) --no-print-directory test-bounds)
+
+# Between them, these tests run the kernels of the state, of training and of ranking.
+BOUNDS_TESTS := tests/ranking/signals tests/ranking/test_ranking.py tests/ranking/test_shortlist.py \
+	tests/state/test_statistics.py
+
+# Kernels do not check their indexes, so a wrong one reads other memory and may go unnoticed. Numba's cache ignores
+# NUMBA_BOUNDSCHECK, so these kernels are compiled into an empty folder. That takes most of the time.
+test-bounds: .venv/.dev
+	rm -rf .venv/checked-kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(CURDIR)/.venv/checked-kernels $(BIN)/pytest $(BOUNDS_TESTS)
 
 # Between them, these tests use every direct dependency.
 OLDEST_TESTS := tests/cli/test_help.py tests/cli/test_evaluate.py tests/datasets/test_events.py \
