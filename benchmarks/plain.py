@@ -12,9 +12,7 @@ import numpy as np
 import redis
 
 from benchmarks import plain_kernels
-from recsys_stream.numerics import gemm as panels
-from recsys_stream.numerics import kernel_tables as held
-from recsys_stream.numerics import ridge, simd, topk
+from recsys_stream.numerics import gemm, kernel_tables, ridge, simd, topk
 from recsys_stream.numerics.jit import borrowing
 from recsys_stream.ranking.ranker import Lists
 from recsys_stream.state.items import ItemIndex
@@ -31,7 +29,7 @@ def _replace_everywhere(original: object, replacement: object) -> None:
 def without_simd() -> None:
     """The ridge solver, the products and the top k do without intrinsics. The rating head keeps its own."""
     _replace_everywhere(ridge.conjugate_gradients, plain_kernels.conjugate_gradients)
-    _replace_everywhere(panels.multiply_panel, plain_kernels.multiply_panel)
+    _replace_everywhere(gemm.multiply_panel, plain_kernels.multiply_panel)
     _replace_everywhere(topk._threshold, plain_kernels.threshold)
     _replace_everywhere(topk._reaching, plain_kernels.reaching)
 
@@ -42,6 +40,7 @@ def _no_prefetch(array: Any, place: int) -> None:
 
 
 def without_prefetch() -> None:
+    """Kernels ask for no memory ahead of reading it."""
     _replace_everywhere(simd.prefetch, _no_prefetch)
 
 
@@ -49,9 +48,9 @@ class _Tables(NamedTuple):
     tables: tuple[Any, ...]
 
 
-def without_held() -> None:
+def without_kernel_tables() -> None:
     """Kernels get ordinary tuples of arrays."""
-    _replace_everywhere(held.hold, _Tables)
+    _replace_everywhere(kernel_tables.hold, _Tables)
 
 
 class _ListWriter:
@@ -76,6 +75,7 @@ class _ListWriter:
 
 
 def without_renderer() -> None:
+    """Lists become JSON without the rendering kernel."""
     _replace_everywhere(lists.ListWriter, _ListWriter)
 
 
@@ -97,10 +97,11 @@ def without_latch() -> None:
     commit.Commit._transact = transact
 
 
+# The keys are the names under which the results are stored.
 REPLACEMENTS: dict[str, Callable[[], None]] = {
     "simd": without_simd,
     "prefetch": without_prefetch,
-    "held": without_held,
+    "held": without_kernel_tables,
     "renderer": without_renderer,
     "packing": without_packing,
     "latch": without_latch,

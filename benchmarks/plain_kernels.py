@@ -40,7 +40,7 @@ def _residual(out: Floats, x: Floats, with_targets: bool, row: tuple[Ints, Float
 
 
 @kernel
-def conjugate_gradients(starts, columns, weights, alpha, factors, vectors, steps, stride, unsettled, width):
+def conjugate_gradients(starts, columns, weights, alpha, factors, vectors, steps, relaxation, unconverged, width):
     """`ridge.conjugate_gradients` in ordinary loops of a constant length, which LLVM vectorises by itself."""
     rank = simd.LANES * len(width)
     problem = np.float32(alpha), factors
@@ -60,21 +60,21 @@ def conjugate_gradients(starts, columns, weights, alpha, factors, vectors, steps
             _residual(change, direction, False, row, problem, rank)
             step = -error / _dot(direction, change, rank)
             for k in range(rank):
-                x[k] += np.float32(stride) * step * direction[k]
+                x[k] += np.float32(relaxation) * step * direction[k]
                 residual[k] += step * change[k]
             before = error
             error = _dot(residual, residual, rank)
             for k in range(rank):
                 direction[k] = residual[k] + error / before * direction[k]
-        unsettled[n] = not error <= ridge._TOLERANCE**2 * _dot(x, x, rank)
+        unconverged[n] = not error <= ridge._TOLERANCE**2 * _dot(x, x, rank)
 
 
 @numba.njit(nogil=True, _nrt=True)  # Its callers do not allocate, and it would inherit that.
-def multiply_panel(vectors, panel, scores, first, tile):
-    """`panels.multiply_panel` by BLAS."""
+def multiply_panel(vectors, panel, out, first, tile):
+    """`gemm.multiply_panel` by BLAS."""
     product = np.dot(vectors, panel)
     for user in range(len(vectors)):
-        row = scores[user, first:]
+        row = out[user, first:]
         for item in range(PANEL):
             row[item] = product[user, item]
 
