@@ -1,4 +1,7 @@
-"""The catalogue in Redis. Each field has a key of its own, so a partial update cannot lose the others."""
+"""The catalogue in Redis: each item's title, description and categories, and whether it is hidden.
+
+Each of these fields has a Redis key of its own, so an update to one field cannot overwrite the others.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -9,22 +12,25 @@ from recsys_stream.storage.redis.commit import Commit
 from recsys_stream.storage.redis.connection import Store, seconds
 
 _PAGE = 5000
+"""Items in one round trip. A judgement: few round trips, and none that holds Redis for long."""
 
 
 def write_items(commit: Commit, updates: Sequence[Item]) -> None:
+    """Add catalogue updates to a commit. A field that is None keeps its stored value."""
     keys = commit.store.keys
     for update in updates:
-        categories = None if update.categories is None else msgspec.json.encode(update.categories)
-        fields = (keys.titles, update.title), (keys.descriptions, update.description), (keys.categories, categories)
-        for key, value in fields:
-            if value is not None:
-                commit.add("HSET", key, update.item, value)
+        if update.title is not None:
+            commit.add("HSET", keys.titles, update.item, update.title)
+        if update.description is not None:
+            commit.add("HSET", keys.descriptions, update.item, update.description)
+        if update.categories is not None:
+            commit.add("HSET", keys.categories, update.item, msgspec.json.encode(update.categories))
         if update.hidden is not None:
             commit.add("SADD" if update.hidden else "SREM", keys.hidden, update.item)
 
 
 def read_items(store: Store, ids: Sequence[str]) -> Iterator[Item]:
-    """What the catalogue says of each of these items, which may be nothing."""
+    """One entry for each id, in order. An item that the catalogue lacks has None in every other field."""
     keys = store.keys
     for first in range(0, len(ids), _PAGE):
         page = ids[first : first + _PAGE]
@@ -33,12 +39,17 @@ def read_items(store: Store, ids: Sequence[str]) -> Iterator[Item]:
             pipe.hmget(key, page)
         pipe.smismember(keys.hidden, page)
         for item, title, categories, description, hidden in zip(page, *pipe.execute(), strict=True):
-            listed = None if categories is None else tuple(msgspec.json.decode(categories))
-            yield Item(item, _text(title), listed, _text(description), bool(hidden) or None)
+            yield Item(
+                item=item,
+                title=_text(title),
+                categories=None if categories is None else tuple(msgspec.json.decode(categories)),
+                description=_text(description),
+                hidden=True if hidden else None,
+            )
 
 
 def read_catalogue(store: Store, ids: Sequence[str]) -> list[Item]:
-    """The entries of those items that the catalogue knows."""
+    """The entries of those of these items that the catalogue has. Others are left out."""
     keys = store.keys
     if not store.redis.exists(keys.titles, keys.categories, keys.descriptions, keys.hidden):
         return []

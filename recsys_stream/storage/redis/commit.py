@@ -1,10 +1,18 @@
-"""Writing to Redis: everything at once, or nothing."""
+"""Atomic writes to Redis, with optimistic concurrency control.
+
+A writer reads without a lock, computes, and collects its writes in a `Commit`, with guards that state what it read. The
+script `commit.lua` checks all guards and then makes all writes, or makes none. The log's offsets are among both, which
+is why each event takes effect exactly once.
+
+The journal is the Redis Stream to which each change of shared state adds an entry (see `state_cache`). A position is
+the id of one of its entries.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from redis.exceptions import NoScriptError
 
@@ -12,11 +20,12 @@ from recsys_stream.storage.redis.connection import Store, Word
 
 _SCRIPT = files(__package__).joinpath("commit.lua").read_bytes()
 _SHA = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
-_WORDS_PER_COMMAND = 4000  # Lua passes at most 8,000 arguments to one call
+_WORDS_PER_COMMAND = 4000
+"""Lua passes at most 8,000 arguments to one call. The number is even, so that no field is parted from its value."""
 
 
 class ConflictError(Exception):
-    """Somebody else wrote first. Read again and repeat."""
+    """Another process changed what this commit had read, so nothing was written. Read again and repeat."""
 
 
 class OutOfStepError(Exception):
@@ -25,38 +34,54 @@ class OutOfStepError(Exception):
 
 @dataclass(frozen=True)
 class Committed:
+    """The result of a commit that was written."""
+
     position: bytes
+    """The journal's position after the commit."""
     undisturbed: bool
-    """Nobody else added to the journal since the read."""
+    """Whether no other process added to the journal between the read and the commit."""
+
+
+class _Guard(NamedTuple):
+    """A condition of a commit."""
+
+    words: list[Word]
+    """The expected reply, and then the read command that must give it."""
+    error: type[Exception]
+    """What to raise if the reply is another."""
 
 
 @dataclass
 class Commit:
-    """Collects checks and writes for one call of `commit.lua`. Sending it twice changes nothing more.
+    """Collects guards and writes for one call of `commit.lua`. Sending it twice changes nothing more.
 
-    Lua would copy and hash every byte of a history or a list. So these go past it, in an MSETNX of the same
-    transaction. That writes nothing while one of its keys exists, and among them is the latch, which is set before
-    the script, and which the script deletes, with the old values, only if it has succeeded.
+    Histories and lists are large, and Lua would copy and hash every byte of them. So they bypass the script, and a key
+    called the latch makes their write depend on its success. One transaction runs three commands:
+
+        SET latch
+        the script                  if it succeeds, it deletes the latch and the old histories and lists
+        MSETNX latch, new values    writes nothing if any of its keys exists, as the latch does after a failure
 
     Without the latch a full batch takes about 9% more CPU time, mostly in Redis (`benchmarks.devices`).
     """
 
     store: Store
     entry: dict[str, bytes] = field(default_factory=dict)
-    """What the journal is told, if anything."""
+    """The fields of the entry to add to the journal. With none, no entry is added."""
     meanwhile: Callable[[], object] | None = None
-    """Called once all is sent, while Redis writes."""
-    _guards: list[tuple[type[Exception], list[Word]]] = field(default_factory=list)
+    """Other work to do once the commit is sent, while waiting for Redis's reply."""
+    _guards: list[_Guard] = field(default_factory=list)
     _versions: list[Word] = field(default_factory=list)
     _commands: list[Sequence[Word]] = field(default_factory=list)
     _keys: list[str] = field(default_factory=list)
     _values: list[bytes] = field(default_factory=list)
 
     def expect(self, reply: Word, *command: Word, otherwise: type[Exception] = ConflictError) -> None:
-        """Go ahead only if the read command gives this reply. Nil counts as empty text."""
-        self._guards.append((otherwise, [reply, *command]))
+        """Add a guard: write only if the read command gives this reply. Nil counts as empty text."""
+        self._guards.append(_Guard(words=[reply, *command], error=otherwise))
 
     def expect_versions(self, keys: Sequence[str], headers: Sequence[bytes]) -> None:
+        """Write only if each history still starts with this header, which changes at every write."""
         self._versions += interleave(keys, headers)
 
     def advance(self, partition: str, start: int, end: int) -> None:
@@ -65,6 +90,7 @@ class Commit:
         self.add("HSET", self.store.keys.offsets, partition, end)
 
     def count(self, name: str, amount: int) -> None:
+        """Add to one of the system's counts."""
         if amount:
             self.add("HINCRBY", self.store.keys.counts, name, amount)
 
@@ -73,57 +99,75 @@ class Commit:
         self.add("HSET", self.store.keys.counts, name, value)
 
     def add(self, *command: Word) -> None:
+        """Add one write command. Commands run in the order in which they are added."""
         self._commands.append(command)
 
     def add_many(self, command: Sequence[Word], words: Sequence[Word]) -> None:
-        """A variadic command over any number of single or paired words."""
-        self._commands += _pieces(command, words)
+        """Add a variadic command, such as DEL or HSET, over any number of single or paired arguments."""
+        self._commands += _split_command(command, words)
 
     def put(self, keys: Iterable[str], values: Iterable[bytes]) -> None:
-        """Set strings, after all other writes."""
+        """Set large string values, after all other writes. They bypass the script, as the class describes."""
         self._keys += keys
         self._values += values
 
     def send(self, position: bytes) -> Committed:
-        """Write, provided that all which was read at this journal position still holds."""
+        """Write everything, provided that all which was read at this journal position still holds.
+
+        Otherwise write nothing, and raise the failed guard's error or `ConflictError`.
+        """
+        arguments = self._script_arguments(position)
+        try:
+            reply = self._transact(["EVALSHA", _SHA, *arguments])
+        except NoScriptError:
+            reply = self._transact(["EVAL", _SCRIPT, *arguments])
+        outcome, *details = reply
+        if outcome == b"done":
+            new_position, undisturbed = details
+            return Committed(position=new_position, undisturbed=bool(undisturbed))
+        if outcome == b"guard":
+            (failed,) = details
+            raise self._guards[failed].error
+        raise ConflictError
+
+    def send_unchecked(self) -> None:
+        """Run the commands with no guards and no transaction: for a restore, which is the only writer."""
+        if self._commands:
+            self.store.exchange(*self._commands)
+
+    def _script_arguments(self, position: bytes) -> list[Word]:
+        """The number of keys, KEYS and ARGV, in the layout that `commit.lua` describes."""
         keys = self.store.keys
-        words: list[Word] = [3, keys.position, keys.journal, keys.before, position]
+        script_keys = [keys.position, keys.journal, keys.before]
+        guards = [guard.words for guard in self._guards]
         entries = [interleave(list(self.entry), list(self.entry.values()))] if self.entry else []
-        clearing = _pieces(["DEL"], [*self._keys, keys.latch])
-        for section in ([guard for _, guard in self._guards], [self._versions], self._commands, entries, clearing):
+        deletions = _split_command(["DEL"], [*self._keys, keys.latch])
+        words: list[Word] = [len(script_keys), *script_keys, position]
+        for section in (guards, [self._versions], self._commands, entries, deletions):
             words.append(len(section))
             for part in section:
                 words.append(len(part))
                 words += part
-        try:
-            reply = self._transact(["EVALSHA", _SHA, *words])
-        except NoScriptError:
-            reply = self._transact(["EVAL", _SCRIPT, *words])
-        if reply[0] == b"done":
-            return Committed(reply[1], bool(reply[2]))
-        raise self._guards[reply[1]][0] if reply[0] == b"guard" else ConflictError
-
-    def send_unchecked(self) -> None:
-        """Just run the writes: for a restore, when there is no journal and so no other writer."""
-        if self._commands:
-            self.store.exchange(*self._commands)
+        return words
 
     def _transact(self, script: list[Word]) -> Any:
-        latch = self.store.keys.latch, b""
-        strings = ["MSETNX", *latch, *interleave(self._keys, self._values)]
-        _, reply, _ = self.store.exchange(
-            ["MULTI"], ["SET", *latch], script, strings, ["EXEC"], meanwhile=self.meanwhile
-        )
+        """Run the script between setting the latch and writing the large values. Returns the script's reply."""
+        latch = self.store.keys.latch
+        set_latch: list[Word] = ["SET", latch, b""]
+        set_values: list[Word] = ["MSETNX", latch, b"", *interleave(self._keys, self._values)]
+        _, reply, _ = self.store.exchange(["MULTI"], set_latch, script, set_values, ["EXEC"], meanwhile=self.meanwhile)
         if isinstance(reply, Exception):
             raise reply
         return reply
 
 
-def _pieces(command: Sequence[Word], words: Sequence[Word]) -> list[Sequence[Word]]:
+def _split_command(command: Sequence[Word], words: Sequence[Word]) -> list[Sequence[Word]]:
+    """One variadic command as several, each short enough for Lua."""
     return [[*command, *words[at : at + _WORDS_PER_COMMAND]] for at in range(0, len(words), _WORDS_PER_COMMAND)]
 
 
 def interleave(firsts: Sequence[Word], seconds: Sequence[Word]) -> list[Word]:
+    """`[firsts[0], seconds[0], firsts[1], …]`, which is how Redis's commands take pairs."""
     words: list[Word] = [b""] * (2 * len(firsts))
     words[::2] = firsts
     words[1::2] = seconds

@@ -1,4 +1,8 @@
-"""Rewriting a Redis Stream. XDEL and XTRIM only mark an entry, and its bytes stay in memory and in Redis's files."""
+"""Removing the bytes of deleted records from Redis, so that an erased user leaves no trace.
+
+XDEL and XTRIM only mark a stream's entry as deleted. Its bytes stay in memory and in Redis's files until the stream is
+copied and the files are written anew.
+"""
 
 from contextlib import suppress
 
@@ -35,7 +39,7 @@ def compact_storage(store: Store) -> None:
 
 
 def _rewrite_stream(store: Store, key: str) -> None:
-    """Replace a stream by a copy of its live entries, while others append to it. The caller holds the retrain lock."""
+    """Replace a stream by a copy of its live entries, while others append to it."""
     copy = f"{key}:rewrite"
     store.redis.unlink(copy)
     last = b"0-0"

@@ -1,4 +1,8 @@
-"""What every part of a running system must agree on. It lives in Redis, as one JSON value."""
+"""The shared config: what every process of a running system must agree on, stored in Redis as one JSON value.
+
+It holds the system's identity, its settings, the names of the live models, and the state of imports and of list
+refreshes. A namespace that has no config holds no system.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +38,8 @@ class Identity(msgspec.Struct, frozen=True):
 
 
 class Config(msgspec.Struct, frozen=True):
+    """The stored config. Its field names are part of the stored format, and times are seconds on Redis's clock."""
+
     format: int = FORMAT
     identity: Identity = Identity()
     model_store: str = ""
@@ -41,13 +47,17 @@ class Config(msgspec.Struct, frozen=True):
     numbering: str = ""
     """A random id that is new whenever items are numbered anew, as by `undo`. A model fits only its own numbering."""
     scale: Scale | None = None
+    """The range of ratings. It is None until it is set, or inferred from the data."""
     variants: tuple[Variant, ...] = (Variant(),)
+    """The variants of the running A/B test, each with its parameters. With no test there is one."""
     trained_variants: tuple[Variant, ...] = (Variant(),)
     """The variants as they were at the last retrain."""
     models: dict[str, str] = {}
     """The live model of each variant that has one."""
     list_length: int = 100
+    """How many items a stored list holds."""
     max_list_age: float = 300.0
+    """How many seconds a list may stay as it is after something has changed."""
     retrain_every: float | None = None
     """The schedule of the retrain job that started last, so that an overdue model can raise an alert."""
     stale_before: float = 0.0
@@ -64,14 +74,18 @@ class Config(msgspec.Struct, frozen=True):
     """For how many seconds after its arrival anything can be undone."""
 
     def is_unfinished(self, info: Import) -> bool:
+        """Whether this is the import that has begun and not finished."""
         return self.unfinished_import is not None and self.unfinished_import.started == info.started
 
 
 class _Versioned(msgspec.Struct):
+    """Only the config's format, which is read first because a newer format may not decode as a `Config`."""
+
     format: int
 
 
 def decode_config(stored: bytes | None) -> Config:
+    """The config in a stored value of this format or an older one. None raises `MissingStateError`."""
     if stored is None:
         raise MissingStateError("Redis holds no state in this namespace: start `recsys-stream up` or a worker first")
     version = msgspec.json.decode(stored, type=_Versioned).format
@@ -88,6 +102,7 @@ def decode_config(stored: bytes | None) -> Config:
 
 
 def encode_config(config: Config) -> str:
+    """The config as the JSON text that a snapshot holds."""
     return msgspec.json.encode(config).decode()
 
 
@@ -97,6 +112,7 @@ def has_config(store: Store) -> bool:
 
 
 def read_config(store: Store) -> Config:
+    """The stored config. Raises `MissingStateError` if there is none."""
     return decode_config(store.redis.get(store.keys.config))
 
 
@@ -121,7 +137,11 @@ async def read_config_and_clock_async(store: Store) -> tuple[Config, float]:
 
 
 def update_config(store: Store, changes: Callable[[Config], dict[str, Any]], *, refresh: bool = False) -> Config:
-    """Change some fields, atomically. With `refresh`, every stored list becomes due as well."""
+    """Change some fields atomically, and return the new config. With `refresh`, every list becomes due too.
+
+    `changes` gets the stored config and returns the fields to replace. It is called again if another process writes
+    first.
+    """
 
     def attempt(pipe: Any) -> Config:
         config = decode_config(pipe.get(store.keys.config))

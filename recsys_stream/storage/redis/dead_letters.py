@@ -1,4 +1,8 @@
-"""Records that could not be applied. They enter a Redis Stream in the same commit as their batch."""
+"""Dead letters: records of the log that could not be applied, each with the reason.
+
+They enter a Redis Stream in the same commit as their batch, so none is lost or stored twice. With Kafka, a worker later
+forwards them to the dead-letter topic.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,40 +13,48 @@ from recsys_stream.storage.redis.commit import Commit
 from recsys_stream.storage.redis.connection import Store
 
 KEPT = 200_000
-"""About how many of the newest stay in Redis."""
+"""About how many of the newest stay in Redis. The limit keeps a broken sender from filling its memory."""
 KEPT_SECONDS = 7 * 86400
+"""How long one stays: a week, as in the Kafka topic."""
 _PAGE = 1000
 
 
 def write_dead_letters(commit: Commit, letters: Sequence[DeadLetter]) -> None:
+    """Add a batch's dead letters to its commit, and count them."""
+    key = commit.store.keys.dead_letters
     for letter in letters:
-        commit.add(
-            "XADD", commit.store.keys.dead_letters, "MAXLEN", "~", KEPT, "*", "value", msgspec.json.encode(letter)
-        )
+        commit.add("XADD", key, "MAXLEN", "~", KEPT, "*", "value", msgspec.json.encode(letter))
     commit.count("dead_letters", len(letters))
 
 
 def newest_dead_letters(store: Store, count: int) -> list[tuple[str, DeadLetter]]:
-    """With their ids in the stream, newest first."""
+    """The last `count` dead letters with their ids in the stream, newest first."""
     return _decoded(store.redis.xrevrange(store.keys.dead_letters, count=count))
 
 
 def dead_letter_pages(store: Store) -> Iterator[list[tuple[str, DeadLetter]]]:
-    """All that are there now, oldest first."""
+    """All dead letters with their ids, oldest first, a page at a time. Those that arrive meanwhile are left out."""
+    key = store.keys.dead_letters
+    newest = store.redis.xrevrange(key, count=1)
+    if not newest:
+        return
+    last_id, _ = newest[0]
     after = b"0-0"
-    newest = store.redis.xrevrange(store.keys.dead_letters, count=1)
-    while newest and (entries := store.redis.xrange(store.keys.dead_letters, b"(" + after, newest[0][0], _PAGE)):
-        after = entries[-1][0]
+    while entries := store.redis.xrange(key, b"(" + after, last_id, _PAGE):
+        after, _ = entries[-1]
         yield _decoded(entries)
 
 
 def drop_dead_letters(store: Store, ids: Sequence[str]) -> None:
+    """Delete the dead letters with these ids in the stream."""
     if ids:
         store.redis.xdel(store.keys.dead_letters, *ids)
 
 
 def expire_dead_letters(store: Store) -> None:
-    store.redis.xtrim(store.keys.dead_letters, minid=round((store.clock() - KEPT_SECONDS) * 1000), approximate=False)
+    """Delete the dead letters that are older than `KEPT_SECONDS`."""
+    oldest_id = round((store.clock() - KEPT_SECONDS) * 1000)  # An entry's id starts with its time in milliseconds.
+    store.redis.xtrim(store.keys.dead_letters, minid=oldest_id, approximate=False)
 
 
 def unforwarded(store: Store, count: int) -> list[tuple[bytes, bytes]]:
@@ -53,6 +65,7 @@ def unforwarded(store: Store, count: int) -> list[tuple[bytes, bytes]]:
 
 
 def mark_forwarded(store: Store, last: bytes) -> None:
+    """Record that all dead letters up to the id `last` have gone to Kafka."""
     store.redis.set(store.keys.forwarded, last)
 
 

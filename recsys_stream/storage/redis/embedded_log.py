@@ -1,4 +1,8 @@
-"""The embedded log: one Redis Stream for each topic. An entry's id, `milliseconds-sequence`, is its offset."""
+"""The embedded log: one Redis Stream for each topic, which takes Kafka's place on a single machine.
+
+Each topic has one partition, named as the topic is. An entry's id is `milliseconds-sequence`, and its offset is
+milliseconds × 1,000,000 + sequence. So offsets rise, and tell when a record arrived, but are not consecutive.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,13 +12,17 @@ from recsys_stream.storage.log.log import CONSUMED, MAX_CHUNK, Chunk, Record
 from recsys_stream.storage.redis.connection import Store
 
 FIELD = b"value"
+"""The one field of an entry, which holds the record."""
 _PER_MILLISECOND = 1_000_000
 _FSYNC_MILLISECONDS = 10_000
+"""How long an append waits for the disk before it fails. A judgement."""
+# KEYS: the stream. ARGV: the records. Appends all or none, and returns the last one's id.
 _APPEND = """#!lua
 local id
 for _, value in ipairs(ARGV) do id = redis.call('XADD', KEYS[1], '*', 'value', value) end
 return id
 """
+# KEYS: the streams. Returns the fields of an `_Extent` for each, or no fields if it does not exist.
 _EXTENTS = """#!lua flags=no-writes
 local extents = {}
 for n, key in ipairs(KEYS) do
@@ -32,10 +40,13 @@ _PAGE = 10_000
 
 
 def stream_key(namespace: str, topic: str) -> str:
+    """The Redis key of a topic's stream."""
     return f"{namespace}:{topic}"
 
 
 class StreamLog:
+    """The writing end of the embedded log. It implements `storage.log.log.Log`."""
+
     def __init__(self, store: Store) -> None:
         """`store` is an asyncio store."""
         self._redis = store.redis
@@ -43,49 +54,65 @@ class StreamLog:
         self._persistent: bool | None = None
 
     async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:
+        """Add records atomically, and return the offset after the last. With one partition, their keys are unused.
+
+        If Redis keeps an append-only file, this returns only once the records are on disk.
+        """
         if not records:
             return {}
         if self._persistent is None:
-            self._persistent = bool((await self._redis.info("persistence")).get("aof_enabled"))
+            persistence = await self._redis.info("persistence")
+            self._persistent = bool(persistence.get("aof_enabled"))
         pipe = self._redis.pipeline(transaction=False)
         pipe.eval(_APPEND, 1, stream_key(self._namespace, topic), *(value for _, value in records))
         if self._persistent:
-            pipe.waitaof(1, 0, _FSYNC_MILLISECONDS)
+            pipe.waitaof(1, 0, _FSYNC_MILLISECONDS)  # Wait for this server's file, and for no replica's.
         try:
-            last, *synced = await pipe.execute()
+            last_id, *waits = await pipe.execute()
         except Exception:
             self._persistent = None  # After a failover, the next server may be set up differently.
             raise
-        if synced and not synced[0][0]:
-            raise ServiceError("Redis did not get the events to disk in time; send them again")
-        return {topic: _offset(last) + 1}
+        if waits:
+            is_on_disk, _ = waits[0]
+            if not is_on_disk:
+                raise ServiceError("Redis did not get the events to disk in time; send them again")
+        return {topic: _offset(last_id) + 1}
 
     async def ends(self) -> dict[str, int]:
-        lasts = {topic: await self._redis.xrevrange(stream_key(self._namespace, topic), count=1) for topic in CONSUMED}
-        return {topic: _offset(last[0][0]) + 1 for topic, last in lasts.items() if last}
+        """The offset after the last record of each topic that has any."""
+        ends = {}
+        for topic in CONSUMED:
+            newest = await self._redis.xrevrange(stream_key(self._namespace, topic), count=1)
+            if newest:
+                last_id, _ = newest[0]
+                ends[topic] = _offset(last_id) + 1
+        return ends
 
     async def ping(self) -> None:
+        """Raise if Redis does not answer."""
         await self._redis.ping()
 
     async def close(self) -> None:
-        """The client is the caller's to close."""
+        """Do nothing: the store is the caller's to close."""
 
 
 class _Extent(NamedTuple):
     """What Redis knows of a stream's past."""
 
     added: int = 0
-    """The entries that were ever added."""
+    """How many entries were ever added."""
     removed: int = 0
+    """How many of those have been trimmed or deleted."""
     last_id: bytes = b"0-0"
     last_deleted: bytes = b"0-0"
     """The greatest id that XDEL has removed."""
 
 
 class StreamReader:
-    """The reading end. A partition is named by its topic.
+    """The reading end of the embedded log, which also notices when records vanish before they are read.
 
-    Offsets are not consecutive, so they show no gap. The reader counts entries instead.
+    Offsets are not consecutive, so they show no gap. The reader counts the entries that it has passed instead, and
+    compares that with Redis's counts of the entries added and removed.
     """
 
     def __init__(self, store: Store) -> None:
@@ -93,21 +120,27 @@ class StreamReader:
         self._redis = store.redis
         self._keys = {topic: stream_key(store.namespace, topic) for topic in CONSUMED}
         self.positions: dict[str, int] = {}
+        """By topic, the offset from which the next read starts."""
         self.passed: dict[str, int] = {}
         """By topic, how many of the entries that were ever added are not ahead of the position."""
         self._extents: dict[str, _Extent] = {}
 
     def seek(self, positions: Mapping[str, int]) -> None:
+        """Go to these offsets, by topic. It reads every record after them, in order to count them."""
         self.positions = dict(positions)
-        self._extents = self._read_extents(self._redis.pipeline(transaction=False))[1]
+        _, self._extents = self._read_extents(self._redis.pipeline(transaction=False))
         for topic, extent in self._extents.items():
             ahead = read_range(self._store, topic, positions[topic], _offset(extent.last_id) + 1)
             self.passed[topic] = extent.added - sum(1 for _ in ahead)
 
     def read(self, wait: float) -> list[Chunk] | None:
-        """The next records, or None if entries may have vanished unread, which the next `seek` settles."""
+        """The next records, after waiting up to `wait` seconds for any.
+
+        It returns None if entries may have vanished unread. The caller then seeks again, which counts them anew.
+        """
         after = {key: _entry_id(max(self.positions[topic] - 1, 0)) for topic, key in self._keys.items()}
-        pipe = self._redis.pipeline(transaction=False).xread(after, MAX_CHUNK, round(wait * 1000) or None)
+        pipe = self._redis.pipeline(transaction=False)
+        pipe.xread(after, count=MAX_CHUNK, block=round(wait * 1000) or None)  # To block for 0 is to block for ever.
         (streams,), extents = self._read_extents(pipe)
         for topic, extent in extents.items():
             is_intact = extent.removed <= self.passed[topic] <= extent.added
@@ -119,12 +152,15 @@ class StreamReader:
         for key, entries in streams:
             topic = topics[key]
             records = [record_at(_offset(id_), fields.get(FIELD)) for id_, fields in entries]
-            chunks.append(Chunk(topic, 0, topic, self.positions[topic], records[-1].offset + 1, records))
-            self.positions[topic] = chunks[-1].end
+            start = self.positions[topic]
+            end = records[-1].offset + 1
+            chunks.append(Chunk(topic=topic, partition=0, name=topic, start=start, end=end, records=records))
+            self.positions[topic] = end
             self.passed[topic] += len(records)
         return chunks
 
     def lag(self) -> int:
+        """How many records are still to be read."""
         _, extents = self._read_extents(self._redis.pipeline(transaction=False))
         return sum(max(extent.added - self.passed[topic], 0) for topic, extent in extents.items())
 
@@ -149,6 +185,7 @@ def elsewhere_counter(topic: str) -> str:
 
 
 def is_embedded(chunk: Chunk) -> bool:
+    """Whether the chunk is from the embedded log. The name of a Kafka partition is longer than its topic's."""
     return chunk.name == chunk.topic
 
 
@@ -162,7 +199,8 @@ def read_range(store: Store, topic: str, start: int, end: int) -> Iterator[Recor
     key = stream_key(store.namespace, topic)
     while start < end and (page := store.redis.xrange(key, _entry_id(start), _entry_id(end - 1), count=_PAGE)):
         yield from (record_at(_offset(id_), fields.get(FIELD)) for id_, fields in page)
-        start = _offset(page[-1][0]) + 1
+        last_id, _ = page[-1]
+        start = _offset(last_id) + 1
 
 
 def trim_log(store: Store, offsets: Mapping[str, int]) -> None:
@@ -178,4 +216,5 @@ def _offset(entry_id: bytes) -> int:
 
 
 def _entry_id(offset: int) -> str:
-    return "{}-{}".format(*divmod(offset, _PER_MILLISECOND))
+    milliseconds, sequence = divmod(offset, _PER_MILLISECOND)
+    return f"{milliseconds}-{sequence}"

@@ -1,4 +1,8 @@
-"""Telling apart the errors with which Redis refuses a command for the time being."""
+"""Redis's errors: the names by which other packages catch them, and which of them are worth a retry.
+
+A refusal is an error reply that says "not now": Redis is full, is a replica, or cannot write to its disk. A transient
+error is a refusal, a lost connection or a timeout.
+"""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +35,8 @@ _TRANSACTION_PREFIX = "Transaction discarded because of: "
 
 def server_message(error: BaseException) -> str:
     """The error's text without the command that redis-py quotes for a pipeline, which may hold a user's data."""
-    return str(error).rpartition(_PIPELINE_PREFIX)[2].removeprefix(_TRANSACTION_PREFIX)
+    _, _, message = str(error).rpartition(_PIPELINE_PREFIX)
+    return message.removeprefix(_TRANSACTION_PREFIX)
 
 
 def describe_error(error: BaseException) -> str | None:

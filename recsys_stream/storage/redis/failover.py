@@ -24,14 +24,14 @@ def follow_failovers(pool: Any) -> None:
 
 
 class _Expiring:
-    """When a connection must be opened again."""
+    """Decides when a connection must be opened again. The two classes below mix it into redis-py's connections."""
 
     _replica_seen_at = float("-inf")
     """Shared by the whole process, because one part has several pools, and only some of them write."""
     _opened_at = float("-inf")
 
     def _must_reopen(self) -> bool:
-        """If so, the connection counts as opened now."""
+        """Whether the connection is too old, or predates a replica's answer. If so, it counts as opened now."""
         now = time.monotonic()
         if self._opened_at > max(_Expiring._replica_seen_at, now - MAX_AGE_SECONDS):
             return False
@@ -39,7 +39,7 @@ class _Expiring:
         return True
 
     @staticmethod
-    def _note(error: redis.ResponseError) -> None:
+    def _note_if_from_replica(error: redis.ResponseError) -> None:
         if is_from_replica(error):
             _Expiring._replica_seen_at = time.monotonic()
 
@@ -55,7 +55,7 @@ class _Reconnecting(_Expiring):
         try:
             return super().read_response(*arguments, **options)  # type: ignore[misc]
         except redis.ResponseError as error:
-            self._note(error)
+            self._note_if_from_replica(error)
             raise
 
 
@@ -69,5 +69,5 @@ class _AsyncReconnecting(_Expiring):
         try:
             return await super().read_response(*arguments, **options)  # type: ignore[misc]
         except redis.ResponseError as error:
-            self._note(error)
+            self._note_if_from_replica(error)
             raise

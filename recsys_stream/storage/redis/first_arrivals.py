@@ -1,4 +1,9 @@
-"""The notes of `state.dating` in Redis: one hash, by the user's marker, so that they outlast an erasure."""
+"""When each event that was dated in the future first arrived, stored in Redis.
+
+Such an event is ordered by its first arrival, so a duplicate must find that time again. `state.dating` packs these
+times into one value for each user, called their notes. They are kept in one hash under the user's erasure marker, which
+is a hash of their id, so that they outlast an erasure.
+"""
 
 from collections.abc import Mapping
 
@@ -10,6 +15,7 @@ from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.users import Users
 
 _PAGE = 500
+# KEYS: the hash. ARGV: a marker, its old notes, and its new ones or nothing. It leaves notes that have changed since.
 _REPLACE = """#!lua flags=allow-oom
 if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] then return 0 end
 if ARGV[3] == '' then return redis.call('HDEL', KEYS[1], ARGV[1]) end
@@ -18,7 +24,10 @@ return redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
 
 
 def write_first_arrivals(commit: Commit, users: Users, changed: Mapping[int, bytes]) -> None:
-    """Store the changed notes, which are given by the user's position, unless another writer has changed them."""
+    """Add changed notes to a commit, which then fails if another writer has changed them too.
+
+    `changed` holds the new notes by the user's index in `users`.
+    """
     keys = commit.store.keys
     for user, packed in changed.items():
         marker = keys.marker(users.ids[user])
@@ -30,7 +39,10 @@ def write_first_arrivals(commit: Commit, users: Users, changed: Mapping[int, byt
 
 
 def read_first_arrivals(store: Store) -> dict[str, bytes]:
-    """All notes, by marker in hexadecimal. Notes newer than a snapshot do it no harm: its log gives the same again."""
+    """All notes, for a snapshot, by marker in hexadecimal.
+
+    Some may be newer than the snapshot. That does no harm, as replaying the log after it writes the same notes again.
+    """
     return {marker.hex(): packed for marker, packed in store.redis.hscan_iter(store.keys.first_arrivals, count=_PAGE)}
 
 

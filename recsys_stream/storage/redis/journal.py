@@ -1,4 +1,8 @@
-"""How an entry of the journal in Redis holds its changes to the item statistics."""
+"""Reading the journal: the Redis Stream in which each commit records what it changed of the shared state.
+
+`state_cache` follows the journal and lists an entry's fields. This module knows how the changes to the item statistics
+are stored, in this format and in format 1.
+"""
 
 import numpy as np
 
@@ -14,11 +18,15 @@ _FORMAT_1_BYTES = CHANGE.itemsize - CHANGE["user"].itemsize
 
 
 def changes_in(position: bytes, fields: dict[bytes, bytes]) -> bytes:
-    """The bytes of the entry's changes. Each change of format 1 counts as that of a user of its own."""
+    """An entry's changes, as the bytes of `CHANGE` records.
+
+    Format 1 does not say whose a change was, so each of its changes counts as that of a different user.
+    """
     if _FORMAT_1_FIELD not in fields:
         return fields.get(CHANGES.encode(), b"")
     stored = np.frombuffer(fields[_FORMAT_1_FIELD], np.uint8).reshape(-1, _FORMAT_1_BYTES)
-    changes = np.pad(stored, ((0, 0), (0, CHANGE["user"].itemsize))).reshape(-1).view(CHANGE)
+    with_room_for_user = np.pad(stored, ((0, 0), (0, CHANGE["user"].itemsize)))
+    changes = with_room_for_user.reshape(-1).view(CHANGE)
     changes["user"] = [user_number(f"{position.decode()} {n}") for n in range(len(changes))]
     return changes.tobytes()
 

@@ -1,4 +1,7 @@
-"""Every name in Redis. A user's id only ever ends a key, so any text is safe in it."""
+"""The name of every key that the product keeps in Redis, with its type and content.
+
+A user's id only ever comes at the end of a key, so any text is safe in it.
+"""
 
 import hashlib
 import re
@@ -9,6 +12,8 @@ DEFAULT_NAMESPACE = "recsys"
 
 
 class Keys:
+    """The key names of one namespace. `recommend.lua` refers to them by these attributes' names."""
+
     def __init__(self, namespace: str = DEFAULT_NAMESPACE) -> None:
         # The namespace also starts the read function's name, where Redis allows nothing else.
         if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", namespace):
@@ -16,9 +21,9 @@ class Keys:
         self.namespace = namespace
         self.recommend_function = f"{namespace}_recommend"
 
-        # One string a user, after the prefix.
-        self.history = f"{namespace}:history:"
-        self.top = f"{namespace}:top:"
+        # Prefixes. With a user's id appended, each names a string.
+        self.history = f"{namespace}:history:"  # the user's packed history: see `users`
+        self.top = f"{namespace}:top:"  # JSON: the user's list: see `lists`
 
         self.config = f"{namespace}:config"  # JSON: what all parts must agree on
         self.offsets = f"{namespace}:offsets"  # hash: partition → next offset
@@ -47,11 +52,11 @@ class Keys:
         self.dead_letters = f"{namespace}:dead-letters"  # stream
         self.forwarded = f"{namespace}:forwarded"  # the id of the last dead letter that went on to Kafka
         self.workers = f"{namespace}:workers"  # hash: worker → heartbeat
-        self.behind = f"{namespace}:behind:"  # and a worker: since when its lag has not moved
+        self.behind = f"{namespace}:behind:"  # prefix of a worker's name: since when its lag has not moved
         self.incidents = f"{namespace}:incidents"  # hash: alert and subject → incident
         self.retrains = f"{namespace}:retrains"  # list: outcomes, newest first
-        self.retrain_lock = f"{namespace}:retrain-lock"
+        self.retrain_lock = f"{namespace}:retrain-lock"  # string that expires: see `lock`
 
     def marker(self, user: str) -> bytes:
-        """All that stays of an erased user."""
+        """A hash of the user's id. An erasure is recorded under it, so that the id itself need not be kept."""
         return hashlib.sha256(f"{self.namespace}:{user}".encode()).digest()[:16]

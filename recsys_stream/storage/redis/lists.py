@@ -1,9 +1,15 @@
-"""The stored form of a list.
+"""The stored form of a recommendation list: JSON, in one Redis string for each user.
 
     {"format":1,"model":"…","variant":"default","source":"personal","items":[["i9",1.2345],…]}
 
 Pairs take half the memory of objects. A quote inside an id is written as \\u0022, so that the read function finds the
 end of an id without decoding the list.
+
+The trending lists, for users who have no list, have the same form. They are the fields of one hash:
+
+    VARIANT, VARIANT:CATEGORY     a list
+    #VARIANT, #VARIANT:CATEGORY   its items' numbers as int32, by which the read function drops seen items
+    the empty name                how users are split among the variants
 """
 
 import threading
@@ -27,30 +33,36 @@ _TAIL = np.frombuffer(bytearray(b"]}"), np.uint8)
 
 
 class ListWriter:
-    """Renders lists, and keeps the items' ids ready as JSON. Threads may share it while the item index stands still."""
+    """Renders ranked lists as JSON. It caches each item's id as a JSON string, so that none is encoded twice.
+
+    Threads may share it, as long as no item is added to the index meanwhile.
+    """
 
     def __init__(self) -> None:
         self._items: ItemIndex | None = None
         self._lock = threading.Lock()
 
     def render(self, lists: Lists, items: ItemIndex, model: str | None, variant: str, source: str) -> list[bytes]:
+        """Each list in its stored form. `model`, `variant` and `source` say what made them all."""
         with self._lock:
-            self._follow(items)
+            self._encode_new_ids(items)
         empty: dict[str, object] = {"format": FORMAT, "model": model, "variant": variant, "source": source, "items": []}
         head = np.frombuffer(bytearray(msgspec.json.encode(empty)[: -len(_TAIL)]), np.uint8)
         text = np.frombuffer(self._text, np.uint8)
         starts = np.frombuffer(self._starts, np.int64)
-        out, cuts = render_lists(head, _TAIL, lists.items, lists.scores, lists.lengths, text, starts)
-        whole = out.data
-        return [whole[first:end].tobytes() for first, end in pairwise(cuts.tolist())]
+        rendered, bounds = render_lists(head, _TAIL, lists.items, lists.scores, lists.lengths, text, starts)
+        buffer = rendered.data
+        return [buffer[start:end].tobytes() for start, end in pairwise(bounds.tolist())]
 
-    def _follow(self, items: ItemIndex) -> None:
+    def _encode_new_ids(self, items: ItemIndex) -> None:
+        """Encode the ids that are new. Item n's is `_text[_starts[n]:_starts[n + 1]]`."""
         if items is not self._items:
             self._items = items
             self._text = bytearray()
             self._starts = array("q", [0])
         for item in items.ids[len(self._starts) - 1 :]:
-            self._text += b'"%s"' % msgspec.json.encode(item)[1:-1].replace(b'\\"', b"\\u0022")
+            unquoted = msgspec.json.encode(item)[1:-1]
+            self._text += b'"%s"' % unquoted.replace(b'\\"', b"\\u0022")
             self._starts.append(len(self._text))
 
 
@@ -61,14 +73,19 @@ def read_stored_lists(store: Store, users: Sequence[str]) -> list[bytes | None]:
 
 
 def trending_field(variant: str, category: str | None = None) -> str:
+    """The name of a variant's trending list in the hash: the overall list, or one category's."""
     return variant if category is None else f"{variant}:{category}"
 
 
 def write_trending(commit: Commit, split: Split, lists: Mapping[str, tuple[bytes, Lists]], *, replace: bool) -> None:
-    """Store trending lists by field, each beside its item numbers, by which the read function drops seen items."""
+    """Add trending lists to a commit. With `replace`, all others are deleted.
+
+    `lists` holds, by `trending_field`, a rendered list and the one ranked list that it was rendered from.
+    """
     words: list[Word] = ["", msgspec.json.encode(split)]
     for name, (rendered, ranked) in lists.items():
-        words += [name, rendered, f"#{name}", ranked.items[0, : ranked.lengths[0]].astype("<i4").tobytes()]
+        numbers = ranked.items[0, : ranked.lengths[0]].astype("<i4")
+        words += [name, rendered, f"#{name}", numbers.tobytes()]
     if replace:
         commit.add("DEL", commit.store.keys.trending)
     commit.add_many(["HSET", commit.store.keys.trending], words)

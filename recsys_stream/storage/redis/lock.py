@@ -1,4 +1,4 @@
-"""One retrain, import or rebuild at a time, across machines."""
+"""The retrain lock: a lease in Redis that lets one retrain, import or restore run at a time, across machines."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,19 +11,26 @@ from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.storage.redis.connection import Store
 
 _LEASE_SECONDS = 10
+"""How long the lock outlives a holder that has died. A judgement: a holder that stalls for longer loses it."""
+_RENEW_SECONDS = _LEASE_SECONDS / 5
+"""Several renewals in a row may fail before the lease runs out."""
+_POLL_SECONDS = 0.05
 
 
 @contextmanager
 def retrain_lock(store: Store, progress: Progress = silent) -> Iterator[Callable[[], None]]:
-    """Hold the lock, and yield a check that raises if it was lost. A holder that dies frees it within the lease."""
-    lock = store.redis.lock(store.keys.retrain_lock, timeout=_LEASE_SECONDS, sleep=0.05, thread_local=False)
+    """Wait for the lock, and hold it for the block while a thread renews its lease.
+
+    It yields a function that raises if the lock has been lost. Call that before a step that only the holder may take.
+    """
+    lock = store.redis.lock(store.keys.retrain_lock, timeout=_LEASE_SECONDS, sleep=_POLL_SECONDS, thread_local=False)
     if not lock.acquire(blocking=False):
         progress("Waiting for the running retrain", 0, 0)
         lock.acquire()
     done = threading.Event()
 
     def renew() -> None:
-        while not done.wait(_LEASE_SECONDS / 5):
+        while not done.wait(_RENEW_SECONDS):
             with suppress(redis.RedisError):
                 lock.reacquire()
 

@@ -7,10 +7,11 @@ key, so that a client need not know which of the two it has.
 from urllib.parse import quote, urlsplit
 
 READER = "reader"
+"""The name of the Redis user that may only read lists."""
 
 
 def with_login(url: str, user: str, password: str) -> str:
-    """A redis:// URL that had no login, with this one."""
+    """Add a user and a password to a redis:// URL that has none."""
     parts = urlsplit(url)
     return parts._replace(netloc=f"{user}:{quote(password, safe='')}@{parts.netloc}").geturl()
 
@@ -18,6 +19,7 @@ def with_login(url: str, user: str, password: str) -> str:
 def urls_to_try(url: str, api_key: str | None) -> list[str]:
     """The URL as it is and then, if it has no login of its own, with the API key as the reader's password."""
     parts = urlsplit(url)
-    if api_key and parts.scheme == "redis" and "@" not in parts.netloc and "password=" not in parts.query:
+    has_login = "@" in parts.netloc or "password=" in parts.query
+    if api_key and parts.scheme == "redis" and not has_login:
         return [url, with_login(url, READER, api_key)]
     return [url]

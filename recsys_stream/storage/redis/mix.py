@@ -1,7 +1,8 @@
-"""The monitor of the mix of events, in Redis.
+"""Storing the drift monitor, which raises an alert when the mix of events changes suddenly (see `state.mix`).
 
-Each commit adds its events' observations to a list, so that they count exactly once, whichever worker applies them.
-Off the hot path, any worker then moves them from the list into the one monitor that all share.
+An observation is a few facts about one event, such as whether its user was known. Each commit appends its events'
+observations to a Redis list, so that they count exactly once, whichever worker applies them. Off the hot path, any
+worker then moves them from the list into the one monitor that all share.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.storage.redis.commit import Commit, ConflictError
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.state_cache import StateCache
+from recsys_stream.storage.redis.user_registry import list_times
 
 _USERS_PER_READ = 10_000
 
@@ -34,7 +36,10 @@ def review_observations(store: Store) -> None:
     keys = store.keys
     if not store.redis.exists(keys.observations):
         return
-    pipe = store.redis.pipeline().get(keys.position).get(keys.mix).lrange(keys.observations, 0, -1)
+    pipe = store.redis.pipeline()
+    pipe.get(keys.position)
+    pipe.get(keys.mix)
+    pipe.lrange(keys.observations, 0, -1)
     position, stored, batches = pipe.execute()
     monitor = _decode(stored)
     observations = np.frombuffer(b"".join(batches), OBSERVATION)
@@ -56,7 +61,7 @@ def review_import(store: Store, events: EventTable, name: str) -> None:
     cache.read()
     numbers = cache.items.number(events.item_ids)
     known_items = np.isin(numbers, np.flatnonzero(cache.statistics.counts))
-    observations = observe_file(events, _have_histories(store, events.user_ids), known_items)
+    observations = observe_file(events, _known_users(store, events.user_ids), known_items)
     now = store.clock()
     verdict = read_monitor(store).judge_import(observations, now)
 
@@ -86,9 +91,10 @@ def _decode(stored: bytes | None) -> Monitor:
     return Monitor() if stored is None else msgspec.msgpack.decode(stored, type=Monitor)
 
 
-def _have_histories(store: Store, user_ids: Sequence[str]) -> Mask:
+def _known_users(store: Store, user_ids: Sequence[str]) -> Mask:
+    """Whether each of these users has a history."""
     known = np.zeros(len(user_ids), np.bool_)
     for first in range(0, len(user_ids), _USERS_PER_READ):
         page = slice(first, first + _USERS_PER_READ)
-        known[page] = [score is not None for score in store.redis.zmscore(store.keys.users, user_ids[page])]
+        known[page] = [made_at is not None for made_at in list_times(store, user_ids[page])]
     return known

@@ -1,4 +1,8 @@
-"""Loading a namespace's Lua library into a Redis that may be refusing writes."""
+"""Installing the read function: the Lua in `recommend.lua` with which Redis itself answers a request for a list.
+
+Its source is a template, which is filled with one namespace's keys and loaded as a Redis Functions library of that
+name. The rights of a Redis user who may only call it are derived from the same source. `reads` calls it.
+"""
 
 import re
 import threading
@@ -34,6 +38,7 @@ def _read_function_template() -> Template:
 
 
 def load_read_function(store: Store) -> None:
+    """Install this release's read function for the store's namespace, in place of any other."""
     source = _read_function_template().substitute(
         vars(store.keys),
         function=store.keys.recommend_function,
@@ -44,23 +49,28 @@ def load_read_function(store: Store) -> None:
         entry_bytes=ENTRY.itemsize,
         retract=int(Kind.RETRACT),
     )
-    load_library(store, source)
+    _load_library(store, source)
 
 
 def reader_rights(namespace: str) -> list[str]:
-    """Redis runs a function with its caller's rights, so the reader gets just the commands and keys of its source.
+    """The ACL rules for a Redis user who may only call the read function.
 
-    None of them lists keys, so a reader learns only about the users whose ids it has, as over HTTP.
+    Redis runs a function with its caller's rights, so the user gets just the commands and keys in its source. None of
+    them lists keys, so a reader learns only about the users whose ids it has, as over HTTP.
     """
     keys = Keys(namespace)
     template = _read_function_template()
-    commands = {*_READER_COMMANDS, *re.findall(r"redis\.p?call\('(\w+)'", template.template.lower())}
-    names = [getattr(keys, name) for name in template.get_identifiers() if name != "namespace" and hasattr(keys, name)]
-    patterns = [f"{name}*" if name.endswith(":") else name for name in names]
-    return [*(f"%R~{pattern}" for pattern in patterns), *(f"+{command}" for command in sorted(commands))]
+    rules = []
+    for placeholder in template.get_identifiers():
+        if placeholder != "namespace" and hasattr(keys, placeholder):
+            key = getattr(keys, placeholder)
+            is_prefix = key.endswith(":")
+            rules.append(f"%R~{key}*" if is_prefix else f"%R~{key}")
+    called = re.findall(r"redis\.p?call\('(\w+)'", template.template.lower())
+    return rules + [f"+{command}" for command in sorted({*_READER_COMMANDS, *called})]
 
 
-def load_library(store: Store, source: str) -> None:
+def _load_library(store: Store, source: str) -> None:
     """Load the library. While Redis refuses writes, as when it is full, the one that it already has serves reads."""
     try:
         store.redis.function_load(source, replace=True)
@@ -74,6 +84,7 @@ def load_library(store: Store, source: str) -> None:
 
 
 def _loaded_source(store: Store) -> str | None:
+    """The source of the namespace's library as Redis has it, or None if it has none."""
     namespace = store.keys.namespace
     # The name is a pattern that ignores case, so several libraries may match.
     for reply in store.redis.execute_command("FUNCTION", "LIST", "LIBRARYNAME", namespace, "WITHCODE"):
@@ -84,6 +95,7 @@ def _loaded_source(store: Store) -> str | None:
 
 
 def _load_when_accepted(store: Store, source: str) -> None:
+    """Try to load the library again and again, until Redis takes writes."""
     while True:
         time.sleep(_RETRY_SECONDS)
         try:

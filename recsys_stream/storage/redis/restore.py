@@ -1,7 +1,10 @@
-"""Taking a snapshot of Redis while workers write to it, and putting one back."""
+"""Restoring: telling whether Redis still holds a system's state, and replacing that state with a snapshot's.
 
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+`snapshots` takes the snapshots, and `storage.artifacts` keeps them. When to restore is for the jobs to decide.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -18,7 +21,7 @@ from recsys_stream.storage.redis.state_cache import pack_statistics, read_item_i
 from recsys_stream.storage.redis.users import new_header
 
 _PAGE = 500
-_LEASE_SECONDS = 120
+"""Users, items or fields in one command. A judgement: few round trips, and none that holds Redis for long."""
 Part = TypeVar("Part")
 
 
@@ -51,25 +54,19 @@ def descends_from(store: Store, snapshot: Snapshot) -> bool:
 def restore_snapshot(
     store: Store, snapshot: Snapshot, config: Config, statistics: Statistics, progress: Progress = silent
 ) -> None:
-    """Replace the state with a snapshot's. The config comes last, so a restore that is cut short counts as none."""
+    """Replace the state with a snapshot's. The config comes last, so a restore that is cut short counts as none.
+
+    A snapshot holds no lists. Every user is registered as due for one, and the workers then make them.
+    """
     keys = store.keys
-    redis = store.redis
     clear_state(store)
     for ids in _pages(snapshot.item_ids):
-        redis.rpush(keys.item_ids, *ids)
-    for page, users in enumerate(_pages(snapshot.user_ids)):
-        progress("Restoring histories", page * _PAGE, len(snapshot.user_ids))
-        header = new_header()
-        packed = snapshot.histories.between(page * _PAGE, (page + 1) * _PAGE).pack()
-        if present := {user: entries for user, entries in zip(users, packed, strict=True) if entries}:
-            redis.mset({keys.history + user: header + entries for user, entries in present.items()})
-            redis.zadd(keys.users, dict.fromkeys(present, 0))
-    erased = {bytes.fromhex(marker): time for marker, time in snapshot.erased.items()}
-    for key, fields in ((keys.erased, erased), (keys.offsets, snapshot.offsets), (keys.counts, snapshot.counts)):
-        for pairs in _pages(list(fields.items())):
-            redis.hset(key, mapping=dict(pairs))
-    for notes in _pages(list(snapshot.first_arrivals.items())):
-        redis.hset(keys.first_arrivals, mapping={bytes.fromhex(marker): packed for marker, packed in notes})
+        store.redis.rpush(keys.item_ids, *ids)
+    _restore_histories(store, snapshot, progress)
+    _restore_hash(store, keys.erased, _by_marker(snapshot.erased))
+    _restore_hash(store, keys.offsets, snapshot.offsets)
+    _restore_hash(store, keys.counts, snapshot.counts)
+    _restore_hash(store, keys.first_arrivals, _by_marker(snapshot.first_arrivals))
     for items in _pages(snapshot.catalogue):
         commit = Commit(store)
         write_items(commit, items)
@@ -90,6 +87,29 @@ def clear_state(store: Store) -> None:
     for prefix in (keys.history, keys.top):
         for page in _pages(list(store.redis.scan_iter(match=f"{prefix}*", count=10_000))):
             store.redis.unlink(*page)
+
+
+def _restore_histories(store: Store, snapshot: Snapshot, progress: Progress) -> None:
+    keys = store.keys
+    for first in range(0, len(snapshot.user_ids), _PAGE):
+        progress("Restoring histories", first, len(snapshot.user_ids))
+        users = snapshot.user_ids[first : first + _PAGE]
+        packed = snapshot.histories.between(first, first + _PAGE).pack()
+        present = {user: entries for user, entries in zip(users, packed, strict=True) if entries}
+        if present:
+            header = new_header()
+            store.redis.mset({keys.history + user: header + entries for user, entries in present.items()})
+            store.redis.zadd(keys.users, dict.fromkeys(present, 0))
+
+
+def _restore_hash(store: Store, key: str, fields: Mapping[Any, Any]) -> None:
+    for pairs in _pages(list(fields.items())):
+        store.redis.hset(key, mapping=dict(pairs))
+
+
+def _by_marker(by_hex: Mapping[str, Part]) -> dict[bytes, Part]:
+    """A snapshot holds erasure markers in hexadecimal, and Redis as bytes."""
+    return {bytes.fromhex(marker): value for marker, value in by_hex.items()}
 
 
 def _pages(whole: Sequence[Part]) -> Iterator[Sequence[Part]]:

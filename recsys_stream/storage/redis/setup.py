@@ -1,4 +1,4 @@
-"""Making a namespace ready for use."""
+"""Starting a system in Redis: checking that the server is fit for it, and writing its first keys."""
 
 import msgspec
 
@@ -13,7 +13,8 @@ _OLDEST_REDIS_FOR_LOG = (7, 2)  # WAITAOF, which makes an acknowledgement durabl
 def check_server(store: Store, *, holds_log: bool) -> None:
     """Refuse a Redis that lacks what we use, or that would drop histories when it is full."""
     info = store.redis.info()
-    version = tuple(map(int, str(info["redis_version"]).split(".")[:2]))
+    major, minor, *_ = str(info["redis_version"]).split(".")
+    version = (int(major), int(minor))
     if version < _OLDEST_REDIS:
         raise ServiceError(f"this Redis is version {info['redis_version']}; 7.0 or newer is needed")
     if holds_log and version < _OLDEST_REDIS_FOR_LOG:
@@ -30,9 +31,14 @@ def check_server(store: Store, *, holds_log: bool) -> None:
 
 
 def open_state(store: Store, config: Config, baseline: bytes = b"") -> None:
-    """Start a journal and store the config, which makes the state visible to the other parts."""
+    """Start a journal and store the config, which makes the state visible to other processes.
+
+    `baseline` is the packed item statistics to start from. Empty, it stands for no events.
+    """
     keys = store.keys
     position = store.redis.xadd(keys.journal, {"opened": 1})
     pipe = store.redis.pipeline()
-    pipe.hset(keys.baseline, mapping={"position": position, "arrays": baseline}).set(keys.position, position)
-    pipe.set(keys.config, msgspec.json.encode(config)).execute()
+    pipe.hset(keys.baseline, mapping={"position": position, "arrays": baseline})
+    pipe.set(keys.position, position)
+    pipe.set(keys.config, msgspec.json.encode(config))
+    pipe.execute()

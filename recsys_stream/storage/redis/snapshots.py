@@ -1,9 +1,13 @@
-"""Taking a snapshot of Redis while workers write to it, and putting one back."""
+"""Taking a snapshot: reading all state from Redis as of one instant, while workers go on writing.
+
+It works by copy-on-write. While the hash `before` exists, each commit first saves there the histories that it replaces.
+The snapshot reads the users page by page, and prefers a saved history to the current one. `restore` puts a snapshot
+back.
+"""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,21 +28,31 @@ from recsys_stream.storage.redis.state_cache import pack_statistics, read_item_i
 from recsys_stream.storage.redis.users import HEADER_BYTES
 
 _PAGE = 500
+"""Users in one round trip. A judgement: workers' commits wait while Redis answers it."""
 _LEASE_SECONDS = 120
-Part = TypeVar("Part")
+"""`before` expires so long after the last page was read, so that a snapshot which dies does not leave it growing."""
 
 
 def take_snapshot(store: Store, progress: Progress = silent, spill: Path | None = None) -> tuple[Snapshot, bytes]:
     """The state as of one instant, and the journal's position then. The caller holds the retrain lock.
 
-    While the `before` hash exists, each commit first saves there the histories that it replaces. With a `spill`
-    folder, the histories pass through memory one page at a time, and the snapshot maps them from a file there.
+    With a `spill` folder, the histories pass through memory one page at a time, and the snapshot maps them from a file
+    there.
     """
     keys = store.keys
     update_config(store, lambda config: {"snapshot": config.snapshot + 1})
-    pipe = store.redis.pipeline().unlink(keys.before).hset(keys.before, "", "").expire(keys.before, _LEASE_SECONDS)
-    pipe.get(keys.position).get(keys.config).hgetall(keys.offsets).hgetall(keys.counts).llen(keys.item_ids).time()
-    position, config, offsets, counts, n_items, clock = pipe.execute()[3:]
+    # This transaction is the snapshot's instant: it starts the copy-on-write, and reads all that is small.
+    pipe = store.redis.pipeline()
+    pipe.unlink(keys.before)
+    pipe.hset(keys.before, "", "")  # A hash exists only while it has a field.
+    pipe.expire(keys.before, _LEASE_SECONDS)
+    pipe.get(keys.position)
+    pipe.get(keys.config)
+    pipe.hgetall(keys.offsets)
+    pipe.hgetall(keys.counts)
+    pipe.llen(keys.item_ids)
+    pipe.time()
+    *_, position, config, offsets, counts, n_items, clock = pipe.execute()
     try:
         user_ids, histories = _read_histories(store, progress, spill)
         item_ids = read_item_ids(store)
@@ -72,7 +86,7 @@ def read_erasures(store: Store) -> dict[str, int]:
 
 def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> None:
     """Make these the statistics as of `position`, and drop the journal before it."""
-    commit = Commit(store, {"baseline": position})
+    commit = Commit(store, entry={"baseline": position})
     commit.add("HSET", store.keys.baseline, "position", position, "arrays", pack_statistics(statistics))
     commit.add("XTRIM", store.keys.journal, "MINID", position)
     try:
@@ -82,14 +96,15 @@ def publish_baseline(store: Store, statistics: Statistics, position: bytes) -> N
 
 
 def _read_histories(store: Store, progress: Progress, spill: Path | None) -> tuple[list[str], Histories]:
+    """The ids and histories of all who had a history when the snapshot began, in order of id."""
     users = _scan_users(store, progress)
     lengths = dict[str, int]()
     profiles = dict[int, Profile]()
 
     def pages() -> Iterator[bytes]:
-        for number, page in enumerate(_pages(users)):
-            progress("Reading histories", number * _PAGE, len(users))
-            packed = _read_page(store, page)
+        for first in range(0, len(users), _PAGE):
+            progress("Reading histories", first, len(users))
+            packed = _read_page(store, users[first : first + _PAGE])
             histories = Histories.unpack(list(packed.values()))
             profiles.update((len(lengths) + user, profile) for user, profile in histories.profiles.items())
             lengths.update(zip(packed, np.diff(histories.starts).tolist(), strict=True))
@@ -110,19 +125,27 @@ def _scan_users(store: Store, progress: Progress) -> list[str]:
     total = store.redis.zcard(keys.users)
     while cursor != 0:
         progress("Listing users", min(len(users), total), total)
-        pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
-        cursor, members = pipe.zscan(keys.users, cursor or 0, count=_PAGE, score_cast_func=bytes).execute()[1]
+        pipe = store.redis.pipeline(transaction=False)
+        pipe.expire(keys.before, _LEASE_SECONDS)
+        pipe.zscan(keys.users, cursor or 0, count=_PAGE, score_cast_func=bytes)
+        _, (cursor, members) = pipe.execute()
         users.update(user for user, _ in members)
-    changed = (key.removeprefix(keys.history.encode()) for key, _ in store.redis.hscan_iter(keys.before, count=_PAGE))
-    return sorted(user.decode() for user in users.union(changed) if user)
+    # A user whose history was deleted during the scan has left the registry, but is in `before`.
+    for key, _ in store.redis.hscan_iter(keys.before, count=_PAGE):
+        users.add(key.removeprefix(keys.history.encode()))
+    users.discard(b"")
+    return sorted(user.decode() for user in users)
 
 
 def _read_page(store: Store, users: Sequence[str]) -> dict[str, memoryview]:
     """The entries that these users had when the snapshot began. `before` is read last, so it misses no change."""
     keys = store.keys
     names = [store.keys.history + user for user in users]
-    pipe = store.redis.pipeline(transaction=False).expire(keys.before, _LEASE_SECONDS)
-    _, current, earlier = pipe.mget(names).hmget(keys.before, names).execute()
+    pipe = store.redis.pipeline(transaction=False)
+    pipe.expire(keys.before, _LEASE_SECONDS)
+    pipe.mget(names)
+    pipe.hmget(keys.before, names)
+    _, current, earlier = pipe.execute()
     values = (now if then is None else then for now, then in zip(current, earlier, strict=True))
     return {user: memoryview(value)[HEADER_BYTES:] for user, value in zip(users, values, strict=True) if value}
 
@@ -135,16 +158,14 @@ def _in_memory(pages: Iterable[bytes]) -> Records:
 
 
 def _on_disk(pages: Iterable[bytes], folder: Path) -> Records:
-    """The file has no name, so it is gone once nothing maps it, however the process ends."""
+    """The entries, mapped from a file. It has no name, so it is gone once nothing maps it, however the process ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as file:
             file.writelines(pages)
             file.flush()
-            return np.asarray(np.memmap(file, ENTRY, "r+")) if file.tell() else np.zeros(0, ENTRY)
+            if not file.tell():
+                return np.zeros(0, ENTRY)  # An empty file cannot be mapped.
+            return np.asarray(np.memmap(file, ENTRY, "r+"))
     except OSError as error:
         raise StorageError(f"cannot write the histories to {folder}: {error.strerror}") from None
-
-
-def _pages(whole: Sequence[Part]) -> Iterator[Sequence[Part]]:
-    return (whole[first : first + _PAGE] for first in range(0, len(whole), _PAGE))

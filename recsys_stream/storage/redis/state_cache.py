@@ -1,13 +1,22 @@
-"""A process's own copy of what all users share: item numbers, the catalogue and the live item statistics.
+"""A process's own copy of the state that all users share: config, item numbers, catalogue and live item statistics.
 
-Statistics are a baseline, taken at the last snapshot, plus the changes in the journal since. Every commit adds one
-entry, and every read fetches the entries that are new, so a replica is always as recent as the histories it reads.
+Redis holds the statistics as a baseline, taken at the last snapshot, and a journal of the changes since. The journal is
+a Redis Stream, and a position is the id of one of its entries. Every commit that changes shared state adds an entry,
+and every read of users fetches the entries that are new. So the cache is always as recent as the histories read with
+it.
+
+An entry may have these fields:
+
+    ids            the number of the first new item, and the new items' ids
+    items          catalogue updates
+    user_changes   changes to the item statistics (see `journal`)
+    baseline       the position of a new baseline
 """
 
 import io
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,14 +34,30 @@ from recsys_stream.storage.redis.connection import Store, Word, seconds
 from recsys_stream.storage.redis.journal import CHANGES, changes_in
 from recsys_stream.storage.redis.users import Users
 
-_PAGE = 2000
-_ATTEMPTS = 5
+# The page sizes are judgements: few round trips, and none that holds Redis for long.
+_ENTRIES_PER_PAGE = 2000
 _IDS_PER_PAGE = 100_000
-Entry = tuple[bytes, dict[bytes, bytes]]
+_ATTEMPTS = 5
+"""How often a read starts again from the baseline. One attempt is lost if a snapshot trims the journal meanwhile."""
+
+_Entry = tuple[bytes, dict[bytes, bytes]]
+"""A journal entry as redis-py gives it: its position and its fields."""
+
+
+class _Reading(NamedTuple):
+    """What one consistent read found. The config and the position are None if Redis has lost them."""
+
+    stored_config: bytes | None
+    position: bytes | None
+    users: Users
 
 
 class StateCache:
-    """Not safe to share between threads without a lock."""
+    """The shared state as of one position of the journal. Not safe to share between threads without a lock.
+
+    `config`, `items`, `catalogue` and `statistics` are the cached state. A read may replace any of them with a new
+    object.
+    """
 
     position: bytes
     """The last journal entry that has been applied."""
@@ -45,7 +70,7 @@ class StateCache:
         self._load()
 
     def read(self, ids: Sequence[str] = (), counters: Sequence[str] = ()) -> Users:
-        """Catch up, and read these users and counts as of the same instant."""
+        """Read these users and these of the system's counts, and bring the cache up to the same instant."""
         for _ in range(_ATTEMPTS):
             config, position, users = self._fetch(ids, counters)
             if config != self._stored_config:
@@ -57,22 +82,22 @@ class StateCache:
         raise MissingStateError("Redis has lost part of the journal: run `recsys-stream rebuild`")
 
     def read_if_current(self, ids: Sequence[str] = ()) -> Users | None:
-        """These users, or None if the replica must catch up first. It changes nothing, so threads may share it."""
+        """These users, or None if the cache must catch up first. It changes nothing, so it is thread-safe."""
         config, position, users = self._fetch(ids)
         return users if config == self._stored_config and position == self.position else None
 
     def number(self, ids: Sequence[str]) -> None:
-        """See to it that these items have numbers."""
+        """Give a number to each of these items that has none. All processes agree on the numbers."""
         while new := self.items.missing(ids)[:_IDS_PER_PAGE]:
-            commit = Commit(self.store, {"ids": msgspec.json.encode([len(self.items), new])})
+            commit = Commit(self.store, entry={"ids": msgspec.json.encode([len(self.items), new])})
             commit.expect(len(self.items), "LLEN", self.store.keys.item_ids)
             commit.add_many(["RPUSH", self.store.keys.item_ids], new)
-            with suppress(ConflictError):
+            with suppress(ConflictError):  # Another process numbered items first, and the read below learns of them.
                 commit.send(self.position)
             self.read()
 
     def describe(self, commit: Commit, updates: Sequence[Item]) -> None:
-        """Add catalogue updates to a commit. This replica learns of them from the journal, like any other."""
+        """Add catalogue updates to a commit. This cache learns of them from the journal, like any other."""
         write_items(commit, updates)
         commit.entry["items"] = msgspec.json.encode(updates)
 
@@ -83,25 +108,41 @@ class StateCache:
         if done.undisturbed and len(commit.entry) == 1:
             self.position = done.position
         else:
-            self._applied.add(done.position)
+            # There are other entries or fields to apply. Catching up does that, and must skip these changes.
+            self._applied_early.add(done.position)
 
-    def _fetch(self, ids: Sequence[str], counters: Sequence[str] = ()) -> tuple[bytes | None, bytes | None, Users]:
-        """The stored configuration, the journal's position and these users, all at one instant."""
+    def _fetch(self, ids: Sequence[str], counters: Sequence[str] = ()) -> _Reading:
+        """Read the config, the journal's position, these users and these counts, all at one instant."""
         keys = self.store.keys
         history_keys = [keys.history + user for user in ids]
-        markers = [keys.marker(user) for user in ids]
-        commands: list[list[Word]] = [["GET", keys.config], ["GET", keys.position], ["TIME"]]
-        commands.append(["HMGET", keys.counts, "erasures", *counters])
+        commands: list[list[Word]] = [
+            ["GET", keys.config],
+            ["GET", keys.position],
+            ["TIME"],
+            ["HMGET", keys.counts, "erasures", *counters],
+        ]
         if ids:
+            markers = [keys.marker(user) for user in ids]
             commands.append(["MGET", *history_keys])
-            commands += (["HMGET", key, *markers] for key in (keys.erased, keys.first_arrivals))
-        config, position, clock, (erasures, *counted), *users = _read_consistently(self.store, commands)
-        stored, erased, notes = users or ([], [], [])
-        counts = {name: int(count or 0) for name, count in zip(counters, counted, strict=True)}
-        found = Users.unpack(ids, history_keys, stored, erased, erasures, seconds(clock), notes, counts)
-        return config, position, found
+            commands.append(["HMGET", keys.erased, *markers])
+            commands.append(["HMGET", keys.first_arrivals, *markers])
+        config, position, clock, counts, *user_replies = _read_consistently(self.store, commands)
+        erasures, *counted = counts
+        stored, erased, first_arrivals = user_replies or ([], [], [])
+        users = Users.unpack(
+            ids=ids,
+            keys=history_keys,
+            stored=stored,
+            erased=erased,
+            erasures=erasures,
+            read_at=seconds(clock),
+            first_arrivals=first_arrivals,
+            counts={name: int(count or 0) for name, count in zip(counters, counted, strict=True)},
+        )
+        return _Reading(config, position, users)
 
     def _load(self) -> None:
+        """Read everything anew, starting from the baseline."""
         self._load_baseline()
         ids = read_item_ids(self.store)
         # Items and catalogue are ahead of the baseline. Replaying the journal over them ends in the same state.
@@ -116,7 +157,8 @@ class StateCache:
             raise MissingStateError("Redis has lost the item statistics: run `recsys-stream rebuild`")
         self._baseline_position: bytes = self.position
         self.statistics = unpack_statistics(self.baseline)
-        self._applied: set[bytes] = set()
+        self._applied_early: set[bytes] = set()
+        """This process's own entries ahead of `position`, whose changes the statistics already hold."""
 
     def _rebase(self) -> None:
         """Start the statistics again from a new baseline. The journal after it is then applied once more."""
@@ -131,33 +173,42 @@ class StateCache:
         if position is None:
             raise MissingStateError("Redis has lost the journal: run `recsys-stream rebuild`")
         while self.position != position:
-            entries: list[Entry] = self.store.redis.xrange(self.store.keys.journal, self.position, position, _PAGE)
-            if len(entries) < 2 or entries[0][0] != self.position:
+            entries: list[_Entry] = self.store.redis.xrange(
+                self.store.keys.journal, self.position, position, _ENTRIES_PER_PAGE
+            )
+            # The range starts with the entry that was applied last, if the journal still has it.
+            if len(entries) < 2:
+                return False
+            first_position, _ = entries[0]
+            if first_position != self.position:
                 return False
             self._apply(entries[1:])
         return True
 
-    def _apply(self, entries: list[Entry]) -> None:
+    def _apply(self, entries: list[_Entry]) -> None:
+        """Apply entries in order. A new baseline ends this early, and moves `position` back to its own."""
         changes = bytearray()
-        for self.position, fields in entries:
+        for position, fields in entries:
+            self.position = position
             if b"baseline" in fields and _order(fields[b"baseline"]) > _order(self._baseline_position):
-                return self._rebase()
+                self._rebase()
+                return
             if b"ids" in fields:
                 first, ids = msgspec.json.decode(fields[b"ids"])
                 self.items.extend(ids[len(self.items) - first :])
             if b"items" in fields:
                 self.catalogue.apply(msgspec.json.decode(fields[b"items"], type=list[Item]))
-            if self.position in self._applied:
-                self._applied.remove(self.position)
+            if self.position in self._applied_early:
+                self._applied_early.remove(self.position)
             else:
                 changes += changes_in(self.position, fields)
         self.statistics.grow(len(self.items))
         if changes:
             self.statistics.apply(np.frombuffer(changes, CHANGE), len(self.items))
-        return None
 
 
 def read_item_ids(store: Store) -> list[str]:
+    """Every item's id, in the order of their numbers."""
     ids: list[str] = []
     while page := store.redis.lrange(store.keys.item_ids, len(ids), len(ids) + _IDS_PER_PAGE - 1):
         ids += [item.decode() for item in page]
@@ -165,6 +216,7 @@ def read_item_ids(store: Store) -> list[str]:
 
 
 def pack_statistics(statistics: Statistics) -> bytes:
+    """The statistics as the bytes of an `.npz` file, which is how Redis holds the baseline."""
     packed = io.BytesIO()
     arrays: dict[str, Any] = statistics.arrays()
     np.savez(packed, **arrays)
@@ -172,10 +224,12 @@ def pack_statistics(statistics: Statistics) -> bytes:
 
 
 def unpack_statistics(packed: bytes) -> Statistics:
+    """The reverse of `pack_statistics`. No bytes stand for a system without events."""
     return Statistics.from_arrays(dict(np.load(io.BytesIO(packed)))) if packed else Statistics.empty()
 
 
 def _order(position: bytes) -> tuple[int, ...]:
+    """A position as numbers, so that positions compare by age."""
     return tuple(map(int, position.split(b"-")))
 
 
@@ -186,10 +240,12 @@ def _read_consistently(store: Store, commands: Sequence[Sequence[Word]]) -> Any:
     except redis.OutOfMemoryError:
         # A full Redis 7.0 refuses even a transaction of reads. Every commit that changes a history moves the
         # journal's position, so the reads belong together if that is the same before and after them.
-        pipe = store.redis.pipeline(transaction=False).get(store.keys.position)
+        pipe = store.redis.pipeline(transaction=False)
+        pipe.get(store.keys.position)
         for command in commands:
             pipe.execute_command(*command)
-        before, *replies, after = pipe.get(store.keys.position).execute()
+        pipe.get(store.keys.position)
+        before, *replies, after = pipe.execute()
         if before != after:
             raise
         return replies

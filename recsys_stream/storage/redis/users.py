@@ -1,4 +1,8 @@
-"""Users in Redis. A user's value is an 8-byte header, which is the format and a version, then the packed history."""
+"""Reading users' histories from Redis, and writing their histories and lists back.
+
+A stored history is an 8-byte header and then the entries as `state.history` packs them. The header is one byte for the
+format and seven random ones. They are new at each write, and so serve as a version that a commit can check.
+"""
 
 import os
 from collections.abc import Sequence
@@ -21,15 +25,18 @@ HEADER_BYTES = 8
 
 @dataclass(frozen=True)
 class Users:
-    """Some users as one read found them."""
+    """Some users as one consistent read found them. Each list has one element for each user."""
 
     ids: Sequence[str]
     keys: list[str]
+    """The Redis keys of their histories."""
     headers: list[bytes]
+    """The histories' versions. It is empty for a user who has no history."""
     histories: Histories
     erasures: bytes
-    """The count of all erasures. A user with no history has no version, so this guards their marker."""
+    """The count of all erasures, as stored. A user with no history has no version, so a commit checks this instead."""
     read_at: float
+    """Redis's time of the read, in seconds."""
     first_arrivals: list[bytes]
     """Each user's packed notes of events that were dated ahead."""
     counts: dict[str, int]
@@ -38,6 +45,7 @@ class Users:
     @classmethod
     def unpack(
         cls,
+        *,
         ids: Sequence[str],
         keys: list[str],
         stored: list[bytes | None],
@@ -47,20 +55,32 @@ class Users:
         first_arrivals: list[bytes | None],
         counts: dict[str, int],
     ) -> "Users":
+        """Decode Redis's replies. `stored` holds each user's history, and `erased` the time of their erasure."""
         values = [value or b"" for value in stored]
-        floors = [NEVER_ERASED if time is None else int(time) for time in erased]
-        histories = Histories.unpack([value[HEADER_BYTES:] for value in values], floors)
-        headers = [value[:HEADER_BYTES] for value in values]
-        notes = [packed or b"" for packed in first_arrivals]
-        return cls(ids, keys, headers, histories, erasures or b"", read_at, notes, counts)
+        erased_at = [NEVER_ERASED if time is None else int(time) for time in erased]
+        return cls(
+            ids=ids,
+            keys=keys,
+            headers=[value[:HEADER_BYTES] for value in values],
+            histories=Histories.unpack([value[HEADER_BYTES:] for value in values], erased_at),
+            erasures=erasures or b"",
+            read_at=read_at,
+            first_arrivals=[packed or b"" for packed in first_arrivals],
+            counts=counts,
+        )
 
     def between(self, first: int, end: int) -> "Users":
-        ids = self.ids[first:end]
-        keys = self.keys[first:end]
-        headers = self.headers[first:end]
-        histories = self.histories.between(first, end)
-        notes = self.first_arrivals[first:end]
-        return Users(ids, keys, headers, histories, self.erasures, self.read_at, notes, self.counts)
+        """The users from index `first` up to `end`. They share `counts` with the whole, and do not copy it."""
+        return Users(
+            ids=self.ids[first:end],
+            keys=self.keys[first:end],
+            headers=self.headers[first:end],
+            histories=self.histories.between(first, end),
+            erasures=self.erasures,
+            read_at=self.read_at,
+            first_arrivals=self.first_arrivals[first:end],
+            counts=self.counts,
+        )
 
     @property
     def now(self) -> int:
@@ -72,7 +92,7 @@ class Users:
         return date_events(events, arrivals, self.histories, self.first_arrivals, self.now)
 
     def newly_erased(self, histories: Histories) -> dict[str, int]:
-        """Those whom `histories` erases anew, and as of when."""
+        """The users whose time of erasure in `histories` differs from the one that was read, with that time."""
         erased = np.flatnonzero(histories.erased != self.histories.erased).tolist()
         return {self.ids[n]: int(histories.erased[n]) for n in erased}
 
@@ -101,18 +121,19 @@ def history_bytes(store: Store, user: str) -> int:
 
 
 def new_header() -> bytes:
+    """A header for a history that is about to be written: the format, and a random version."""
     return bytes([FORMAT]) + os.urandom(HEADER_BYTES - 1)
 
 
 def write_histories(commit: Commit, users: Users, histories: Histories) -> list[bool]:
-    """Store the users' new histories, and say who still has one."""
+    """Add the users' new histories and erasures to a commit. Returns whether each user still has a history."""
     keys = commit.store.keys
     header = new_header()
     packed = histories.pack()
     present = [bool(entries) for entries in packed]
     commit.put(compress(users.keys, present), [header + entries for entries in packed if entries])
 
-    commit.add_many(["DEL"], [key for key, here in zip(users.keys, present, strict=True) if not here])
+    commit.add_many(["DEL"], [key for key, is_present in zip(users.keys, present, strict=True) if not is_present])
     erased = users.newly_erased(histories)
     for user, time in erased.items():
         commit.add("HSET", keys.erased, keys.marker(user), time)
@@ -128,6 +149,7 @@ def event_counts(events: EventTable) -> dict[str, int]:
 
 
 def count_events(commit: Commit, events: EventTable) -> None:
+    """Add the events to the system's counts, in a commit."""
     for name, amount in event_counts(events).items():
         commit.count(name, amount)
 
@@ -135,19 +157,21 @@ def count_events(commit: Commit, events: EventTable) -> None:
 def write_lists(
     commit: Commit, ids: Sequence[str], lists: Sequence[bytes], present: list[bool], made_at: float
 ) -> None:
-    """Store the lists of the users who have a history, and drop those of the others."""
+    """Add rendered lists to a commit. `present` says who has a history, and the others' lists are deleted."""
     keys = commit.store.keys
     kept = list(compress(ids, present))
     commit.put([keys.top + user for user in kept], compress(lists, present))
     register_users(commit, kept, made_at)
-    drop_lists(commit, [user for user, here in zip(ids, present, strict=True) if not here])
+    drop_lists(commit, [user for user, is_present in zip(ids, present, strict=True) if not is_present])
 
 
 def drop_lists(commit: Commit, ids: Sequence[str]) -> None:
+    """Delete these users' lists and take them out of the registry of users, in a commit."""
     commit.add_many(["DEL"], [commit.store.keys.top + user for user in ids])
     commit.add_many(["ZREM", commit.store.keys.users], ids)
 
 
 def register_users(commit: Commit, ids: Sequence[str], made_at: float) -> None:
-    """Enter users in the set that snapshots and the refresh go through."""
-    commit.add_many(["ZADD", commit.store.keys.users], interleave([b"%.6f" % made_at] * len(ids), ids))
+    """Enter users in the registry (see `user_registry`) with the time of their lists, in a commit."""
+    scores = [b"%.6f" % made_at] * len(ids)
+    commit.add_many(["ZADD", commit.store.keys.users], interleave(scores, ids))

@@ -1,4 +1,8 @@
-"""Heartbeats: who is working, on what, and how far behind."""
+"""Workers' heartbeats in Redis: which workers are alive, which models they serve, and how far behind they are.
+
+Each worker overwrites its own field of one hash. `monitoring.health` judges the heartbeats, and the workers read them
+to divide the refreshing of lists among themselves.
+"""
 
 from typing import NamedTuple
 
@@ -10,24 +14,31 @@ from recsys_stream.storage.redis.errors import unless_refused
 ALIVE_SECONDS = 8.0
 """A worker that has been silent for longer is dead or stuck."""
 _FORGET_SECONDS = 600.0
+"""How long a dead worker still shows in the status. A judgement: long enough for an operator to see it."""
 _LAG_NOTE_SECONDS = 3600
+"""How long a lag note lasts. A judgement: far longer than the pause between two health checks."""
 
 
 class Heartbeat(msgspec.Struct, frozen=True):
+    """What a worker last reported of itself."""
+
     worker: str
     at: float
-    """On Redis's clock."""
+    """When it was sent, on Redis's clock."""
     following: dict[str, str]
     """The live models that the worker has loaded, or has tried to."""
     models: dict[str, str | None]
     """What it serves, by variant."""
     problem: str | None
+    """Why it cannot load a live model, if it cannot."""
     partitions: int
+    """How many of the log's partitions it reads."""
     lag: int
     """Records in the log that it has yet to apply."""
     delay_counts: list[int]
     """Events since its start, by the delay from log to list. See `telemetry.DELAY_BOUNDS`."""
     delay_sum: float
+    """The sum of those delays, in seconds."""
     blocked: int = 0
     """The part of the lag that an open transaction in Kafka keeps from the worker."""
     model_store: str = ""
@@ -55,23 +66,30 @@ class LagNote(NamedTuple):
 
 
 def write_heartbeat(store: Store, heartbeat: Heartbeat) -> None:
+    """Replace the worker's last heartbeat."""
     store.redis.hset(store.keys.workers, heartbeat.worker, msgspec.json.encode(heartbeat))
 
 
 def remove_heartbeat(store: Store, worker: str) -> None:
+    """Forget a worker that has stopped, so that it raises no alert."""
     store.redis.hdel(store.keys.workers, worker)
 
 
 def live_workers(store: Store) -> list[Heartbeat]:
-    """Sorted by name."""
-    clock, stored = store.redis.pipeline(transaction=False).time().hvals(store.keys.workers).execute()
+    """The heartbeats of the workers that are alive, sorted by name. Those of long-dead workers are deleted."""
+    pipe = store.redis.pipeline(transaction=False)
+    pipe.time()
+    pipe.hvals(store.keys.workers)
+    clock, stored = pipe.execute()
     now = seconds(clock)
-    beats = [msgspec.json.decode(value, type=Heartbeat) for value in stored]
-    for heartbeat in beats:
-        if now - heartbeat.at > _FORGET_SECONDS:
+    alive = []
+    for beat in _decode_heartbeats(stored):
+        if now - beat.at <= ALIVE_SECONDS:
+            alive.append(beat)
+        elif now - beat.at > _FORGET_SECONDS:
             with unless_refused():
-                remove_heartbeat(store, heartbeat.worker)
-    return sorted((b for b in beats if now - b.at <= ALIVE_SECONDS), key=lambda b: b.worker)
+                remove_heartbeat(store, beat.worker)
+    return alive
 
 
 def read_heartbeats(store: Store) -> Heartbeats:
@@ -81,8 +99,7 @@ def read_heartbeats(store: Store) -> Heartbeats:
     pipe.hvals(store.keys.workers)
     pipe.hkeys(store.keys.offsets)
     clock, stored, offset_names = pipe.execute()
-    beats = [msgspec.json.decode(value, type=Heartbeat) for value in stored]
-    beats.sort(key=lambda beat: beat.worker)
+    beats = _decode_heartbeats(stored)
     return Heartbeats(now=seconds(clock), beats=beats, offset_names=[name.decode() for name in offset_names])
 
 
@@ -105,3 +122,8 @@ def write_lag_note(store: Store, worker: str, note: LagNote) -> None:
 def delete_lag_note(store: Store, worker: str) -> None:
     """Drop the note of a worker that has caught up."""
     store.redis.delete(store.keys.behind + worker)
+
+
+def _decode_heartbeats(stored: list[bytes]) -> list[Heartbeat]:
+    beats = [msgspec.json.decode(value, type=Heartbeat) for value in stored]
+    return sorted(beats, key=lambda beat: beat.worker)

@@ -1,4 +1,7 @@
-"""Asking whether Redis takes writes, without changing anything."""
+"""Asking whether Redis takes writes, without changing anything. Readiness checks use this.
+
+A Redis that is full, or has become a replica, still answers PING and reads. Only a write shows the difference.
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ from recsys_stream.storage.redis.errors import is_from_replica
 
 
 def takes_writes(store: Store) -> bool:
-    """For a blocking client."""
+    """Whether Redis would accept a write now."""
     try:
         _empty_write(store)
     except redis.ResponseError:
@@ -18,7 +21,10 @@ def takes_writes(store: Store) -> bool:
 
 
 async def write_refusal(store: Store) -> redis.ResponseError | None:
-    """The error that a write would get now. For an asyncio client, which thereby notices a failover and follows it."""
+    """The error that a write would get now, or None. For an asyncio store.
+
+    A replica's answer makes the connections reopen (see `failover`), so a second attempt may reach the new primary.
+    """
     refusal = await _async_refusal(store)
     if refusal and is_from_replica(refusal):
         return await _async_refusal(store)
