@@ -47,7 +47,7 @@ class ItemTimeBias:
 
         def smoothed_totals(values: Floats | None) -> Floats:
             totals = blocks.sum(np.bincount(cells, values, n_items * _PERIODS).astype(np.float32))
-            return totals.reshape(n_items, -1) @ nearness
+            return np.asarray(totals.reshape(n_items, -1) @ nearness)
 
         sums = smoothed_totals(residuals)
         counts = smoothed_totals(None)
