@@ -1,4 +1,8 @@
-"""Where a system's parts are, and the settings file that holds model parameters."""
+"""Settings: where a system's Redis, Kafka and model store are, its API keys, and the TOML file of model parameters.
+
+The command line builds a `System` from its options and passes it to every part. What all parts must agree on while they
+run is not here, but in Redis (`storage.redis.config`).
+"""
 
 import ipaddress
 import re
@@ -14,7 +18,9 @@ from recsys_stream.params import Params
 from recsys_stream.params.variants import Variant
 
 LOCAL_KAFKA = "local"
+"""The value of `--kafka` that asks for a broker on this machine to be started."""
 KAFKA_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class ApiKeys:
     read: str | None = field(default=None, repr=False)
 
     def check_for(self, host: str) -> None:
+        """Raise `InputError` unless these keys are safe for an API that listens on this host."""
         if not (self.write or self.read or is_loopback(host)):
             raise InputError(f"listening on {host} lets other machines in, so it needs a key: set RECSYS_API_KEY")
         if self.write and self.write == self.read:
@@ -67,6 +74,7 @@ class BucketPath:
 
 
 Location = Path | BucketPath
+"""A place in the model store: on disk, or in a bucket."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,7 @@ class System:
 
     data_dir: Path
     redis: str = field(repr=False)
+    """Redis's URL. It may hold a password, so it is left out of the repr."""
     namespace: str = "recsys"
     kafka: KafkaAccess | None = None
     model_store: str = ""
@@ -82,26 +91,31 @@ class System:
 
     @property
     def models_dir(self) -> Location:
+        """Where the trained models are."""
         return self._in_model_store("models")
 
     @property
     def snapshots_dir(self) -> Location:
+        """Where the archive is: snapshots, copies of imports, and old records of the embedded log."""
         return self._in_model_store("snapshots")
 
     @property
     def erasures_dir(self) -> Location:
+        """Where erasures are noted until a snapshot holds them."""
         return self._in_model_store("erasures")
 
     def _in_model_store(self, kind: str) -> Location:
-        store = self.model_store
-        root = BucketPath(store, self.data_dir) if store.startswith("s3://") else Path(store or self.data_dir)
-        return root / kind / self.namespace
+        if self.model_store.startswith("s3://"):
+            return BucketPath(url=self.model_store, local=self.data_dir) / kind / self.namespace
+        return Path(self.model_store or self.data_dir) / kind / self.namespace
 
 
 def parse_model_store(text: str) -> str:
-    """The same place, written so that it holds from any working folder."""
+    """Check a `--model-store`, and write it so that it means the same from any working folder."""
+    if not text:
+        return ""
     if "://" not in text:
-        return text and str(Path(text).expanduser().absolute())
+        return str(Path(text).expanduser().absolute())
     if not re.fullmatch(r"s3://[\w.-]+(/[^/?#@*\[]+)*/?", text):
         # The URL may hold a secret, so it is not repeated.
         raise InputError(
@@ -112,6 +126,7 @@ def parse_model_store(text: str) -> str:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach a server that listens on this host."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -123,12 +138,9 @@ def read_variants(path: Path) -> tuple[Variant, ...]:
     try:
         shared = tomllib.loads(path.read_text("utf-8-sig"))
         tables = msgspec.convert(shared.pop("variants", {}), dict[str, dict[str, Any]]) or {Variant().name: {}}
-        variants = tuple(
-            msgspec.convert({"name": name, "share": own.pop("share", 1), "overrides": _overlay(shared, own)}, Variant)
-            for name, own in tables.items()
-        )
+        variants = tuple(_variant(name, table, shared) for name, table in tables.items())
         for variant in variants:
-            msgspec.convert(variant.overrides, Params)
+            msgspec.convert(variant.overrides, Params)  # This raises for an unknown parameter or a bad value.
     except OSError as error:
         raise InputError(f"cannot read the settings file {path}: {error.strerror}") from None
     except ValueError as error:
@@ -141,7 +153,8 @@ def parse_duration(text: str) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", text.strip().lower())
     if not match or not float(match[1]):
         raise InputError(f'"{text}" is not a length of time such as 90s, 15m, 6h or 1d')
-    return float(match[1]) * {"m": 60, "h": 3600, "d": 86400}.get(match[2], 1)
+    number, unit = match.groups()
+    return float(number) * _SECONDS_PER_UNIT[unit]
 
 
 def read_params(path: Path) -> Params:
@@ -155,15 +168,30 @@ def write_params(params: Params, path: Path) -> None:
 
 
 def overrides_of(params: Params) -> dict[str, Any]:
+    """The parameters that differ from the defaults, as nested tables like those of a settings file."""
     return _difference(msgspec.to_builtins(params), msgspec.to_builtins(Params()))
 
 
+def _variant(name: str, table: dict[str, Any], shared: dict[str, Any]) -> Variant:
+    """The variant in a `[variants.NAME]` table, which holds its share of users beside its own parameters."""
+    own = dict(table)
+    share = own.pop("share", 1)
+    return msgspec.convert({"name": name, "share": share, "overrides": _overlay(shared, own)}, Variant)
+
+
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    nested = {k: _overlay(base[k], v) for k, v in top.items() if isinstance(v, dict) and isinstance(base.get(k), dict)}
-    return base | top | nested
+    """`base` with the values of `top`. Tables that both have are merged in the same way."""
+    merged = dict(base)
+    for name, value in top.items():
+        if isinstance(value, dict) and isinstance(base.get(name), dict):
+            merged[name] = _overlay(base[name], value)
+        else:
+            merged[name] = value
+    return merged
 
 
 def _difference(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Those of the nested values that differ from their defaults."""
     return {
         name: _difference(value, defaults[name]) if isinstance(defaults.get(name), dict) else value
         for name, value in values.items()

@@ -37,25 +37,31 @@ class _Totals(NamedTuple):
 
 
 class Activity:
+    """The recent samples, in this process's memory. The API calls `sample` every `SAMPLE_SECONDS`."""
+
     def __init__(self) -> None:
         self.samples: deque[Sample] = deque(maxlen=round(KEPT_SECONDS / SAMPLE_SECONDS))
         self._last: _Totals | None = None
 
     def sample(self, store: Store) -> None:
-        now = _Totals(store.clock(), store.counts().get("events", 0), read_workers(store))
+        """Read the system's totals, and add a sample of how they have changed since the last call."""
+        now = _Totals(at=store.clock(), events=store.counts().get("events", 0), workers=read_workers(store))
         if self._last and now.at > self._last.at:
             self.samples.append(_between(self._last, now))
         self._last = now
 
 
 def _between(before: _Totals, after: _Totals) -> Sample:
-    """Totals fall when Redis is restored, or when a new worker has an old one's name."""
+    """The change between two readings, never below 0.
+
+    Totals fall when Redis is restored, or when a new worker has an old one's name.
+    """
     earlier = {worker.name: worker.delay_counts for worker in before.workers}
-    added = [
-        [max(new - old, 0) for new, old in zip(worker.delay_counts, earlier[worker.name], strict=True)]
-        if worker.name in earlier
-        else worker.delay_counts
-        for worker in after.workers
-    ]
+    histograms = []
+    for worker in after.workers:
+        counts = worker.delay_counts
+        if worker.name in earlier:
+            counts = [max(new - old, 0) for new, old in zip(counts, earlier[worker.name], strict=True)]
+        histograms.append(counts)
     rate = max(after.events - before.events, 0) / (after.at - before.at)
-    return Sample(after.at, rate, total_lag(after.workers), Delay.of(added))
+    return Sample(at=after.at, events_per_second=rate, lag=total_lag(after.workers), delay=Delay.of(histograms))

@@ -1,4 +1,7 @@
-"""What in a status needs somebody's attention."""
+"""Alerts: the rules that say what in a system's status needs an operator's attention, and what to do about it.
+
+They are pure functions of a `Status`, so the dashboard, the `status` command and Prometheus show the same alerts.
+"""
 
 from collections.abc import Iterator
 
@@ -23,9 +26,14 @@ ALERT_NAMES = (
     "topics_shared",
     "open_transaction",
 )
+"""Every alert that any part can raise. Prometheus gets a series for each, also while it is not raised."""
+# These three limits are judgements, set well past what a working retrain job allows.
 _SHORTEST_STALE_SECONDS = 600.0
+"""A model is stale after two periods of the retrain schedule, but no sooner than this."""
 _UNSCHEDULED_STALE_SECONDS = 7 * 86400.0
+"""The age at which a model is stale if there is no schedule."""
 _MOST_EVENTS_WITHOUT_MODEL = 1000
+"""With this many events, a system should have its first model."""
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -36,21 +44,32 @@ class StatusWithAlerts(Status, frozen=True):
 
 
 def alerts_of(status: Status) -> list[Alert]:
-    """The gravest first."""
-    checks = _unloaded, _incidents, _last_retrain, _stale_model, _stale_lists
-    alerts = outages(status.workers) + [alert for check in checks for alert in check(status)]
+    """All alerts that the status raises, critical ones first."""
+    alerts = [
+        *outages(status.workers),
+        *_model_not_loaded(status),
+        *_incidents(status),
+        *_last_retrain(status),
+        *_stale_model(status),
+        *_stale_lists(status),
+    ]
     return sorted(alerts, key=lambda alert: alert.severity != "critical")
 
 
 def with_alerts(status: Status) -> StatusWithAlerts:
+    """The status together with its alerts, as the API and the command line show it."""
     return StatusWithAlerts(**msgspec.structs.asdict(status), alerts=alerts_of(status))
 
 
 def retrain_trouble(status: Status) -> Alert | None:
-    """What shows that the retrain job does not do its work. Rejecting a model is part of that work."""
+    """The alert that shows that the retrain job is unhealthy, if there is one."""
     alerts = {alert.name: alert for alert in alerts_of(status)}
-    excused = status.retrains.running or "retrain_rejected" in alerts
-    return alerts.get("retrain_failed") or (None if excused else alerts.get("stale_model"))
+    if "retrain_failed" in alerts:
+        return alerts["retrain_failed"]
+    if status.retrains.running or "retrain_rejected" in alerts:
+        # The model may be stale, but the job is doing its work, and rejecting a bad model is part of that.
+        return None
+    return alerts.get("stale_model")
 
 
 def span(seconds: float) -> str:
@@ -65,7 +84,7 @@ def span(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
-def _unloaded(status: Status) -> Iterator[Alert]:
+def _model_not_loaded(status: Status) -> Iterator[Alert]:
     for worker in status.workers:
         if worker.alive and worker.problem:
             yield Alert("model_not_loaded", "critical", f"{worker.name} cannot load the model: {worker.problem}.")
@@ -90,12 +109,15 @@ def _last_retrain(status: Status) -> Iterator[Alert]:
 
 def _stale_model(status: Status) -> Iterator[Alert]:
     retrains = status.retrains
+    if retrains.running:
+        remedy = "A retrain is running."
+    elif retrains.every:
+        remedy = "Check the retrain job."
+    else:
+        remedy = "Run `recsys-stream retrain`."
+    waiting = f"Events that wait: {retrains.waiting_events:,}. {remedy}"
     ages = [status.at - model.created for model in status.models if model.live]
     limit = max(2 * retrains.every, _SHORTEST_STALE_SECONDS) if retrains.every else _UNSCHEDULED_STALE_SECONDS
-    remedy = "Check the retrain job." if retrains.every else "Run `recsys-stream retrain`."
-    waiting = (
-        f"Events that wait: {retrains.waiting_events:,}. {'A retrain is running.' if retrains.running else remedy}"
-    )
     if ages and max(ages) > limit and retrains.waiting_events:
         yield Alert("stale_model", "warning", f"The live model is {span(max(ages))} old. {waiting}")
     elif not ages and retrains.waiting_events >= _MOST_EVENTS_WITHOUT_MODEL and not retrains.running:

@@ -20,18 +20,22 @@ from recsys_stream.storage.redis.take_up import read_take_up
 
 CONFIDENCE = 0.95
 FEWEST_USERS = 30
-"""With fewer, a variant gets no interval."""
+"""With fewer, a variant gets no interval. It is the usual rule of thumb for a normal approximation."""
 
 Verdict = Literal["baseline", "too few users", "no clear difference", "better", "worse"]
 
 
 class Interval(msgspec.Struct, frozen=True):
+    """An estimate with its confidence interval. The bounds are missing while there are too few users."""
+
     value: float
     low: float | None = None
     high: float | None = None
 
 
 class Result(msgspec.Struct, frozen=True):
+    """One variant's figures. Its take-up is the share of its events that were on an item in the user's top ten."""
+
     variant: str
     users: int
     events: int
@@ -44,18 +48,22 @@ class Result(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True):
+    """The state of the running A/B test. The first variant is the baseline."""
+
     confidence: float
     variants: list[Result]
     """Empty when no experiment runs."""
 
 
 class _Estimate(NamedTuple):
+    """A value with its variance, if that is known, and the variance's degrees of freedom."""
+
     value: float
     variance: float | None = None
     freedom: float = 1.0
 
     def minus(self, other: "_Estimate") -> "_Estimate":
-        """With Welch's degrees of freedom."""
+        """The difference of two independent estimates, with Welch's degrees of freedom."""
         if self.variance is None or other.variance is None:
             return _Estimate(self.value - other.value)
         variance = self.variance + other.variance
@@ -63,6 +71,7 @@ class _Estimate(NamedTuple):
         return _Estimate(self.value - other.value, variance, freedom)
 
     def interval(self, risk: float, lowest: float) -> Interval:
+        """Student's interval, which misses the true value with probability `risk`, clipped to [lowest, 1]."""
         if self.variance is None:
             return Interval(self.value)
         margin = float(stdtrit(self.freedom, 1 - risk / 2)) * self.variance**0.5
@@ -70,6 +79,7 @@ class _Estimate(NamedTuple):
 
 
 def read_report(store: Store) -> Report:
+    """Compare the variants of the running test. This reads every user's counts from Redis."""
     config = read_config(store)
     if len(config.variants) == 1:
         return Report(CONFIDENCE, [])
@@ -87,21 +97,33 @@ def read_report(store: Store) -> Report:
 
 
 def compare(counts: Mapping[str, Doubles]) -> list[Result]:
-    """Each variant against the first. A variant's counts have a row for each user: events, then hits."""
-    estimates = [_estimate(*own.T) for own in counts.values()]
+    """Each variant against the first. A variant's counts have the shape (users, 2): events, then hits."""
     risk = 1 - CONFIDENCE
-    results = list[Result]()
-    for (name, own), estimate in zip(counts.items(), estimates, strict=True):
+    results: list[Result] = []
+    baseline = None
+    for index, (name, rows) in enumerate(counts.items()):
+        events, hits = rows.T
+        estimate = _estimate(events, hits)
         difference = None
-        if results and estimate and estimates[0]:
-            difference = estimate.minus(estimates[0]).interval(risk / (len(counts) - 1), lowest=-1.0)
-        take_up = estimate.interval(risk, lowest=0.0) if estimate else None
-        verdict = _verdict(difference) if results else "baseline"
-        results.append(Result(name, len(own), int(own[:, 0].sum()), take_up, difference, verdict))
+        if index == 0:
+            baseline = estimate
+        elif estimate and baseline:
+            # Bonferroni's correction: the comparisons share the risk.
+            difference = estimate.minus(baseline).interval(risk / (len(counts) - 1), lowest=-1.0)
+        result = Result(
+            variant=name,
+            users=len(rows),
+            events=int(events.sum()),
+            take_up=estimate.interval(risk, lowest=0.0) if estimate else None,
+            difference=difference,
+            verdict="baseline" if index == 0 else _verdict(difference),
+        )
+        results.append(result)
     return results
 
 
 def _estimate(events: Doubles, hits: Doubles) -> _Estimate | None:
+    """One variant's take-up from each user's events and hits. None if it has no users."""
     if not len(events):
         return None
     total = float(events.sum())
@@ -113,10 +135,15 @@ def _estimate(events: Doubles, hits: Doubles) -> _Estimate | None:
     squares = float((((hits - rate * events) / (1 - weights)) ** 2).sum())
     # One imagined hit and one miss, so that a variant with no hits yet is not taken as certain.
     variance = (squares + rate**2 + (1 - rate) ** 2) / total**2
-    return _Estimate(rate, variance, max(1 / float((weights**2).sum()) - 1, 1.0))
+    effective_users = 1 / float((weights**2).sum())
+    return _Estimate(rate, variance, freedom=max(effective_users - 1, 1.0))
 
 
 def _verdict(difference: Interval | None) -> Verdict:
     if difference is None or difference.low is None or difference.high is None:
         return "too few users"
-    return "better" if difference.low > 0 else "worse" if difference.high < 0 else "no clear difference"
+    if difference.low > 0:
+        return "better"
+    if difference.high < 0:
+        return "worse"
+    return "no clear difference"

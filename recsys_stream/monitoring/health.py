@@ -1,4 +1,12 @@
-"""Whether the workers work. Health checks run this often, so it loads nothing heavy."""
+"""Whether the workers are alive and applying events, judged from their heartbeats in Redis.
+
+    working    it sends heartbeats, and is not stalled
+    stalled    it sends heartbeats, but is behind and has applied nothing for a while
+    silent     it sends none, and not all partitions have a worker that does
+    replaced   it sends none, and other workers hold all partitions
+
+Health checks run this often, each in a new process, so it loads nothing heavy.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -19,7 +27,7 @@ from recsys_stream.storage.redis.workers import (
 )
 
 STALLED_SECONDS = 30.0
-"""A worker that is behind, and applies nothing for longer, is stuck."""
+"""A worker that is behind, and applies nothing for longer, is stalled. A judgement: a batch takes far less."""
 
 State = Literal["working", "stalled", "silent", "replaced"]
 
@@ -39,29 +47,43 @@ class WorkerStatus(msgspec.Struct, frozen=True):
 
     @property
     def alive(self) -> bool:
+        """Whether it still sends heartbeats."""
         return self.state in ("working", "stalled")
 
 
 class Alert(msgspec.Struct, frozen=True):
+    """Something that needs an operator's attention. The message says what is wrong."""
+
     name: str
     severity: Literal["critical", "warning"]
     message: str
 
 
 def read_workers(store: Store) -> list[WorkerStatus]:
-    """Sorted by name."""
-    now, beats, partitions = read_heartbeats(store)
+    """The status of every worker that has a heartbeat in Redis, sorted by name."""
+    now, beats, offset_names = read_heartbeats(store)
     alive = {beat.worker: beat for beat in beats if now - beat.at <= ALIVE_SECONDS}
-    covered = bool(alive) and sum(beat.partitions for beat in alive.values()) >= _partition_count(partitions)
+    held_partitions = sum(beat.partitions for beat in alive.values())
+    all_are_held = bool(alive) and held_partitions >= _partition_count(offset_names)
 
     def state(beat: Heartbeat) -> State:
         if beat.worker in alive:
             return "stalled" if _stalled_for(store, beat) > STALLED_SECONDS else "working"
-        return "replaced" if covered else "silent"
+        return "replaced" if all_are_held else "silent"
 
     return [
-        WorkerStatus(b.worker, state(b), b.at, b.partitions, b.lag, b.models, b.problem, b.delay_counts, b.delay_sum)
-        for b in beats
+        WorkerStatus(
+            name=beat.worker,
+            state=state(beat),
+            seen=beat.at,
+            partitions=beat.partitions,
+            lag=beat.lag,
+            models=beat.models,
+            problem=beat.problem,
+            delay_counts=beat.delay_counts,
+            delay_sum=beat.delay_sum,
+        )
+        for beat in beats
     ]
 
 
@@ -78,12 +100,18 @@ def outages(workers: Sequence[WorkerStatus]) -> list[Alert]:
 
 
 def _partition_count(names: Sequence[str]) -> int:
-    """On Kafka, offsets from earlier logs stay in Redis, and must not add to the count."""
+    """How many partitions the log has, from the names of the stored offsets.
+
+    A system that has moved to Kafka keeps its offsets from earlier logs, and those must not count.
+    """
     return len(kafka_partitions(names)) or sum("@" not in name for name in names)
 
 
 def _stalled_for(store: Store, beat: Heartbeat) -> float:
-    """One heartbeat cannot show this, so whoever first sees a worker behind leaves a note for the next to look."""
+    """For how many seconds the worker has been behind without applying an event.
+
+    One heartbeat cannot show this, so whoever first sees a worker behind leaves a note in Redis for the next to look.
+    """
     applied = sum(beat.delay_counts)
     note = read_lag_note(store, beat.worker)
     is_behind = beat.lag > beat.blocked

@@ -1,4 +1,8 @@
-"""A status in Prometheus's format."""
+"""The system's status as Prometheus metrics, for `GET /metrics`.
+
+No process keeps counters of its own. Each scrape reads the status from Redis, so any one API reports on the whole
+system.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +23,7 @@ _BOUNDS = [*(f"{bound:g}" for bound in DELAY_BOUNDS), "+Inf"]
 
 
 def render_metrics(status: Status) -> bytes:
+    """The status in Prometheus's text format."""
     return generate_latest(_Metrics(status))
 
 
@@ -35,14 +40,14 @@ def _stream(status: Status) -> Iterator[Metric]:
     yield CounterMetricFamily("recsys_dead_letters", "Records that could not be applied.", status.dead_letters.total)
     yield GaugeMetricFamily("recsys_lag_records", "Records in the log that await a worker.", status.lag)
     firing = {alert.name for alert in alerts_of(status)}
-    yield _gauge(
-        "recsys_alert", "1 while the status has this alert.", ["name"], {(n,): n in firing for n in ALERT_NAMES}
-    )
+    is_firing = {(name,): name in firing for name in ALERT_NAMES}
+    yield _gauge("recsys_alert", "1 while the status has this alert.", ["name"], is_firing)
 
 
 def _workers(status: Status) -> Iterator[Metric]:
     states = [worker.state for worker in status.workers]
-    yield _gauge("recsys_workers", "Workers by state.", ["state"], {(s,): states.count(s) for s in get_args(State)})
+    by_state = {(state,): states.count(state) for state in get_args(State)}
+    yield _gauge("recsys_workers", "Workers by state.", ["state"], by_state)
     # A series for each worker: their sum would fall when one leaves, which Prometheus takes for a reset.
     delays = HistogramMetricFamily("recsys_delay_seconds", "From the log to the list.", labels=["worker"])
     for worker in status.workers:
@@ -75,6 +80,7 @@ def _models(status: Status) -> Iterator[Metric]:
 
 
 def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Labels, float]) -> Metric:
+    """A gauge with one series for each tuple of label values."""
     family = GaugeMetricFamily(name, text, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)

@@ -1,4 +1,8 @@
-"""Putting changes in the mix of events into words. No message names a user or an item: a wrong id may be either."""
+"""The messages of the `event_mix_changed` alert, from what the drift monitor in `state.mix` has found.
+
+Each says which statistic of the events jumped, and gives the `undo` command that takes those events back. No message
+names a user or an item, because a wrong id may be either.
+"""
 
 import shlex
 from datetime import UTC, datetime
@@ -27,21 +31,20 @@ def mix_incidents(monitor: Monitor, now: float) -> list[Incident]:
 def _of_stream(changes: list[MixChange]) -> Incident:
     start = _iso(min(change.first for change in changes))
     end = _iso(max(change.last for change in changes) + 1)
-    return _incident(
-        start, f"among those that arrived between {start} and {end}", changes, f"--from {start} --to {end}"
-    )
+    where = f"among those that arrived between {start} and {end}"
+    return _incident(changes, subject=start, where=where, undo_options=f"--from {start} --to {end}")
 
 
 def _of_import(name: str, changes: list[MixChange]) -> Incident:
-    return _incident(name, f"in the import {name}", changes, f"--import {shlex.quote(name)}")
+    return _incident(changes, subject=name, where=f"in the import {name}", undo_options=f"--import {shlex.quote(name)}")
 
 
-def _incident(subject: str, where: str, changes: list[MixChange], options: str) -> Incident:
+def _incident(changes: list[MixChange], *, subject: str, where: str, undo_options: str) -> Incident:
     figures = "; ".join(_PHRASES[change.signal].format(usual=change.usual, value=change.value) for change in changes)
     count = max(change.events for change in changes)
     message = (
         f"The mix of events jumped for about {count:,} events {where}: {figures}. "
-        f"If they are wrong, fix their source and run `recsys-stream undo {options}`."
+        f"If they are wrong, fix their source and run `recsys-stream undo {undo_options}`."
     )
     return Incident(_ALERT, subject, "warning", message)
 

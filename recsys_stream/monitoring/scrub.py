@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from recsys_stream.errors import DamagedError, RecsysError
 from recsys_stream.settings import Location
@@ -48,6 +49,13 @@ def reported_damage(store: Store) -> list[str]:
     return [incident.subject for incident in open_incidents(store) if incident.alert == ALERT]
 
 
+class _WriterState(NamedTuple):
+    """What shows whether a job has written to the archive during a pass."""
+
+    is_locked: bool
+    folders: list[str]
+
+
 class Scrubber:
     """Checks the archive in a thread, on a small share of the time."""
 
@@ -57,6 +65,7 @@ class Scrubber:
         self._due = 0.0
 
     def start_if_due(self) -> None:
+        """Start a pass over the archive, unless one is running or the pause after the last is not over."""
         if time.monotonic() >= self._due:
             self._due = float("inf")
             threading.Thread(target=self._run, name="scrub", daemon=True).start()
@@ -75,9 +84,8 @@ class Scrubber:
         # A job that holds the lock deletes folders, and one that is half deleted looks damaged.
         before = self._writer_state()
         problems = damaged_folders(self._root)
-        if not before[0] and before == self._writer_state():
+        if not before.is_locked and before == self._writer_state():
             report_damage(self._store, problems)
 
-    def _writer_state(self) -> tuple[bool, list[str]]:
-        is_locked = is_retrain_locked(self._store)
-        return is_locked, Archive(self._root).names()
+    def _writer_state(self) -> _WriterState:
+        return _WriterState(is_locked=is_retrain_locked(self._store), folders=Archive(self._root).names())

@@ -33,11 +33,14 @@ class Delay(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, histograms: Sequence[Sequence[int]]) -> "Delay":
+        """The quantiles of these histograms together. Their buckets are `telemetry.DELAY_BOUNDS`."""
         counts = [sum(bucket) for bucket in zip(*histograms, strict=True)]
-        return cls(delay_quantile(counts, 0.5), delay_quantile(counts, 0.99))
+        return cls(median=delay_quantile(counts, 0.5), p99=delay_quantile(counts, 0.99))
 
 
 class ModelStatus(msgspec.Struct, frozen=True):
+    """A model in the model store, with the size of its training data and the quality gate's figures."""
+
     name: str
     variant: str
     live: bool
@@ -49,6 +52,8 @@ class ModelStatus(msgspec.Struct, frozen=True):
 
 
 class Retrains(msgspec.Struct, frozen=True):
+    """The retrain job: its period, whether it is running, and its outcomes in total and of late."""
+
     every: float | None
     running: bool
     waiting_events: int
@@ -58,6 +63,8 @@ class Retrains(msgspec.Struct, frozen=True):
 
 
 class Lists(msgspec.Struct, frozen=True):
+    """How fresh the stored lists are."""
+
     oldest_age: float
     """A list that was made after the last change is current, and counts as new."""
     max_age: float
@@ -66,6 +73,8 @@ class Lists(msgspec.Struct, frozen=True):
 
 
 class Letter(msgspec.Struct, frozen=True):
+    """A record that could not be applied: why, and how it begins."""
+
     at: float
     topic: str
     reason: str
@@ -73,6 +82,8 @@ class Letter(msgspec.Struct, frozen=True):
 
 
 class DeadLetters(msgspec.Struct, frozen=True):
+    """How many records could not be applied, and the newest of them."""
+
     total: int
     newest: list[Letter]
 
@@ -100,11 +111,15 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def read_status(system: System, store: Store) -> Status:
+    """Read the whole status from Redis and the model store. It takes several round trips, and is not atomic."""
     config = read_config(store)
     counts = store.counts()
     workers = read_workers(store)
     now = store.clock()
-    letters = [Letter(d.timestamp, d.topic, d.reason, d.preview) for _, d in newest_dead_letters(store, _LETTERS_SHOWN)]
+    letters = [
+        Letter(at=letter.timestamp, topic=letter.topic, reason=letter.reason, preview=letter.preview)
+        for _, letter in newest_dead_letters(store, _LETTERS_SHOWN)
+    ]
     return Status(
         at=now,
         namespace=system.namespace,
@@ -119,12 +134,13 @@ def read_status(system: System, store: Store) -> Status:
         lists=_lists(store, config, now),
         models=_models(system, config),
         retrains=_retrains(store, config, counts),
-        dead_letters=DeadLetters(counts.get("dead_letters", 0), letters),
+        dead_letters=DeadLetters(total=counts.get("dead_letters", 0), newest=letters),
         incidents=[*open_incidents(store), *_unfinished_import(config), *mix_incidents(read_monitor(store), now)],
     )
 
 
 def total_lag(workers: Sequence[WorkerStatus]) -> int | None:
+    """The records that await the live workers, or None if no worker is alive."""
     lags = [worker.lag for worker in workers if worker.alive]
     return sum(lags) if lags else None
 
@@ -135,18 +151,28 @@ def _unfinished_import(config: Config) -> list[Incident]:
 
 
 def _lists(store: Store, config: Config, now: float) -> Lists:
-    # A journal position starts with its time in milliseconds. A list dated 0 is due, and of no known age.
-    changed_at = last_change_time(store)
-    oldest = oldest_list_time(store, before=changed_at)
-    refreshing = count_stale_lists(store, before=config.stale_before)
-    return Lists(now - oldest if oldest else 0.0, config.max_list_age, refreshing)
+    oldest = oldest_list_time(store, before=last_change_time(store))
+    return Lists(
+        oldest_age=0.0 if oldest is None else now - oldest,
+        max_age=config.max_list_age,
+        refreshing=count_stale_lists(store, before=config.stale_before),
+    )
 
 
 def _models(system: System, config: Config) -> list[ModelStatus]:
     live = set(config.models.values())
     return [
-        ModelStatus(m.name, m.variant, m.name in live, m.created, m.users, m.items, m.interactions, m.metrics)
-        for m in recent_infos(system.models_dir)
+        ModelStatus(
+            name=info.name,
+            variant=info.variant,
+            live=info.name in live,
+            created=info.created,
+            users=info.users,
+            items=info.items,
+            interactions=info.interactions,
+            metrics=info.metrics,
+        )
+        for info in recent_infos(system.models_dir)
     ]
 
 

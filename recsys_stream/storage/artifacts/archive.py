@@ -43,7 +43,10 @@ class _StoreId(msgspec.Struct):
 
 
 class Archive:
-    """Folders and notes under one root. Only the holder of the retrain lock writes folders."""
+    """The archive under one root: its folders, and its notes, which are the small JSON files beside them.
+
+    Only the holder of the retrain lock writes folders.
+    """
 
     def __init__(self, root: Location) -> None:
         self.root = root
@@ -62,9 +65,11 @@ class Archive:
         self._keep(revisions)
 
     def read(self, name: str) -> Contents:
+        """All that the folder holds. Raises `DamagedError` if it is not as it was written."""
         return read_folder(self.root, self._current(name), FORMAT)
 
     def manifest(self, name: str) -> dict[str, Any]:
+        """The folder's manifest, without reading its other files."""
         return read_document(self.root, f"{self._current(name)}/{MANIFEST}", FORMAT)
 
     def verify(self, name: str) -> None:
@@ -72,6 +77,7 @@ class Archive:
         verify_folder(self.root, self._current(name), FORMAT)
 
     def remove(self, names: Collection[str]) -> None:
+        """Delete these folders, in all their revisions."""
         if names:
             self._keep({name: revision for name, revision in self._revisions().items() if name not in names})
 
@@ -82,6 +88,7 @@ class Archive:
         return msgspec.convert(read_document(self.root, f"{name}.json", FORMAT), kind)
 
     def write_note(self, name: str, note: msgspec.Struct) -> None:
+        """Replace a note in one step."""
         write_document(self.root, f"{name}.json", FORMAT, msgspec.structs.asdict(note))
 
     def store_id(self) -> str:
@@ -91,6 +98,7 @@ class Archive:
         return ""
 
     def ensure_store_id(self) -> str:
+        """The model store's id, after giving it a random one if it has none."""
         if not self.store_id():
             self.write_note("store", _StoreId(uuid.uuid4().hex))
         return self.store_id()
@@ -107,9 +115,11 @@ class Archive:
         return latest
 
     def _current(self, name: str) -> str:
+        """The name under which the folder's latest revision is stored."""
         return _folder(name, self._revisions().get(name, 0))
 
     def _keep(self, revisions: dict[str, int]) -> None:
+        """Delete every folder but these revisions."""
         self._backend.keep_only({_folder(name, revision) for name, revision in revisions.items()})
 
 

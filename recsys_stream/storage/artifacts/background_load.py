@@ -1,4 +1,7 @@
-"""Work on the model store that must not hold up whoever asks for it."""
+"""Calls to the model store that must not hold up their caller, such as a worker or a status request.
+
+A bucket may be slow or away for minutes, so it is asked in a thread, and the caller gets the last known result.
+"""
 
 import logging
 import threading
@@ -12,16 +15,21 @@ from recsys_stream.settings import Location
 
 Result = TypeVar("Result")
 _EVERY_SECONDS = 5.0
+"""The least pause between two calls to a bucket. A judgement between fresh results and the cost of requests."""
 
 
 class BackgroundLoad(Generic[Result]):
-    """On disk it runs whenever it is asked for. In a bucket it runs in a thread, at most once in a few seconds."""
+    """The latest result of `work`, a function that uses the model store at `root`.
+
+    On disk, `work` simply runs whenever its result is asked for. For a bucket it runs in a thread, at most once in a
+    few seconds, and the result is `until_done` until the first run has succeeded.
+    """
 
     def __init__(self, root: Location, work: Callable[[], Result], until_done: Result) -> None:
         self._root = root
         self._work = work
         self._result = until_done
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # Held while a run is under way. The thread releases it.
         self._done = threading.Event()
         self._due = 0.0
         self._problem = ""

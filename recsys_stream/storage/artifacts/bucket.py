@@ -1,4 +1,4 @@
-"""A shelf in an S3-compatible bucket. The endpoint and the credentials come from the usual AWS variables.
+"""The storage backend for an S3-compatible bucket. The endpoint and the credentials come from the usual AWS variables.
 
 A bucket has no rename, so a folder counts only while it has a manifest: that is written last and deleted first.
 """
@@ -17,7 +17,9 @@ from recsys_stream.settings import BucketPath
 from recsys_stream.storage.artifacts.backend import MANIFEST, Writer
 
 _CLIENT = {"connect_timeout": 3, "read_timeout": 10, "retries": {"mode": "standard", "total_max_attempts": 3}}
+"""botocore's settings. A judgement: a bucket that is away gives an error in seconds, and not in minutes."""
 _BLOCK_BYTES = 16 * 2**20
+"""The size of one part of an upload or a download. S3 wants at least 5 MiB, and allows 10,000 parts."""
 _NAMES_PER_PAGE = 1000
 _SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
@@ -28,6 +30,8 @@ class _Client(S3FileSystem):  # type: ignore[misc]
 
 
 class Bucket:
+    """A `StorageBackend` under one prefix of a bucket. Any failure of the bucket is raised as `ServiceError`."""
+
     def __init__(self, root: BucketPath) -> None:
         self._root = root
         self._prefix = root.url.removeprefix("s3://")
@@ -39,15 +43,20 @@ class Bucket:
         )
 
     def files(self) -> list[str]:
+        """The names of the objects directly under the prefix."""
         return [name for name in self._names() if "/" not in name]
 
     def folders(self) -> list[str]:
+        """The folders that have a manifest, last name first."""
         parts = (name.partition("/") for name in self._names())
         return sorted((folder for folder, _, file in parts if file == MANIFEST), reverse=True)
 
     def open(self, name: str) -> IO[bytes]:
-        """The copy has no name, so its space is free again once nothing maps it, however the process ends."""
-        with self._trying("read", name, expected=FileNotFoundError), ExitStack() as unfinished:
+        """Download an object to a temporary file, and return that.
+
+        The file has no name, so its space is free again once nothing maps it, however the process ends.
+        """
+        with self._as_service_error("read", name, expected=FileNotFoundError), ExitStack() as unfinished:
             self._root.local.mkdir(parents=True, exist_ok=True)
             copy = unfinished.enter_context(tempfile.TemporaryFile(dir=self._root.local))
             with self._client.open(f"{self._prefix}/{name}", cache_type="none") as stream:
@@ -57,15 +66,20 @@ class Bucket:
         return copy
 
     def write_file(self, name: str, content: bytes) -> None:
-        with self._trying("write", name):
+        """Create or replace an object."""
+        with self._as_service_error("write", name):
             self._client.pipe_file(f"{self._prefix}/{name}", content)
 
     def write_folder(self, name: str, files: Mapping[str, Writer]) -> None:
+        """Upload a new folder's files in order. After a failure, what was uploaded is deleted if possible."""
         if name in self.folders():
             raise StorageError(f"cannot write {self._root / name}: it exists")
         try:
             for file, write in files.items():
-                with self._trying("write", name), self._client.open(f"{self._prefix}/{name}/{file}", "wb") as stream:
+                with (
+                    self._as_service_error("write", name),
+                    self._client.open(f"{self._prefix}/{name}/{file}", "wb") as stream,
+                ):
                     write(stream)
         except ServiceError:
             with suppress(ServiceError):
@@ -73,13 +87,16 @@ class Bucket:
             raise
 
     def remove_file(self, name: str) -> None:
-        with self._trying("delete", name):
+        """Delete an object, if it exists."""
+        with self._as_service_error("delete", name):
             self._client.rm_file(f"{self._prefix}/{name}")
 
     def keep_only(self, folders: set[str]) -> None:
+        """Delete every other folder, unfinished ones too."""
         self._remove([name for name in self._names() if "/" in name and name.partition("/")[0] not in folders])
 
     def _remove(self, names: list[str]) -> None:
+        """Delete objects, manifests first, so that a folder which is half deleted does not count."""
         for name in sorted(names, key=lambda name: not name.endswith(MANIFEST)):
             self.remove_file(name)
 
@@ -88,7 +105,7 @@ class Bucket:
         bucket, _, key = self._prefix.partition("/")
         names: list[str] = []
         query: dict[str, Any] = {"Bucket": bucket, "Prefix": f"{key}/", "MaxKeys": _NAMES_PER_PAGE}
-        with self._trying("list"):
+        with self._as_service_error("list"):
             while True:
                 page = self._client.call_s3("list_objects_v2", **query)
                 names += [found["Key"].removeprefix(query["Prefix"]) for found in page.get("Contents", ())]
@@ -97,7 +114,10 @@ class Bucket:
                 query["ContinuationToken"] = page["NextContinuationToken"]
 
     @contextmanager
-    def _trying(self, verb: str, name: str = "", expected: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    def _as_service_error(
+        self, verb: str, name: str = "", expected: type[Exception] | tuple[()] = ()
+    ) -> Iterator[None]:
+        """Raise any error but the `expected` one as a `ServiceError` that says what was being done."""
         try:
             yield
         except expected:
@@ -110,8 +130,9 @@ class Bucket:
 
 
 def _without_secrets(text: str) -> str:
-    """A server's answer or a client's complaint may quote the request."""
+    """The text without the AWS credentials. A server's answer or a client's error may quote the request."""
     for variable in _SECRETS:
-        if secret := os.environ.get(variable, "").strip():
+        secret = os.environ.get(variable, "").strip()
+        if secret:
             text = text.replace(secret, f"<{variable}>")
     return text.rstrip(".")

@@ -1,4 +1,8 @@
-"""Immutable folders: `.npy` arrays, JSON documents and a manifest with their checksums. No pickle."""
+"""The file format of models and snapshots: an immutable folder of `.npy` arrays and JSON documents.
+
+A manifest holds the format's version, the SHA-256 of every other file, and a checksum of its own. Everything is checked
+when it is read. Nothing is pickled, so a model store that has been tampered with cannot run code.
+"""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -7,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import msgspec
 import numpy as np
@@ -24,18 +28,23 @@ _MAP_FROM_BYTES = 4 * 2**20
 
 @dataclass(frozen=True)
 class Contents:
+    """What a folder holds: the caller's fields of the manifest, and arrays and JSON documents by file stem."""
+
     manifest: dict[str, Any]
     arrays: Mapping[str, Records]
     documents: Mapping[str, bytes]
 
 
 def write_folder(root: Location, name: str, version: int, contents: Contents) -> None:
-    files: dict[str, Writer] = {
-        **{f"{stem}.npy": partial(np.save, arr=array, allow_pickle=False) for stem, array in contents.arrays.items()},
-        **{f"{stem}.json": methodcaller("write", document) for stem, document in contents.documents.items()},
-    }
+    """Write a new folder in this version of its format. It appears whole or not at all."""
+    files: dict[str, Writer] = {}
+    for stem, array in contents.arrays.items():
+        files[f"{stem}.npy"] = partial(np.save, arr=array, allow_pickle=False)
+    for stem, document in contents.documents.items():
+        files[f"{stem}.json"] = methodcaller("write", document)
     checksums = {file: _checksum(files[file]) for file in sorted(files)}
-    files[MANIFEST] = methodcaller("write", _versioned(version, contents.manifest | {"checksums": checksums}))
+    manifest = _versioned(version, contents.manifest | {"checksums": checksums})
+    files[MANIFEST] = methodcaller("write", manifest)
     backend_at(root).write_folder(name, files)
 
 
@@ -103,15 +112,17 @@ def _verified(root: Location, name: str, file: str, checksum: str) -> Iterator[I
 
 
 def _mapped(stream: IO[bytes]) -> Records:
-    """Copy-on-write. `np.load` maps only a file that has a name."""
+    """An `.npy` file mapped into memory, copy-on-write. `np.load` would map only a file that has a name."""
     np.lib.format.read_magic(stream)
     shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
     if dtype.hasobject:
         raise StorageError("an array in the model store holds Python objects, which are never loaded")
-    return np.asarray(np.memmap(stream, dtype, "c", stream.tell(), shape, "F" if by_column else "C"))
+    order: Literal["F", "C"] = "F" if by_column else "C"
+    return np.asarray(np.memmap(stream, dtype=dtype, mode="c", offset=stream.tell(), shape=shape, order=order))
 
 
 def _versioned(version: int, fields: dict[str, Any]) -> bytes:
+    """The fields as JSON, with the format's version and a checksum."""
     # The checksum is of the fields as a reader will decode them.
     document = msgspec.json.decode(msgspec.json.encode({"format": version, **fields}))
     document["checksum"] = _checksum_of_fields(document)
@@ -123,6 +134,7 @@ def _checksum_of_fields(fields: dict[str, Any]) -> str:
 
 
 def _checksum(write: Writer) -> str:
+    """The SHA-256 of what a writer writes, without keeping the bytes."""
     digest = hashlib.sha256()
     write(SimpleNamespace(write=digest.update))
     return digest.hexdigest()

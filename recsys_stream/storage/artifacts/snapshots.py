@@ -1,4 +1,8 @@
-"""The snapshots in the archive. Number 0 is the empty state with which the system began."""
+"""Snapshots in the archive: all of a system's state at one instant, as a folder named by its number.
+
+A retrain reads a snapshot, and a restore puts one back into Redis. Number 0 is the empty state with which the system
+began. `storage.redis.snapshots` takes them.
+"""
 
 import msgspec
 import numpy as np
@@ -14,6 +18,7 @@ from recsys_stream.storage.artifacts.background_load import BackgroundLoad
 from recsys_stream.storage.artifacts.folder import Contents
 
 _DOCUMENTS = {"user_ids": list[str], "item_ids": list[str], "catalogue": list[Item], "erased": dict[str, int]}
+"""The fields of a `Snapshot` that are saved as JSON files of their own, with their types."""
 
 
 class SnapshotInfo(msgspec.Struct, frozen=True):
@@ -27,33 +32,36 @@ class SnapshotInfo(msgspec.Struct, frozen=True):
 
 
 class SnapshotStore:
+    """The archive's snapshots, by number."""
+
     def __init__(self, root: Location) -> None:
         self.root = root
         self._archive = Archive(root)
-        self._looking = BackgroundLoad(root, self.newest_number, 0)
+        self._newest = BackgroundLoad(root, self.newest_number, 0)
 
     def save(self, snapshot: Snapshot) -> None:
-        facts = {fact: getattr(snapshot, fact) for fact in SnapshotInfo.__struct_fields__}
+        """Write a snapshot, in place of any with the same number."""
+        manifest = {field: getattr(snapshot, field) for field in SnapshotInfo.__struct_fields__}
         arrays = {"starts": snapshot.histories.starts, "entries": snapshot.histories.entries}
         documents = {document: msgspec.json.encode(getattr(snapshot, document)) for document in _DOCUMENTS}
         documents["profiles"] = msgspec.json.encode(snapshot.histories.profiles)
         documents["first_arrivals"] = msgspec.json.encode(snapshot.first_arrivals)
-        self._archive.write(folder_name(snapshot.number), Contents(facts, arrays, documents))
+        self._archive.write(folder_name(snapshot.number), Contents(manifest, arrays, documents))
 
     def numbers(self) -> list[int]:
-        """Oldest first, damaged ones included."""
+        """The snapshots' numbers, oldest first, damaged ones included."""
         return [int(name) for name in self._archive.names() if name.isdecimal()]
 
     def newest_number(self) -> int:
-        """0 where there is none."""
+        """The highest number, or 0 if there is no snapshot."""
         return max(self.numbers(), default=0)
 
     def newest_seen(self) -> int:
-        """The newest number as of the last look. This never waits for a bucket, nor fails with it."""
-        return self._looking.latest()
+        """`newest_number`, but from a bucket as of the last look, so that it never waits or fails."""
+        return self._newest.latest()
 
     def infos(self) -> list[SnapshotInfo]:
-        """Oldest first, leaving out those whose manifest is damaged."""
+        """The snapshots' manifests, oldest first, leaving out those that are damaged."""
         infos = []
         for number in self.numbers():
             try:
@@ -63,6 +71,7 @@ class SnapshotStore:
         return infos
 
     def load(self, number: int) -> Snapshot:
+        """Read a snapshot. Raises `DamagedError` if it is missing, or not as it was written."""
         contents = self._archive.read(folder_name(number))
         starts = contents.arrays["starts"]
         profiles = msgspec.json.decode(contents.documents["profiles"], type=ProfilesByUser)
@@ -71,13 +80,15 @@ class SnapshotStore:
         return Snapshot(
             first_arrivals=first_arrivals,
             histories=Histories(starts, contents.arrays["entries"], np.full(len(starts) - 1, NEVER_ERASED), profiles),
-            **{fact: contents.manifest[fact] for fact in SnapshotInfo.__struct_fields__},
+            **{field: contents.manifest[field] for field in SnapshotInfo.__struct_fields__},
             **{name: msgspec.json.decode(contents.documents[name], type=kind) for name, kind in _DOCUMENTS.items()},
         )
 
     def load_newest(self) -> Snapshot:
+        """Read the snapshot with the highest number."""
         return self.load(self.newest_number())
 
 
 def folder_name(number: int) -> str:
+    """The name of a snapshot's folder. It is padded, so that names sort by number."""
     return f"{number:010d}"

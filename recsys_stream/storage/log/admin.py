@@ -1,4 +1,8 @@
-"""Questions to a Kafka cluster about one namespace: topic ids, offsets, settings and the consumer group."""
+"""Administrative requests to a Kafka cluster about one namespace: topic ids, offsets, settings and the consumer group.
+
+They are sent in Kafka's own protocol through aiokafka's low-level client, so that they can share a producer's or a
+consumer's client, and can ask for topic ids, which aiokafka does not.
+"""
 
 import asyncio
 import time
@@ -28,7 +32,7 @@ from recsys_stream.storage.log.topics import TOPICS, group_name, topic_name
 Answer = TypeVar("Answer")
 
 REQUEST_SECONDS = 10
-"""How long a question may take, retries included. It outlasts the election of a new leader."""
+"""How long a request may take, retries included. It outlasts the election of a new leader."""
 _BROKER_SECONDS = 3.0
 """How long one broker has to describe the topics. Three can be tried within `REQUEST_SECONDS`."""
 RETRY_SECONDS = 0.1
@@ -48,7 +52,7 @@ _NONE = -1
 
 
 class Admin:
-    """Asks through a started `AIOKafkaClient`. Passing errors are retried, and the rest raised as aiokafka's own."""
+    """Sends requests through a started `AIOKafkaClient`. Transient errors are retried, and others are raised."""
 
     def __init__(self, client: Any, namespace: str) -> None:
         self._client = client
@@ -73,6 +77,7 @@ class Admin:
         return await self.describe()
 
     async def bounds(self, partitions: Sequence[Partition]) -> dict[Partition, Bounds]:
+        """Each partition's first offset and its high watermark."""
         firsts = await self._offsets(partitions, _EARLIEST, _READ_UNCOMMITTED)
         ends = await self.ends(partitions)
         return {partition: Bounds(firsts[partition], ends[partition]) for partition in partitions}
@@ -94,6 +99,7 @@ class Admin:
         return await self._topics_with("message.timestamp.type", "CreateTime", [RATINGS])
 
     async def _topics_with(self, setting: str, value: str, topics: Iterable[str]) -> list[str]:
+        """The full names of those of the topics whose setting contains this value."""
         kind = ConfigResourceType.TOPIC.value
         resources = [(kind, topic_name(self._namespace, topic), [setting]) for topic in topics]
         reply = await _retrying(lambda: self._ask_any(DescribeConfigsRequest(resources)))
@@ -105,17 +111,25 @@ class Admin:
 
     async def owners(self, partitions: Sequence[Partition]) -> dict[Partition, Owner]:
         """Who last committed each partition's offset in the workers' group. One without a commit is left out."""
-        request = OffsetFetchRequest(group_name(self._namespace), self._by_topic({p: p.number for p in partitions}))
+        topics = self._by_topic({partition: partition.number for partition in partitions})
+        request = OffsetFetchRequest(group_name(self._namespace), topics)
 
         async def ask() -> dict[Partition, Owner]:
             entries = self._entries(await self._ask_coordinator(request), partitions)
-            return {p: Owner.decode(entry["metadata"]) for p, entry in entries.items() if entry["offset"] != _NONE}
+            return {
+                partition: Owner.decode(entry["metadata"])
+                for partition, entry in entries.items()
+                if entry["offset"] != _NONE
+            }
 
         return await _retrying(ask)
 
     async def commit(self, offsets: Mapping[Partition, int], owners: Mapping[Partition, Owner]) -> None:
         """Commit from outside the group. Kafka refuses with `UnknownMemberIdError` while the group has members."""
-        topics = self._by_topic({p: (p.number, offset, owners[p].encode()) for p, offset in offsets.items()})
+        topics = self._by_topic(
+            {partition: (partition.number, offset, owners[partition].encode()) for partition, offset in offsets.items()}
+        )
+        # No generation, no member id and no retention time of its own.
         request = OffsetCommitRequest(group_name(self._namespace), _NONE, "", _NONE, topics)
 
         async def ask() -> None:
@@ -142,6 +156,8 @@ class Admin:
         return Cluster(cluster_id, self._namespace, len(reply["brokers"]), states, frozenset(forbidden))
 
     async def _offsets(self, partitions: Sequence[Partition], moment: int, isolation: int) -> dict[Partition, int]:
+        """Each partition's offset at `moment`, which is `_EARLIEST` or `_LATEST`, as its leader gives it."""
+
         async def ask() -> dict[Partition, int]:
             cluster = await self.describe_recent()
             by_leader = defaultdict(list)
@@ -150,7 +166,8 @@ class Admin:
                 by_leader[leader].append(partition)
             offsets: dict[Partition, int] = {}
             for leader, led in by_leader.items():
-                request = OffsetRequest(_NONE, isolation, self._by_topic({p: (p.number, moment) for p in led}))
+                topics = self._by_topic({partition: (partition.number, moment) for partition in led})
+                request = OffsetRequest(_NONE, isolation, topics)  # The replica id of a client is none.
                 entries = self._entries(await self._ask(leader, request), led)
                 offsets |= {partition: entry["offset"] for partition, entry in entries.items()}
             return offsets
@@ -202,11 +219,14 @@ class Admin:
 
 
 def _check(entry: dict[str, Any], subject: str) -> None:
-    if code := entry.get("error_code"):
+    """Raise the error that a part of a reply reports, if any. `subject` is the topic or the group that it is about."""
+    code = entry.get("error_code")
+    if code:
         raise for_code(code)(subject)
 
 
 async def _retrying(ask: Callable[[], Awaitable[Answer]]) -> Answer:
+    """Repeat a request after each transient error. Raises `TimeoutError` after `REQUEST_SECONDS`."""
     async with asyncio.timeout(REQUEST_SECONDS):
         while True:
             try:

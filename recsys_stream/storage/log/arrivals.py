@@ -38,6 +38,7 @@ def arrival_times(chunks: Sequence[Chunk], counts: MutableMapping[str, int], now
         last = counts.get(counter, 0)
         if last <= max(now, logged[0]) + _LONGEST_LEAD:
             logged[0] = max(logged[0], last + 1)
+        # times[n] = max(logged[n], times[n - 1] + 1), without a loop.
         positions = np.arange(len(logged))
         times.append(np.maximum.accumulate(logged - positions) + positions)
         counts[counter] = int(times[-1][-1])

@@ -1,4 +1,8 @@
-"""From raw records to checked events, catalogue updates and dead letters."""
+"""Decoding a batch of the log's raw records into checked events, catalogue updates and dead letters.
+
+A dead letter is a record that failed its checks, with the reason. Nothing here reads or writes any state, so a worker
+can decode one batch while it applies another.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -18,6 +22,8 @@ from recsys_stream.storage.log.log import MAX_CHUNK, RATINGS, Chunk
 
 
 class Batch(NamedTuple):
+    """The decoded records of some chunks. Each record became an event, a catalogue update or a dead letter."""
+
     chunks: Sequence[Chunk]
     scale: Scale | None
     """What the ratings were checked against."""
@@ -32,7 +38,8 @@ class Batch(NamedTuple):
         """Out of one value for each record, those of the events."""
         if len(values) == len(self.events):
             return values
-        is_event = np.repeat([chunk.topic == RATINGS for chunk in self.chunks], [len(c.records) for c in self.chunks])
+        sizes = [len(chunk.records) for chunk in self.chunks]
+        is_event = np.repeat([chunk.topic == RATINGS for chunk in self.chunks], sizes)
         is_event[self.rejected] = False
         return np.compress(is_event, values)
 
@@ -42,13 +49,16 @@ class Batch(NamedTuple):
         return [msgspec.structs.replace(letter, arrived=int(arrivals[n]) / SECOND) for letter, n in pairs]
 
     def item_ids(self) -> list[str]:
+        """The ids of the items that the batch's events and updates name."""
         return item_ids_of(self.events) + [update.item for update in self.updates]
 
     def is_full(self) -> bool:
+        """Whether the batch has as many records as one may, so that more are probably waiting."""
         return sum(len(chunk.records) for chunk in self.chunks) >= MAX_CHUNK
 
 
 def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
+    """Decode and check every record. Ratings must lie within `scale`, if there is one."""
     events: list[Event] = []
     updates: list[Item] = []
     dead_letters: list[DeadLetter] = []
@@ -58,18 +68,22 @@ def decode_batch(chunks: Sequence[Chunk], scale: Scale | None) -> Batch:
             value = record.value or b""
             try:
                 if chunk.topic == RATINGS:
-                    events.append(decode_event(value, record.arrived, scale, False))
+                    events.append(decode_event(value, record.arrived, scale, stamp=False))
                 else:
                     updates.append(decode_item(value))
             except InputError as error:
                 rejected.append(len(events) + len(updates) + len(dead_letters))
-                place = chunk.topic, chunk.partition, record.offset, record.milliseconds / 1000
-                dead_letters.append(DeadLetter.of(value, str(error), *place))
+                logged_at = record.milliseconds / 1000
+                letter = DeadLetter.of(value, str(error), chunk.topic, chunk.partition, record.offset, logged_at)
+                dead_letters.append(letter)
     return Batch(chunks, scale, EventTable.of(events), updates, dead_letters, rejected)
 
 
 def independent(batches: Iterable[Batch]) -> list[Batch]:
-    """The first batches, as far as none needs what an earlier one writes: a user, or the catalogue."""
+    """The leading batches that can be computed from one read, since none needs what an earlier one writes.
+
+    A batch depends on an earlier one that shares a user with it, or that updates the catalogue.
+    """
     found: list[Batch] = []
     users: set[str] = set()
     for batch in batches:
@@ -85,7 +99,7 @@ def halves(chunks: Sequence[Chunk]) -> list[Sequence[Chunk]]:
     if len(chunks) > 1:
         return [chunks[: len(chunks) // 2], chunks[len(chunks) // 2 :]]
     chunk = chunks[0]
-    middle = len(chunks[0].records) // 2
+    middle = len(chunk.records) // 2
     if not middle:
         return [chunks]
     cut = chunk.records[middle].offset

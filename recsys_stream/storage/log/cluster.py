@@ -40,6 +40,7 @@ class Cluster(NamedTuple):
 
     @property
     def wanted_replicas(self) -> int:
+        """How many copies each partition should have in a cluster of this size."""
         return min(self.brokers, _MOST_REPLICAS)
 
     def topic(self, topic: str) -> TopicState:
@@ -54,7 +55,7 @@ class Cluster(NamedTuple):
         return self.topics[topic]
 
     def identities(self) -> dict[str, TopicIdentity]:
-        """The topics that workers read."""
+        """The identity of each topic that workers read."""
         return {topic: self.topic(topic).identity for topic in CONSUMED}
 
     def partitions(self) -> list[Partition]:
@@ -89,18 +90,22 @@ class Owner(msgspec.Struct, frozen=True):
 
     @classmethod
     def decode(cls, metadata: str | None) -> "Owner":
-        """The workers of format 1 committed no metadata, and the defaults describe them."""
+        """The owner in an offset's metadata. Workers of format 1 committed none, and the defaults describe them."""
         try:
             return msgspec.json.decode(metadata or "{}", type=cls)
         except msgspec.DecodeError:
             return cls()
 
     def is_foreign_to(self, ours: "Owner") -> bool:
-        """A system that loses Redis before its first snapshot gets a new id, and is known by its model store."""
+        """Whether this owner is another system than ours.
+
+        A system that loses Redis before its first snapshot gets a new id, so the same model store also counts as ours.
+        """
         is_same_store = bool(self.model_store) and self.model_store == ours.model_store
         return self.system not in ("", ours.system) and not is_same_store
 
     def encode(self) -> str:
+        """The owner as the metadata of an offset."""
         return msgspec.json.encode(self).decode()
 
 

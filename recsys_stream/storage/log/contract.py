@@ -1,4 +1,7 @@
-"""The contract with apps, as the files in `streams/`. Write them with `python -m recsys_stream.storage.log.contract`."""
+"""Generates the files in `streams/`: the topics' settings and their records' JSON Schemas, for other apps.
+
+Write them anew with `python -m recsys_stream.storage.log.contract`.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,7 @@
-"""Kafka: access, topic creation and the writing end."""
+"""Kafka as the log: the clients' options and errors, creating the topics, and `KafkaLog`, which writes to them.
+
+Workers read through Faust, in the `worker` package.
+"""
 
 import asyncio
 import ssl
@@ -27,6 +30,8 @@ from recsys_stream.storage.log.topics import TOPICS, topic_name
 DENIED = (GroupAuthorizationFailedError, TopicAuthorizationFailedError)
 """The errors with which Kafka says that an ACL is missing."""
 _LOG_APPEND_TIME = 1  # A record's timestamp type in Kafka's protocol.
+_BATCH_BYTES = 256 * 1024
+"""The most that the producer sends to a partition at once: well under the 1 MB that a broker accepts by default."""
 
 
 def client_options(access: KafkaAccess) -> dict[str, Any]:
@@ -83,8 +88,8 @@ async def ensure_topics(access: KafkaAccess, namespace: str) -> None:
             for name, topic in TOPICS.items()
             if name in absent
         ]
-        async with _topic_manager(access) as manager:
-            reply = await manager.create_topics(wanted)
+        async with _aiokafka_admin(access) as client:
+            reply = await client.create_topics(wanted)
         for name, code, *_ in reply.topic_errors:
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise ServiceError(f"Kafka did not create the topic {name} ({for_code(code).__name__}): create it")
@@ -94,17 +99,24 @@ async def ensure_topics(access: KafkaAccess, namespace: str) -> None:
 
 
 async def delete_topics(access: KafkaAccess, namespace: str) -> None:
-    async with _topic_manager(access) as manager:
-        await manager.delete_topics([topic_name(namespace, name) for name in TOPICS])
+    """Delete the namespace's topics, with all their records."""
+    async with _aiokafka_admin(access) as client:
+        await client.delete_topics([topic_name(namespace, name) for name in TOPICS])
 
 
 def records_of(fetched: Iterable[Any]) -> list[Record]:
     """aiokafka's consumer records as ours."""
-    return [Record(r.offset, r.timestamp, r.value, r.timestamp_type != _LOG_APPEND_TIME) for r in fetched]
+    return [
+        Record(record.offset, record.timestamp, record.value, record.timestamp_type != _LOG_APPEND_TIME)
+        for record in fetched
+    ]
 
 
 class KafkaLog:
-    """The writing end. It creates no topic, and an append needs access only to the topic that it writes."""
+    """The writing end of the log on Kafka. It implements `storage.log.log.Log`, and connects at its first use.
+
+    It creates no topic, and an append needs access only to the topic that it writes.
+    """
 
     def __init__(self, access: KafkaAccess, namespace: str) -> None:
         self._access = access
@@ -115,22 +127,25 @@ class KafkaLog:
         self._connecting = asyncio.Lock()
 
     async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:
+        """Add keyed records, and wait for all in-sync replicas. Returns the end offset of each partition written."""
         name = topic_name(self._namespace, topic)
         with kafka_errors(self._access):
             async with asyncio.timeout(REQUEST_SECONDS):
-                identity = (await self._current(topic)).identity
+                state = await self._current(topic)
                 try:
                     sent = [await self._producer.send(name, value, key.encode() or None) for key, value in records]
                     written = await asyncio.gather(*sent)
                 except TopicAuthorizationFailedError:
                     raise ServiceError(f"Kafka denies writing to the topic {name}: allow this login Write") from None
         ends = {record.partition: record.offset + 1 for record in written}
-        return {Partition(identity, number).name: end for number, end in ends.items()}
+        return {Partition(state.identity, number).name: end for number, end in ends.items()}
 
     async def ends(self) -> dict[str, int]:
+        """The high watermark of each partition that workers read."""
         with kafka_errors(self._access):
             admin = await self.admin()
-            ends = await admin.ends((await admin.describe()).partitions())
+            cluster = await admin.describe()
+            ends = await admin.ends(cluster.partitions())
         return {partition.name: end for partition, end in ends.items()}
 
     async def missing(self, offsets: Mapping[str, int]) -> list[str]:
@@ -154,11 +169,15 @@ class KafkaLog:
         return sentences + [f"{gap}." for gap in gaps if gap]
 
     async def ping(self) -> None:
+        """Raise `ServiceError` unless Kafka answers and has the topics that workers read."""
         with kafka_errors(self._access):
             async with asyncio.timeout(REQUEST_SECONDS):
-                (await (await self.admin()).describe()).identities()
+                admin = await self.admin()
+                cluster = await admin.describe()
+                cluster.identities()  # This raises if a topic is missing or forbidden.
 
     async def close(self) -> None:
+        """Stop the producer, if it was started."""
         if self._producer is not None:
             await self._producer.stop()
 
@@ -167,7 +186,7 @@ class KafkaLog:
         async with self._connecting:
             if self._admin is None:
                 # Not idempotent, so that it can give up on a dead broker. A duplicate event is not counted again.
-                producer = AIOKafkaProducer(**client_options(self._access), acks="all", max_batch_size=256 * 1024)
+                producer = AIOKafkaProducer(**client_options(self._access), acks="all", max_batch_size=_BATCH_BYTES)
                 await producer.start()
                 self._producer = producer
                 self._admin = Admin(producer.client, self._namespace)
@@ -175,7 +194,9 @@ class KafkaLog:
 
     async def _current(self, topic: str) -> TopicState:
         """The topic as it is now. If it has changed, the producer learns its partitions again."""
-        state = (await (await self.admin()).describe_recent()).topic(topic)
+        admin = await self.admin()
+        cluster = await admin.describe_recent()
+        state = cluster.topic(topic)
         if self._written.get(topic) != state:
             await self._producer.client.force_metadata_update()
             self._written[topic] = state
@@ -190,11 +211,12 @@ def _denial(error: Exception) -> ServiceError:
 
 
 @asynccontextmanager
-async def _topic_manager(access: KafkaAccess) -> AsyncIterator[Any]:
-    manager = AIOKafkaAdminClient(**client_options(access))
+async def _aiokafka_admin(access: KafkaAccess) -> AsyncIterator[Any]:
+    """aiokafka's own admin client, which creates and deletes topics."""
+    client = AIOKafkaAdminClient(**client_options(access))
     try:
         with kafka_errors(access):
-            await manager.start()
-            yield manager
+            await client.start()
+            yield client
     finally:
-        await manager.close()
+        await client.close()

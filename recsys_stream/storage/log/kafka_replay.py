@@ -1,4 +1,7 @@
-"""Reading a range of Kafka's records again, outside the workers' consumer group."""
+"""Reading a range of Kafka's records again, for a replay by `undo` or a restore.
+
+It joins no consumer group and commits nothing, so the workers are not disturbed.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator, Mapping
@@ -46,13 +49,20 @@ async def _chunks(
     with kafka_errors(access):
         async with AIOKafkaConsumer(**options) as consumer:
             for partition, offsets in ranges.items():
-                place = TopicPartition(topic_name(namespace, partition.identity.topic), partition.number)
-                consumer.assign([place])
-                consumer.seek(place, offsets.start)
+                topic_partition = TopicPartition(topic_name(namespace, partition.identity.topic), partition.number)
+                consumer.assign([topic_partition])
+                consumer.seek(topic_partition, offsets.start)
                 start = offsets.start
                 while start < offsets.stop:
-                    records, end = await _fetch(consumer, place, start, offsets.stop)
-                    yield Chunk(partition.identity.topic, partition.number, partition.name, start, end, records)
+                    records, end = await _fetch(consumer, topic_partition, start, offsets.stop)
+                    yield Chunk(
+                        topic=partition.identity.topic,
+                        partition=partition.number,
+                        name=partition.name,
+                        start=start,
+                        end=end,
+                        records=records,
+                    )
                     start = end
 
 
@@ -65,10 +75,14 @@ async def _ranges(
         bounds = await admin.bounds(cluster.partitions())
         lacks_ids = any(not partition.identity.id for partition in kafka_partitions([*starts, *ends]))
         continued = continued_topics(await admin.owners(cluster.partitions())) if lacks_ids else set()
-    firsts, lasts = (
-        {present_partition(stored, cluster, continued): offsets[stored.name] for stored in kafka_partitions(offsets)}
-        for offsets in (starts, ends)
-    )
+
+    def by_present_partition(offsets: Mapping[str, int]) -> dict[Partition | None, int]:
+        return {
+            present_partition(stored, cluster, continued): offsets[stored.name] for stored in kafka_partitions(offsets)
+        }
+
+    firsts = by_present_partition(starts)
+    lasts = by_present_partition(ends)
     ranges = {
         partition: range(max(firsts.get(partition, 0), held.first), min(lasts.get(partition, 0), held.end))
         for partition, held in bounds.items()
@@ -76,12 +90,12 @@ async def _ranges(
     return {partition: offsets for partition, offsets in ranges.items() if offsets}
 
 
-async def _fetch(consumer: Any, place: TopicPartition, start: int, stop: int) -> tuple[list[Record], int]:
+async def _fetch(consumer: Any, topic_partition: TopicPartition, start: int, stop: int) -> tuple[list[Record], int]:
     """The next records before `stop`, and the offset after them. Transaction markers give an offset and no record."""
     async with asyncio.timeout(REQUEST_SECONDS):
         while True:
-            fetched = await consumer.getmany(place, timeout_ms=_POLL_MILLISECONDS, max_records=MAX_CHUNK)
-            position = await consumer.position(place)
+            fetched = await consumer.getmany(topic_partition, timeout_ms=_POLL_MILLISECONDS, max_records=MAX_CHUNK)
+            position = await consumer.position(topic_partition)
             if position > start:
-                wanted = [record for record in fetched.get(place, ()) if record.offset < stop]
+                wanted = [record for record in fetched.get(topic_partition, ()) if record.offset < stop]
                 return records_of(wanted), min(position, stop)

@@ -1,17 +1,23 @@
-"""What both kinds of log have in common."""
+"""What Kafka and the embedded log have in common: the topics, their records, and the interface for writing."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 RATINGS = "ratings"
+"""The topic of all events, ratings or not."""
 ITEMS = "items"
+"""The topic of catalogue updates."""
 DEAD_LETTERS = "dead-letters"
+"""The topic of records that could not be applied."""
 CONSUMED = (RATINGS, ITEMS)
+"""The topics that workers read."""
 MAX_CHUNK = 2048
 """Records in one batch. It bounds a worker's memory, and how long a commit holds Redis."""
 
 
 class Record(NamedTuple):
+    """One undecoded record: its offset, its time in epoch milliseconds, and its JSON."""
+
     offset: int
     milliseconds: int
     value: bytes | None
@@ -36,7 +42,7 @@ class Chunk(NamedTuple):
 
 
 class Log(Protocol):
-    """The writing end."""
+    """The writing end of a log. Offsets are given by the names under which workers store them."""
 
     async def append(self, topic: str, records: Sequence[tuple[str, bytes]]) -> dict[str, int]:
         """Add keyed records, durably. Returns the offset that each touched partition has once they are applied."""
@@ -47,4 +53,5 @@ class Log(Protocol):
     async def ping(self) -> None:
         """Raise if the log cannot take records now."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Close the connections that this object opened."""

@@ -87,6 +87,7 @@ class TopicsRequest(Request[MetadataRequest_v4 | _RequestV10]):  # type: ignore[
         self._topics = topics
 
     def build(self, request_struct_class: type) -> Any:
+        """The request in the version that aiokafka has agreed on with the broker."""
         if request_struct_class is MetadataRequest_v4:
             return MetadataRequest_v4(topics=self._topics, allow_auto_topic_creation=False)
         return _RequestV10(

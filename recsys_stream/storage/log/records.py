@@ -1,4 +1,7 @@
-"""Checked events and catalogue updates as the log's records: a key and a value each."""
+"""Encoding checked events and catalogue updates as records for the log: a key and a JSON value each.
+
+Kafka picks a record's partition by its key, so one user's events, and one item's updates, stay in order.
+"""
 
 from collections.abc import Sequence
 
@@ -9,8 +12,10 @@ from recsys_stream.schema.item import Item, ItemMessage
 
 
 def event_records(events: Sequence[Event]) -> list[tuple[str, bytes]]:
+    """A record for each event, keyed by its user."""
     return [(event.user, msgspec.json.encode(event.message())) for event in events]
 
 
 def item_records(updates: Sequence[Item]) -> list[tuple[str, bytes]]:
+    """A record for each catalogue update, keyed by its item."""
     return [(update.item, msgspec.json.encode(ItemMessage(**vars(update)))) for update in updates]

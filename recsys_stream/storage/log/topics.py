@@ -6,6 +6,8 @@ from recsys_stream.storage.log.log import DEAD_LETTERS, ITEMS, RATINGS
 
 
 class Topic(NamedTuple):
+    """How to create a topic: its partitions, what its records' keys are (in words), and its settings in Kafka."""
+
     partitions: int
     key: str
     config: dict[str, str]
@@ -16,13 +18,14 @@ class Topic(NamedTuple):
 _CONFIG = {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime", "retention.ms": str(7 * 86_400_000)}
 
 TOPICS = {
-    RATINGS: Topic(8, "user id", _CONFIG),
-    ITEMS: Topic(1, "item id", _CONFIG),
-    DEAD_LETTERS: Topic(1, "none", _CONFIG),
+    RATINGS: Topic(partitions=8, key="user id", config=_CONFIG),  # So up to eight workers can share the events.
+    ITEMS: Topic(partitions=1, key="item id", config=_CONFIG),
+    DEAD_LETTERS: Topic(partitions=1, key="none", config=_CONFIG),
 }
 
 
 def topic_name(namespace: str, topic: str) -> str:
+    """A topic's full name in Kafka."""
     return f"{namespace}.{topic}"
 
 

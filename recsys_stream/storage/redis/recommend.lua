@@ -1,12 +1,27 @@
 #!lua name=$namespace
--- FCALL_RO $function 0 USER K [offset N] [category NAME]... [exclude ITEM]...
--- FCALL_RO ${namespace}_trending 0 K [the same pairs]
+-- The read function: one page of a user's recommendation list, as JSON, computed inside Redis.
 --
--- The rules for reading a list stand here alone: HTTP and the Python client call this function too. When the stored
--- list runs out, it goes on with trending items. HTTP passes `more LIST` instead: the rest of the catalogue, ranked.
+--   FCALL_RO $function 0 USER K [offset N] [category NAME]... [exclude ITEM]...
+--   FCALL_RO ${namespace}_trending 0 K [the same pairs]
+--
+-- It goes through the user's stored list (see `lists.py` for its form), and leaves out items that are hidden, excluded
+-- or in other categories. When the stored list runs out, it goes on with trending items. HTTP passes `more LIST`
+-- instead: the rest of the catalogue, ranked. HTTP and the Python client call this function too, so the rules agree.
+--
+-- This file is a template. `read_function.py` fills in the key names and limits, which start with a dollar sign.
 
-local MAX_K, MAX_OFFSET, TRENDING_LENGTH = $max_k, $max_offset, $trending_length
-local HEADER_BYTES, ENTRY_BYTES, RETRACT = $header_bytes, $entry_bytes, $retract
+local MAX_K = $max_k
+local MAX_OFFSET = $max_offset
+local TRENDING_LENGTH = $trending_length
+
+-- A packed history is a header, then entries: an 8-byte time, a 4-byte item number, and the event's kind last.
+local HEADER_BYTES = $header_bytes
+local ENTRY_BYTES = $entry_bytes
+local RETRACT = $retract
+
+-- How many of a list's entries are looked up at once. A filter by category drops many, so it takes more at a time.
+local LEAST_ENTRIES_BY_CATEGORY = 50
+local MOST_ENTRIES = 1000
 
 local function whole_number(text, name, least, most)
   local number = text and string.match(text, '^%d+$$') and tonumber(text)
@@ -16,19 +31,31 @@ local function whole_number(text, name, least, most)
   return number
 end
 
--- `args[first]` is k.
+-- The request as a page to fill. `args[first]` is k, and pairs of a name and a value follow. A page has:
+--   user, k, offset, more   as asked
+--   categories, wanted      the categories asked for, as a list and as a set
+--   excludes                whether any item was excluded
+--   met                     the set of items that must not be added: excluded, or passed already
+--   skip                    how many eligible items are still to be skipped for the offset
+--   items                   the entries so far, as JSON
+--   last_score              the last score that was passed, as text
+--   cut                     whether a trending list ended at its stored length, so that more items may exist
+--   topped_up               how many trending items follow the user's own
 local function parse(user, args, first)
   local page = {user = user, k = whole_number(args[first] or '10', 'k', 1, MAX_K), skip = 0, met = {}, items = {}}
   for n = first + 1, #args, 2 do
-    local name, value = string.lower(args[n]), args[n + 1]
+    local name = string.lower(args[n])
+    local value = args[n + 1]
     if name == 'offset' then
       page.skip = whole_number(value, 'offset', 0, MAX_OFFSET)
     elseif value and name == 'category' then
-      page.categories, page.wanted = page.categories or {}, page.wanted or {}
+      page.categories = page.categories or {}
+      page.wanted = page.wanted or {}
       if not page.wanted[value] then table.insert(page.categories, value) end
       page.wanted[value] = true
     elseif value and name == 'exclude' then
-      page.met[value], page.excludes = true, true
+      page.met[value] = true
+      page.excludes = true
     elseif value and name == 'more' then
       page.more = value
     else
@@ -39,6 +66,7 @@ local function parse(user, args, first)
   return page
 end
 
+-- Whether an item's stored categories, a JSON array or false, include a wanted one.
 local function in_categories(stored, wanted)
   for _, category in ipairs(stored and cjson.decode(stored) or {}) do
     if wanted[category] then return true end
@@ -48,36 +76,54 @@ end
 
 -- The numbers of the items that the user has an event on, retracted ones aside.
 local function seen_items(user)
-  local history, seen = user and redis.call('GET', '$history' .. user) or '', {}
+  local history = user and redis.call('GET', '$history' .. user) or ''
+  local seen = {}
   for at = HEADER_BYTES + 1, #history, ENTRY_BYTES do
     local kind = string.byte(history, at + ENTRY_BYTES - 1)
     if kind > RETRACT then break end -- the profile, which comes last
-    seen[struct.unpack('<i4', history, at + 8)] = kind ~= RETRACT
+    local item = struct.unpack('<i4', history, at + 8)
+    seen[item] = kind ~= RETRACT
   end
   return seen
 end
 
 -- At most `count` of the entries after byte `at`: their ids as JSON text, their ids, their scores, and where they end.
+-- Matching the text costs less than decoding a whole list for one page.
 local function entries(list, at, count)
-  local find, texts, scores, first = string.find, {}, {}, at
+  local find = string.find
+  local first = at
+  local texts = {}
+  local scores = {}
   for n = 1, count do
     local _, last, text, score = find(list, '^,?%["([^"]*)",([^%]]*)%]', at + 1)
     if not last then break end
-    at, texts[n], scores[n] = last, text, score
+    at = last
+    texts[n] = text
+    scores[n] = score
   end
-  local escaped = find(string.sub(list, first, at), '\\', 1, true)
-  return texts, escaped and cjson.decode('["' .. table.concat(texts, '","') .. '"]') or texts, scores, at
+  local ids = texts
+  local has_escapes = find(string.sub(list, first, at), '\\', 1, true)
+  if has_escapes then ids = cjson.decode('["' .. table.concat(texts, '","') .. '"]') end
+  return texts, ids, scores, at
 end
 
 -- Adds a list's eligible items to the page, until it is full. Returns how many entries it went through.
 -- Scores never rise above those of an earlier list. `is_seen(place)` is for lists that are not the user's own.
 local function fill(page, list, is_seen)
   local _, at = string.find(list, '"items":[', 1, true)
-  local place, ceiling, items, met, wanted = 0, page.last_score, page.items, page.met, page.wanted
-  local count, skip, k = #items, page.skip, page.k
+  local place = 0
+  local ceiling = page.last_score
+  local items = page.items
+  local met = page.met
+  local wanted = page.wanted
+  local skip = page.skip
+  local k = page.k
+  local count = #items
+  local least = wanted and LEAST_ENTRIES_BY_CATEGORY or 1
   while count < k do
+    local needed = skip + k - count
     local texts, ids, scores
-    texts, ids, scores, at = entries(list, at, math.min(math.max(skip + k - count, wanted and 50 or 1), 1000))
+    texts, ids, scores, at = entries(list, at, math.min(math.max(needed, least), MOST_ENTRIES))
     if #ids == 0 then break end
     local hidden = redis.call('SMISMEMBER', '$hidden', unpack(ids))
     local categories = wanted and redis.call('HMGET', '$categories', unpack(ids))
@@ -95,12 +141,14 @@ local function fill(page, list, is_seen)
         end
       end
     end
-    place, page.last_score = place + #ids, scores[#ids]
+    place = place + #ids
+    page.last_score = scores[#ids]
   end
   page.skip = skip
   return place
 end
 
+-- The user's variant in an A/B test, by the same hash as `Split.variant_of` in Python. With no user it is the first.
 local function variant_of(user)
   local split = cjson.decode(redis.call('HGET', '$trending', '') or '{"names":["default"]}')
   local bucket = user and #split.names > 1 and tonumber(string.sub(redis.sha1hex(split.salt .. user), 1, 8), 16)
@@ -111,7 +159,9 @@ end
 
 -- Goes on with trending items: overall if asked, then by the page's categories. Notes a list cut at its stored length.
 local function fill_from_trending(page, variant, overall)
-  local seen, fields = seen_items(page.user), {overall and variant or nil}
+  local seen = seen_items(page.user)
+  local fields = {}
+  if overall then table.insert(fields, variant) end
   for _, category in ipairs(page.categories or {}) do table.insert(fields, variant .. ':' .. category) end
   for _, field in ipairs(fields) do
     if #page.items == page.k then return end
@@ -122,6 +172,7 @@ local function fill_from_trending(page, variant, overall)
   end
 end
 
+-- The reason that a reply gives for having fewer than k items.
 local function why_short(page)
   if page.cut and not page.more then return 'the stored lists ran out; the HTTP call goes on through the catalogue' end
   if redis.call('EXISTS', '$item_ids') == 0 then return 'no items are known yet' end
@@ -129,6 +180,7 @@ local function why_short(page)
     (page.excludes and ', excluded' or '') .. (page.offset > 0 and ', before the offset' or '')
 end
 
+-- A stored list's model, variant and source, and its model alone, as JSON text.
 local function head_of(list) return string.match(list, '^{"format":%d+,([^[]*),"items":%[') end
 local function model_of(list) return string.match(list, '"model":([^,]*)') end
 
@@ -142,7 +194,7 @@ local function from_own_list(page, list)
   local own = #page.items
   if own < page.k and not page.more then
     fill_from_trending(page, string.match(list, '"variant":"([^"]*)"'), not page.categories)
-    page.topped_up = #page.items > own and #page.items - own
+    if #page.items > own then page.topped_up = #page.items - own end
   end
   return list
 end
@@ -156,16 +208,23 @@ local function from_trending(page)
   return list
 end
 
+-- Fills the page, and returns the reply.
 local function answer(page)
   local own = page.user and redis.call('GET', '$top' .. page.user)
   local list = own and from_own_list(page, own) or from_trending(page)
   if page.more then fill(page, page.more) end
-  local reason = #page.items < page.k and why_short(page) or
-    page.topped_up and 'the stored list ran out, so the last items are trending ones'
-  return '{' .. (page.user and '"user":' .. cjson.encode(page.user) .. ',' or '') .. head_of(list) ..
-    ',"items":[' .. table.concat(page.items, ',') .. ']' ..
-    (page.topped_up and ',"topped_up":' .. page.topped_up or '') ..
-    (reason and ',"reason":"' .. reason .. '"' or '') .. '}'
+
+  local reason
+  if #page.items < page.k then
+    reason = why_short(page)
+  elseif page.topped_up then
+    reason = 'the stored list ran out, so the last items are trending ones'
+  end
+  local user_field = page.user and '"user":' .. cjson.encode(page.user) .. ',' or ''
+  local topped_up_field = page.topped_up and ',"topped_up":' .. page.topped_up or ''
+  local reason_field = reason and ',"reason":"' .. reason .. '"' or ''
+  return '{' .. user_field .. head_of(list) .. ',"items":[' .. table.concat(page.items, ',') .. ']' ..
+    topped_up_field .. reason_field .. '}'
 end
 
 local function recommend(_, args)
