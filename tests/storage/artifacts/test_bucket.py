@@ -20,7 +20,7 @@ from recsys_stream.monitoring.health import read_workers
 from recsys_stream.monitoring.status import read_status
 from recsys_stream.settings import System
 from recsys_stream.state.history import histories_of
-from recsys_stream.storage.artifacts import background_load as errand
+from recsys_stream.storage.artifacts import background_load
 from recsys_stream.storage.artifacts import bucket as bucket_module
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.artifacts.models import ModelStore
@@ -37,7 +37,7 @@ USER = EVENTS[0]["user"]
 
 @pytest.fixture
 def system(bucket, redis_url, namespace, tmp_path, monkeypatch):
-    monkeypatch.setattr(errand, "_EVERY_SECONDS", 0.05)
+    monkeypatch.setattr(background_load, "_EVERY_SECONDS", 0.05)
     monkeypatch.setattr("recsys_stream.serving.active_models._RETRY_SECONDS", 0.05)
     return System(tmp_path / "worker", redis_url, namespace, model_store=f"s3://{BUCKET}/shop")
 
@@ -158,11 +158,11 @@ def test_wrong_credentials_are_reported_without_them(in_bucket, monkeypatch, var
 
 
 def test_a_listing_is_complete_beyond_one_page(in_bucket, monkeypatch):
-    shelf = backend_at(in_bucket)
+    backend = backend_at(in_bucket)
     for name in "abcde":
-        shelf.write_file(name, b"")
+        backend.write_file(name, b"")
     monkeypatch.setattr(bucket_module, "_NAMES_PER_PAGE", 2)
-    assert shelf.files() == list("abcde")
+    assert backend.files() == list("abcde")
 
 
 def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):

@@ -70,17 +70,17 @@ def test_a_newer_format_is_refused(root):
 
 
 def test_a_folder_is_absent_until_whole_and_a_failed_write_leaves_nothing(root, stored):
-    shelf = backend_at(root)
+    backend = backend_at(root)
     seen = []
 
     def fill_the_disk(stream):
         stream.write(b"half")
-        seen.append(shelf.folders())
+        seen.append(backend.folders())
         raise OSError(errno.ENOSPC, "No space left on device")
 
     whole = methodcaller("write", b"{}")
     with pytest.raises(RecsysError, match=r"cannot write .*one: .*No space"):
-        shelf.write_folder("one", {"a.json": whole, "b.json": fill_the_disk, MANIFEST: whole})
+        backend.write_folder("one", {"a.json": whole, "b.json": fill_the_disk, MANIFEST: whole})
     assert (seen, stored()) == ([[]], [])
 
 
@@ -88,14 +88,14 @@ def test_what_a_killed_writer_left_is_not_listed_and_goes_with_the_old_folders(r
     def die(_):
         raise SystemExit
 
-    shelf = backend_at(root)
+    backend = backend_at(root)
     for name in ("1", "2"):
         write_folder(root, name, 1, SMALL)
     write_document(root, "live.json", 1, {})
     with pytest.raises(SystemExit):
-        shelf.write_folder("3", {"a.json": die, MANIFEST: die})
-    assert shelf.folders() == ["2", "1"]
-    shelf.keep_only({"2"})
+        backend.write_folder("3", {"a.json": die, MANIFEST: die})
+    assert backend.folders() == ["2", "1"]
+    backend.keep_only({"2"})
     assert {name.partition("/")[0] for name in stored()} == {"2", "live.json"}
 
 

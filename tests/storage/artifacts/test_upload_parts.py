@@ -10,21 +10,21 @@ SMALLEST_PART = 5 * 2**20
 def test_all_parts_of_an_upload_but_the_last_have_one_size(in_bucket, monkeypatch):
     sizes = []
     monkeypatch.setattr(bucket_module, "_BLOCK_BYTES", SMALLEST_PART)
-    shelf = backend_at(in_bucket)
-    send = shelf._client.call_s3
+    backend = backend_at(in_bucket)
+    send = backend._client.call_s3
 
     def recording(method, *arguments, **request):
         if method == "upload_part":
             sizes.append(len(request["Body"]))
         return send(method, *arguments, **request)
 
-    monkeypatch.setattr(shelf._client, "call_s3", recording)
+    monkeypatch.setattr(backend._client, "call_s3", recording)
     pieces = [b"a" * (SMALLEST_PART + 1000), b"b" * (SMALLEST_PART + 7), b"c"]
     files = {
         "large": lambda stream: [stream.write(piece) for piece in pieces],
         MANIFEST: lambda stream: stream.write(b"{}"),
     }
-    shelf.write_folder("one", files)
+    backend.write_folder("one", files)
     assert sizes == [SMALLEST_PART, SMALLEST_PART, 1008]
-    with shelf.open("one/large") as stored:
+    with backend.open("one/large") as stored:
         assert stored.read() == b"".join(pieces)
