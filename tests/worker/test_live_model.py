@@ -14,7 +14,7 @@ from recsys_stream.jobs.imports.bulk_load import load_events
 from recsys_stream.serving.reader import Reader
 from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.workers import live_workers
-from recsys_stream.training import saved
+from recsys_stream.training import snapshot
 from recsys_stream.worker.worker import Worker
 from tests.harness import eventually, ids
 
@@ -75,13 +75,13 @@ def test_live_biases_equal_a_numpy_calculation(trained):
 
 
 def test_a_user_who_arrives_during_a_retrain_gets_a_personal_list(trained, monkeypatch):
-    train = saved.train
+    train = snapshot.train
 
     def interrupted(*args, **kwargs):
         trained.feed([{"user": "late", "item": ITEM, "rating": 5, "timestamp": 5}])
         return train(*args, **kwargs)
 
-    monkeypatch.setattr(saved, "train", interrupted)
+    monkeypatch.setattr(snapshot, "train", interrupted)
     [outcome] = trained.retrain()
     reply = trained.read("late")
     assert (reply["model"], reply["source"]) == (outcome.model, "personal")
