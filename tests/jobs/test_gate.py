@@ -17,7 +17,7 @@ from recsys_stream.storage.artifacts.models import ModelStore
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.lock import retrain_lock
 from recsys_stream.storage.redis.retrains import recent_outcomes
-from recsys_stream.training import saved
+from recsys_stream.training import snapshot as training_snapshot
 from tests.harness import messages
 
 EVENTS = synthetic_catalogue()[0].by_time()
@@ -72,14 +72,14 @@ def test_a_model_from_a_garbled_import_is_rejected(live):
 
 
 def test_a_model_that_is_not_finite_is_rejected(live, monkeypatch):
-    train = saved.train
+    train = training_snapshot.train
 
     def spoiled(*args, **kwargs):
         model = train(*args, **kwargs)
         model.taste.item_factors[3, 0] = np.nan
         return model
 
-    monkeypatch.setattr(saved, "train", spoiled)
+    monkeypatch.setattr(training_snapshot, "train", spoiled)
     assert "not finite" in live.retrain()[0].reason
 
 
