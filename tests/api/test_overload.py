@@ -78,7 +78,7 @@ def test_work_is_dropped_when_its_client_has_gone(http, gate, connect, monkeypat
     eventually(lambda: gate.blocks and len(lanes) == 100)
     for connection in connections:
         connection.close()
-    eventually(lambda: lanes[0]._room == ADMITTED)
+    eventually(lambda: lanes[0]._free_places == ADMITTED)
     gate.opened.set()
     own = get(http, "/v1/recommendations", user="u", k=10_000, explain=True)["items"]
     # At most the one read that had begun goes on, to the end of its turn.
