@@ -16,7 +16,7 @@ from recsys_stream.schema.event import SECOND, Event, Kind
 from tests.ranking.clusters import START, System
 from tests.ranking.signals.twins import TWINS, Scene
 
-N_USERS = 70
+N_USERS = 120
 N_OLD_ITEMS = 90
 N_NEW_ITEMS = 6
 NO_ITEMS = np.zeros(0, np.int32)
@@ -26,11 +26,13 @@ each_signal = pytest.mark.parametrize("row", range(len(SIGNALS)), ids=[signal.na
 
 def random_events(rng):
     """Events at distinct times, at most one for each user and item. New items and users come only in the last third."""
-    pairs = [
-        (user, item)
-        for user in range(N_USERS)
-        for item in rng.choice(N_OLD_ITEMS + N_NEW_ITEMS, rng.integers(1, 50), replace=False)
-    ]
+    items = np.arange(N_OLD_ITEMS + N_NEW_ITEMS)
+    pairs = []
+    for user in range(N_USERS):
+        # Users favour one of three clusters of items. Without that, the taste head finds only one direction.
+        odds = np.where(items % 3 == user % 3, 20, 1)
+        chosen = rng.choice(items, rng.integers(1, 45), replace=False, p=odds / odds.sum())
+        pairs += [(user, item) for item in chosen]
     rng.shuffle(pairs)
     n_old = 2 * len(pairs) // 3
     is_new = [user < 5 or item >= N_OLD_ITEMS for user, item in pairs]
