@@ -176,7 +176,7 @@ def _firsts(events: EventTable, by_kind: bool = False) -> Mask:
     """Mark each user's first event on each item or, with `by_kind`, their first of each type."""
     keys = events.users.astype(np.int64) * len(events.item_ids) + events.items
     if by_kind:
-        keys = keys * len(Kind) + events.kinds
+        keys = keys * len(Kind) + events.kinds.astype(np.int64)
     _, first_rows = np.unique(keys, return_index=True)
     firsts = np.zeros(len(events), np.bool_)
     firsts[first_rows] = True

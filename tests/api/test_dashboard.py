@@ -212,13 +212,13 @@ def test_the_api_page_shows_every_route_and_asks_no_other_site(site, visit):
     assert set(zip(methods, paths, strict=True)) == routes
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
     page.locator(".opblock-get", has=page.locator("[data-path='/v1/recommendations']")).click()
-    expect(page.locator("tr[data-param-name=user]")).to_be_visible()
+    expect(page.locator("tr[data-param-name=k]")).to_contain_text("maximum")
     assert page.evaluate("() => document.documentElement.scrollWidth") == PHONE["width"]
 
 
-def test_the_api_page_calls_the_api_with_the_key_of_the_login(site, visit):
+def test_the_api_page_sends_an_example_request_with_the_key_of_the_login(site, visit):
     page = visit(site.url, key=KEYS.read, path="docs")
-    page.locator(".opblock-get", has=page.locator("[data-path='/v1/trending']")).click()
+    page.locator(".opblock-get", has=page.locator("[data-path='/v1/recommendations']")).click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     reply = page.locator(".live-responses-table .response")

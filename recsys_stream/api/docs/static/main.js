@@ -11,11 +11,38 @@ function followColourScheme() {
   apply();
 }
 
+/** Fetch the OpenAPI document, and adjust this page's copy of it to what Swagger UI can show. */
+async function fetchDocument() {
+  const url = new URL("openapi.json", PAGE_URL).href;
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`the API answered ${response.status}`);
+  const spec = await response.json();
+  // "Try it out" calls the address that the page came from, with any prefix that a proxy has added.
+  spec.servers = [{ url: new URL(".", PAGE_URL).href.replace(/\/$/, "") }];
+  spec.externalDocs = { url, description: "openapi.json, for code generators" };
+  const operations = Object.values(spec.paths).flatMap(Object.values);
+  for (const parameter of operations.flatMap((operation) => operation.parameters ?? [])) {
+    const { schema } = parameter;
+    // Swagger UI fills a field from the parameter's example, and not from its schema's.
+    if (schema.examples) parameter.example = schema.examples[0];
+    // It would print an empty array as "List []".
+    if (Array.isArray(schema.default) && !schema.default.length) delete schema.default;
+  }
+  return spec;
+}
+
 followColourScheme();
-SwaggerUIBundle({
-  dom_id: "#reference",
-  url: new URL("openapi.json", PAGE_URL).href,
-  deepLinking: true,
-  // The validator's badge would send the document's address to another site.
-  validatorUrl: null,
-});
+const reference = document.getElementById("reference");
+try {
+  SwaggerUIBundle({
+    domNode: reference,
+    spec: await fetchDocument(),
+    deepLinking: true,
+    // Shows each parameter's minimum and maximum.
+    showCommonExtensions: true,
+    // The validator's badge would send the document's address to another site.
+    validatorUrl: null,
+  });
+} catch (error) {
+  reference.textContent = `The reference cannot be shown: ${error.message}.`;
+}
