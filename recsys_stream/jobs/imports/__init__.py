@@ -1,5 +1,4 @@
 """Importing a file straight into the users' histories, which is far quicker than sending its rows through the log.
 
-`steps` makes an import safe to kill and possible to undo. `bulk_load` merges its events into Redis. `row_times` dates
-the rows of a file that has no times.
+`steps` makes an import safe to kill and possible to undo. `bulk_load` merges its events into Redis.
 """

@@ -15,8 +15,8 @@ import msgspec
 
 from recsys_stream.jobs.identity import require_own_store
 from recsys_stream.jobs.imports.bulk_load import UnfinishedImportError, load_events
-from recsys_stream.jobs.imports.row_times import date_rows, row_time_counters
 from recsys_stream.jobs.recovery.save import save_origin
+from recsys_stream.jobs.row_times import date_rows, row_time_counters
 from recsys_stream.schema.arrays import Mask
 from recsys_stream.schema.imports import Import
 from recsys_stream.schema.progress import Progress

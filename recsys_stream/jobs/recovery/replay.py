@@ -13,8 +13,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from recsys_stream.jobs.imports.row_times import is_row_time_counter, row_time_counters
 from recsys_stream.jobs.recovery.past_log import LogPosition, read_past
+from recsys_stream.jobs.row_times import is_row_time_counter, row_time_counters
 from recsys_stream.schema.arrays import Longs
 from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.imports import Import
