@@ -22,7 +22,7 @@ from recsys_stream.schema.arguments import id_from, plain
 from recsys_stream.schema.arrays import Doubles, Floats, Ints
 from recsys_stream.schema.event import parse_time
 from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import shortest
+from recsys_stream.schema.table import as_written
 from recsys_stream.state.history import interactions_of
 from recsys_stream.state.items import ItemIndex
 
@@ -143,7 +143,7 @@ class Method:
         """The neighbours behind a k-NN prediction, most similar first."""
         ids, model = self._knn()
         found = zip(*model.nearest(self._users.number(user), self._items.number(item)), strict=True)
-        return [Neighbour(ids.index.ids[n], float(weight), shortest(rating)) for n, weight, rating in found]
+        return [Neighbour(ids.index.ids[n], float(weight), as_written(rating)) for n, weight, rating in found]
 
     def similarity(self, first: str | int, second: str | int) -> float:
         """The similarity of two items, or of two users where k-NN compares users."""

@@ -49,7 +49,7 @@ def _example(source: str, **fields: Any) -> Listing:
 async def recommendations(request: Request) -> Response:
     """The user's best unseen items. An unknown user gets the trending list."""
     query = decode_url(request, parameters.UserQuery)
-    because = because_of(query, query.k)
+    because = because_of(query, query.k)  # How many history items each explanation names, or None for no explanations.
     if because is None:
         return await _read_list(request, query.user, query)
     reader = services(request).reader
@@ -197,7 +197,8 @@ def _lane(request: Request, cost: int) -> Lane:
 async def _read_list(request: Request, user: str | None, query: Query) -> Response:
     """Answer with a page of the user's list, or of the trending list for `user=None`.
 
-    Most reads are a short page of a stored list. Those take one call to Redis, with no thread and no queue.
+    Most reads are a short page of a stored list. Those take one call to Redis, with no thread and no queue: the
+    read function is Lua that runs inside Redis. If the stored list ends before the page is full, the model ranks on.
     """
     api = services(request)
     cost = costs.of_page(query)

@@ -10,7 +10,8 @@ def prepare_system(
 ) -> None:
     """Restore Redis if it needs that, check or create the log's topics, and store `changes` in the system's config.
 
-    `accept_loss` and `adopt_log` are the command-line options of those names.
+    `accept_loss` goes on without records that the log has lost. `adopt_log` takes over topics that another system
+    read, or that are on another cluster. Without them, both cases are errors.
     """
     from recsys_stream.jobs.log_setup import prepare_log
     from recsys_stream.jobs.recovery.restore import prepare

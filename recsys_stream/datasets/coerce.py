@@ -7,7 +7,7 @@ from recsys_stream.datasets.options import FileOptions
 from recsys_stream.schema.arguments import events_from
 from recsys_stream.schema.event import Kind, check_rating
 from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import EventTable, shortest
+from recsys_stream.schema.table import EventTable, as_written
 
 
 def table_from(source: Any, options: FileOptions, scale: Scale | None, arrived: int | None = None) -> EventTable:
@@ -15,7 +15,7 @@ def table_from(source: Any, options: FileOptions, scale: Scale | None, arrived: 
 
     Ratings outside `scale` are refused. `arrived` is the time of arrival that `events_from` gives to dicts.
     """
-    if isinstance(source, list):
+    if isinstance(source, list):  # First, as every single update comes this way and the checks below take time.
         return EventTable.of(events_from(source, scale, arrived=arrived))
     if isinstance(source, EventTable):
         _check_ratings(source, scale)
@@ -30,12 +30,12 @@ def table_from(source: Any, options: FileOptions, scale: Scale | None, arrived: 
 
 
 def is_table(source: Any) -> bool:
-    """Whether this is a file's path or a DataFrame."""
+    """Whether this is for the file reader: a path, a DataFrame, or any other non-iterable, which it refuses by name."""
     return isinstance(source, str) or hasattr(source, "columns") or not isinstance(source, Iterable)
 
 
 def _check_ratings(events: EventTable, scale: Scale | None) -> None:
     ratings = events.ratings[events.kinds == Kind.RATING]
     if len(ratings):
-        check_rating(shortest(ratings.min()), scale)
-        check_rating(shortest(ratings.max()), scale)
+        check_rating(as_written(ratings.min()), scale)
+        check_rating(as_written(ratings.max()), scale)

@@ -9,7 +9,7 @@ from recsys_stream.errors import InputError
 from recsys_stream.schema.arrays import Ints, Longs, Mask
 from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.scale import Scale
-from recsys_stream.schema.table import EventTable, shortest
+from recsys_stream.schema.table import EventTable, as_written
 
 TRAIN_SHARE = 0.8
 """A replay trains on this share of the events, the earliest. It is the customary split."""
@@ -152,7 +152,7 @@ def usual_liked_from(events: EventTable, scale: Scale | None) -> float | None:
     if scale is None or not len(ratings):
         return None
     bottom = min(scale.low, 0)
-    return min(bottom + _LIKED_SHARE * (scale.high - bottom), shortest(ratings.max()))
+    return min(bottom + _LIKED_SHARE * (scale.high - bottom), as_written(ratings.max()))
 
 
 def without_repeats(events: EventTable) -> EventTable:

@@ -2,6 +2,10 @@
 
 The worker, the API, `Recommender` and the evaluators all rank through it. It works in item numbers and knows no
 catalogue rules: `queries.py` adds ids, filters and pages. How items are scored is up to the model's scorer.
+
+The default scorer, the blend, has two stages. A cheap score picks a few hundred candidates, and a learned model orders
+those. All other items come after them, by the cheap score. In a large catalogue the first stage looks only at a
+shortlist: a fixed set of likely items, and a few that change.
 """
 
 from typing import NamedTuple
@@ -101,15 +105,16 @@ class Ranker:
         shortlist = self._state.shortlist
         n_scored = n_items if shortlist is None else len(shortlist.fixed)
         block_size = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // n_scored))
-        self._scorer.write_lists(users, block_size, allowed, lists[:])
+        arrays = lists[:]  # The same arrays in a plain tuple, which Numba takes faster than a named one.
+        self._scorer.write_lists(users, block_size, allowed, arrays)
         if shortlist is not None:
-            self._complete_short_lists(users, k, allowed, lists)
+            self._continue_past_candidates(users, k, allowed, lists)
         return lists
 
     def scores(self, data: Interactions, items: Ints) -> Floats:
         """One user's scores for these items, as `top` would list them. Items that cannot be listed score -inf.
 
-        Seen items get a score too. In the blend it is below those of the candidates.
+        Seen items get a score too. They are never candidates, so in the blend it is below every candidate's.
         """
         scores, _ = self._scores_and_candidates(self._prepare(data), items)
         return scores
@@ -153,7 +158,7 @@ class Ranker:
         self._scorer.refresh()
         return users
 
-    def _complete_short_lists(self, users: FoldedUsers, k: int, allowed: Mask, lists: Lists) -> None:
+    def _continue_past_candidates(self, users: FoldedUsers, k: int, allowed: Mask, lists: Lists) -> None:
         """Where a shortlist's candidates ran out, write the list again from the whole catalogue's scores."""
         for row in np.flatnonzero(lists.lengths < k).tolist():
             user = users.between(row, row + 1)

@@ -58,7 +58,7 @@ class EventTable:
         users = (self.user_ids[n] for n in self.users)
         items = (self.item_ids[n] for n in self.items)
         attributes = repeat("") if self.attributes is None else self.attributes
-        ratings = map(shortest, self.ratings)
+        ratings = map(as_written, self.ratings)
         return map(Event, users, items, self.kinds.tolist(), ratings, self.times.tolist(), attributes)
 
     def take(self, rows: Longs | Mask | slice) -> "EventTable":
@@ -98,10 +98,10 @@ def infer_scale(ratings: Floats, n_raters: int) -> Scale | None:
 
 
 def _scale_of(ratings: Floats) -> Scale | None:
-    return Scale.infer(shortest(ratings.min()), shortest(ratings.max())) if len(ratings) else None
+    return Scale.infer(as_written(ratings.min()), as_written(ratings.max())) if len(ratings) else None
 
 
-def shortest(rating: np.float32) -> float:
+def as_written(rating: np.float32) -> float:
     """Return a stored rating in its shortest decimal form, as it was written: 4.1, not 4.099999904632568."""
     return float(str(rating))
 

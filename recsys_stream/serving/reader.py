@@ -18,7 +18,7 @@ from recsys_stream.ranking.nearest import Metric
 from recsys_stream.schema.event import SECOND, Kind, now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.query import Query
-from recsys_stream.schema.table import shortest
+from recsys_stream.schema.table import as_written
 from recsys_stream.serving.active_models import Served
 from recsys_stream.serving.blocks import LazyListing
 from recsys_stream.serving.continuation import Continuation, source_of
@@ -168,7 +168,7 @@ def _history_entry(item: str, rating: np.float32, kinds: int, time: int) -> Hist
     is_rated = kinds >> Kind.RATING & 1
     return HistoryEntry(
         item=item,
-        rating=shortest(rating) if is_rated else None,
+        rating=as_written(rating) if is_rated else None,
         timestamp=time / SECOND if time % SECOND else time // SECOND,
         types=[kind.name.lower() for kind in Kind if kinds >> kind & 1],
     )

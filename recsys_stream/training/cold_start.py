@@ -46,8 +46,8 @@ def with_item_map(model: Model, descriptions: Descriptions) -> Model:
 
     It is fitted to the most popular items that are both described and trained. With none, there is no map.
     """
-    popularity = model.follows.counts
-    items = descriptions.changed_since(0)
+    popularity = model.follows.counts  # The table of which items follow which also counts each item's rows.
+    items = descriptions.changed_since(0)  # Revision 0 is the empty catalogue, so these are all the described items.
     items = items[items < len(popularity)]
     items = items[model.known[items]]
     if not len(items):

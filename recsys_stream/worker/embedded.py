@@ -47,17 +47,27 @@ def _resume(reader: StreamReader, store: Store) -> None:
     counts = store.counts()
     reader.seek(offsets)
     read_config(store)  # This raises during a restore, when the offsets and the counts may not fit together.
+    # Another worker may have moved the offsets while the counts were read.
     if not offsets.items() <= stored_offsets(store).items():
         raise OutOfStepError
     for topic in CONSUMED:
-        # Records applied, less those that this stream has had before the offset: what came from an earlier stream.
-        # That stays constant, unless entries after the offset have been removed, which then look as if passed.
-        elsewhere = counts.get(applied_counter(topic), 0) - reader.passed[topic]
-        known = counts.get(elsewhere_counter(topic))
-        if known is not None and elsewhere < known:
-            raise MissingRecordsError(
-                f"{known - elsewhere:,} records were removed from the embedded log's {topic} before they were applied. "
-                "To go on without them, start once with --accept-loss"
-            )
-        if elsewhere != known:
-            set_counts(store, {elsewhere_counter(topic): elsewhere})
+        _check_nothing_removed(store, topic, counts, reader.passed[topic])
+
+
+def _check_nothing_removed(store: Store, topic: str, counts: dict[str, int], not_ahead: int) -> None:
+    """Compare the records that the system has applied with those that the stream no longer has ahead of the offset.
+
+    `not_ahead` is all the entries ever added, less those still to be read. Say 60 were added and 20 applied: it is 20,
+    and becomes 25 if somebody deletes 5 unread entries. The two differ harmlessly once Redis has lost its files,
+    because the count of applied records is restored while the stream starts empty. So their difference is stored, and
+    only a fall in it is a loss.
+    """
+    difference = counts.get(applied_counter(topic), 0) - not_ahead
+    stored_difference = counts.get(elsewhere_counter(topic))
+    if stored_difference is not None and difference < stored_difference:
+        raise MissingRecordsError(
+            f"{stored_difference - difference:,} records were removed from the embedded log's {topic} before they "
+            "were applied. To go on without them, start once with --accept-loss"
+        )
+    if difference != stored_difference:
+        set_counts(store, {elsewhere_counter(topic): difference})

@@ -36,6 +36,8 @@ def update_cooccurrence(live: KernelTables[LiveTables], version: int) -> tuple[I
     unknown = np.empty(len(changed), np.int32)
     n_unknown = 0
     for item in changed:
+        # The item's ring buffer: the number of users who have entered it, and then the context items of the latest.
+        # An entry is 0 if empty, and otherwise holds an item's number above its lowest STEP_BITS bits.
         ring = trends.rings[item]
         embedding = factors.cooccurrence[item]
         embedding[:] = 0

@@ -60,7 +60,10 @@ class RatingSignalTables(NamedTuple):
 
 
 class FollowTable(NamedTuple):
-    """The trained follow table. Item i's neighbours are `neighbours[starts[i]:starts[i + 1]]`, strongest first."""
+    """For each item, the items that users tend to choose soon after it or just before it, as of the last training.
+
+    Item i's neighbours are `neighbours[starts[i]:starts[i + 1]]`, strongest first.
+    """
 
     starts: Longs
     neighbours: Ints

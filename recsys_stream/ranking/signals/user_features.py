@@ -2,6 +2,8 @@
 
 That is the user's short-term, lasting and disliked directions in the space of the taste factors, the share that each
 recent row has in them, and the context features of the visit, on which the blend's weights depend.
+
+A row is one item of a history. These functions are compiled by Numba: `numerics/jit.py` explains the decorators.
 """
 
 from typing import NamedTuple
@@ -18,8 +20,9 @@ from recsys_stream.state.statistics.watermark import time_since
 
 # The tuned constants here are judgements, not measurements.
 RECENT_ROWS = 32
-"""How many of a history's last rows count as recent. Older rows have no share in short-term taste or in follows."""
-# A row's latest share halves with each this many rows after it.
+"""How many of a history's last rows count as recent. Older rows have no share in short-term taste, nor in
+the signals of which items are usually chosen next."""
+# A row's latest share is its part in short-term taste. It halves with each this many rows after it.
 _HALF_LIFE_ROWS = np.float32(3)
 # A session ends after this many idle seconds, the usual 30 minutes of web analytics.
 _SESSION_GAP = 1800
@@ -30,8 +33,11 @@ _AVOIDANCE = 4
 # Added to the recent rows' weight, so that one faint dislike does not make the disliked share 1.
 _DISLIKE_SHRINKAGE = 0.1
 
-# The rows of a user's `directions`: the weighted mean of the liked items' unit vectors by latest share, the same by
-# weight over the whole history, the ALS fold-in, and the weighted mean over the disliked items.
+# The rows of a user's `directions`. All but FOLDED are weighted means of unit vectors of items.
+#   LATEST    of the liked items, by their latest share, so that the last few dominate
+#   LASTING   of the liked items of the whole history, by their weight
+#   FOLDED    the user's ALS fold-in
+#   DISLIKED  of the disliked items
 _N_DIRECTIONS = 4
 LATEST, LASTING, FOLDED, DISLIKED = range(_N_DIRECTIONS)
 
@@ -107,6 +113,7 @@ def user_features(live: LiveTables, users: UserBatch, moments: TasteMoments) -> 
     items = users.items
     weights = users.weights
     times = users.times
+    # A depth is the number of earlier rows in the history. Rows of one time share theirs, so none counts as newer.
     depths = depths_of(users.starts, times)
     for user in range(n_users):
         first = users.starts[user]
