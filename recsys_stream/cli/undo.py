@@ -14,7 +14,7 @@ from recsys_stream.settings import System
 if TYPE_CHECKING:
     from recsys_stream.jobs.recovery.undo import Preview
 
-_TIME_HELP = "ISO 8601, which is UTC without a zone, or epoch seconds."
+_TIME_HELP = "ISO 8601, in UTC if no zone is given, or epoch seconds."
 
 
 @expand("system", running_system)
@@ -26,7 +26,7 @@ def undo(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask, even at a terminal.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be removed.")] = False,
 ) -> None:
-    """Take back an import, or what arrived between two times. Other events and every erasure stay."""
+    """Take back an import, or what arrived between two times. Other events stay, and erased users stay erased."""
     from recsys_stream.jobs.on_demand import Period, undo_now
     from recsys_stream.schema.event import SECOND, parse_time
 

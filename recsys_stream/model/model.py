@@ -49,7 +49,7 @@ class Model:
     user_map: FeatureMap | None = None
     """Predicts a new user's vectors from their attributes."""
     neighbours: NeighbourTable | None = None
-    """Each item's most similar items. Only item k-NN trains it."""
+    """Each item's most similar items. Only `rank_by = "item-knn"` trains it, to make lists quickly."""
 
     @classmethod
     def untrained(cls, params: Params) -> "Model":
@@ -83,6 +83,7 @@ class Model:
     @cached_property
     def usual_taste(self) -> Floats:
         """[rank]: the mean, over the training rows, of the unit vector of the item's taste factors."""
+        # A training row is one user's entry for one item. The follow table also counts those of each item.
         counts = self.follows.counts
         shares = (counts / max(counts.sum(), 1) * self.inverse_lengths[: len(counts)]).astype(np.float32)
         return shares @ self.taste.item_factors[: len(counts)]

@@ -1,4 +1,7 @@
-"""What every scorer reads: one model, and what follows from it, the live statistics and the catalogue."""
+"""What every scorer reads: one model, and what follows from it, the live statistics and the catalogue.
+
+"Live" means moved by every event, as opposed to the model, which is fixed from one training run to the next.
+"""
 
 from typing import NamedTuple
 
@@ -55,7 +58,10 @@ class ScoringState:
         self.refresh()
 
     def refresh(self) -> None:
-        """Catch up with the statistics, the item index and the descriptions. It only reads if none has changed."""
+        """Catch up with the statistics, the item index and the descriptions.
+
+        If none of them has changed it writes nothing, so threads may then call it at once.
+        """
         statistics = self.statistics
         n_items = len(self.items)
         revision = self.live_factors.descriptions.revision
@@ -79,6 +85,7 @@ class ScoringState:
 
     def _refresh_trending(self, *, only_active: bool) -> None:
         """`only_active` skips the items that never had an event, whose scores change only with the catalogue."""
+        # `factors.live` bundles the live statistics with the factors for kernels. Popularity is read from the former.
         factors = self.live_factors
         weights = self._trending_weights
         if only_active:
@@ -89,8 +96,8 @@ class ScoringState:
     def _refresh_shortlist(self, *, mostly_idle: bool) -> None:
         """A shortlist is used if training made one, or if most of the catalogue has no events."""
         model = self.model
-        is_large = len(model.taste.shortlist) > 0 or (mostly_idle and model.known.any())
-        if not (is_large and self._uses_shortlist):
+        needs_shortlist = len(model.taste.shortlist) > 0 or (mostly_idle and model.known.any())
+        if not (needs_shortlist and self._uses_shortlist):
             self.shortlist = None
             return
         if self.shortlist is None:

@@ -11,7 +11,8 @@ from recsys_stream.storage.redis.offsets import stored_offsets
 from recsys_stream.worker.embedded import run_embedded
 from recsys_stream.worker.worker import Worker
 
-# Faust fetches in a thread. At Python's default of 5 ms, that thread would wait as long for a refresh to let it run.
+# How often Python passes the GIL on. Faust fetches in a thread, which at the default would wait 5 ms each time that the
+# worker is busy rewriting idle users' lists.
 _SWITCH_SECONDS = 0.0005
 
 
@@ -20,6 +21,7 @@ def run_worker(system: System, stop: threading.Event) -> None:
     worker = Worker(system)
     try:
         if system.kafka is None:
+            # None stands for no Kafka. This refuses a system that has read from Kafka, as --kafka was then forgotten.
             check_cluster(None, stored_offsets(worker.store))
             run_embedded(worker, stop)
         else:

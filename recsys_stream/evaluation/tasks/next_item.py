@@ -27,6 +27,7 @@ def next_item(events: EventTable, setup: Setup, liked_from: float | None) -> Tas
     lasts = np.cumsum(lengths) - 1
     steps_left = lasts[events.users] - np.arange(len(events))
     events = replace(events, times=_END - _STEP * (steps_left + 1))
+    # `liked_rows` keeps ratings of at least `liked_from`, and other positive events that are a first touch.
     targets = lasts[(lengths >= _SHORTEST_HISTORY) & liked_rows(events, liked_from)[lasts]]
     if not len(targets):
         raise TooFewEvents(f"no user has {_SHORTEST_HISTORY} events that end with a new, liked item")
@@ -38,6 +39,7 @@ def next_item(events: EventTable, setup: Setup, liked_from: float | None) -> Tas
     recommender.update(events.take(steps_left == 1))
     model = recommender.recommend_many([events.user_ids[user] for user in users], K)
 
+    # The rule of thumb: the first K distinct unseen items among the latest item's followers, then the popular ones.
     followers = Followers(train, train.users)
     popular = most_frequent(train, slice(None))
     histories = rows_by(events.users)

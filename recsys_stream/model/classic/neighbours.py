@@ -3,10 +3,12 @@
 The code is the same for both, because it speaks of a matrix whose *rows* are whichever of the two is compared. A cell's
 prediction is
 
-    r̂ = b + Σ s (r - b) / Σ |s|
+    r̂ = b + Σ_n s_n (r_n - b_n) / Σ_n |s_n|
 
-over the k most similar rows that have a rating r in the cell's column. s is their similarity, and b is the cell's or
-the neighbour's *base*: a mean or a baseline prediction, as the parameters choose.
+over the k most similar rows n that have a rating r_n in the cell's column. s_n is their similarity. b and b_n are the
+cell's and the neighbour's *base*: a mean or a baseline prediction, as the parameters choose.
+
+`by_column` is that matrix transposed, so its `columns` array holds row numbers.
 
 For users see Resnick et al., "GroupLens", 1994. For items see Sarwar et al., "Item-Based Collaborative Filtering
 Recommendation Algorithms", 2001.
@@ -56,7 +58,7 @@ class Neighbours:
     """The ratings, in the order of `comparison.by_column`."""
     base: Base
     residuals: Floats
-    """The same, less their `base`."""
+    """`ratings`, each less its base."""
 
     @classmethod
     def fit(cls, data: Interactions, n_items: int, params: NeighbourParams, of_items: bool) -> "Neighbours":
@@ -66,6 +68,7 @@ class Neighbours:
         n_rows = n_items if of_items else data.n_users
         bases = _bases(data, n_items, params, by_column, n_rows, of_items)
         compared = by_column
+        # Some similarities compare centred ratings. Those have a base under their own name, as each prediction has.
         if params.similarity in bases:
             compared = by_column._replace(values=bases[params.similarity].subtracted(by_column))
         comparison = Comparison(
@@ -107,7 +110,7 @@ class Neighbours:
                 entries, similarities = self._choose(rows[cells], columns[cells], space)
                 ratings[cells] += self._mean_residuals(entries, similarities)
 
-        across_cores(work, np.arange(len(rows) + 1))
+        across_cores(work, np.arange(len(rows) + 1))  # The cumulative cost: every cell costs the same.
         return ratings
 
     def _cells(self, users: Ints, items: Ints) -> tuple[Ints, Ints]:

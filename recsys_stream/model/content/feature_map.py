@@ -6,7 +6,7 @@ the features x of the trained rows to their vectors y:
 
     m(x) = ȳ + (x - x̄) W        W minimises Σ t (y - m(x))² + λ ‖W‖²
 
-The trust t is a sample weight: how well events have determined that number of that row's vector.
+The trust t is a sample weight: how well events have determined that component of that row's vector.
 """
 
 from collections.abc import Sequence

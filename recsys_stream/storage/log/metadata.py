@@ -1,4 +1,7 @@
-"""Version 10 of Kafka's Metadata request, the first whose reply has topic ids (KIP-516). aiokafka stops at 5."""
+"""Version 10 of Kafka's Metadata request, the first whose reply has topic ids (KIP-516). aiokafka stops at 5.
+
+Only its id shows that a topic was deleted and created again, after which the stored offsets mean nothing.
+"""
 
 import base64
 from io import BytesIO
@@ -17,6 +20,7 @@ class _TopicId:
     """A UUID, decoded to the text that Kafka's tools print. All zeros mean that there is none."""
 
     def encode(self, _: None) -> bytes:
+        """Requests name their topics, so the id is always zero."""
         return bytes(_ID_BYTES)
 
     def decode(self, data: BytesIO) -> str:
