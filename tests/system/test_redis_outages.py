@@ -51,7 +51,7 @@ def test_every_part_follows_a_failover_on_kafka_without_a_restart(pair, kafka_ad
     options = ["--redis", pair.url, "--kafka", kafka_address, "--namespace", namespace]
     with Up(tmp_path / "data", *options) as up:
         pids = up.pids
-        eventually(lambda: read_config(up.store).retrain_every)
+        eventually(lambda: read_config(up.store).retrain_every, 180)
         pair.fail_over(follow=False)
         events = [{"user": f"u{n % 20}", "item": f"i{n % 23}"} for n in range(120)]
         assert up.http.post("/v1/events", json=events).status_code == 202

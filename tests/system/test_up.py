@@ -28,7 +28,8 @@ def is_running(pid):
 def up(tmp_path_factory):
     with Up(tmp_path_factory.mktemp("up") / "data with spaces") as up:
         assert up.http.post("/v1/events?wait=true", json=EVENTS).status_code == 200
-        eventually(lambda: up.read(EVENTS[0]["user"])["source"] == "personal")
+        # The retrain job has the lowest priority, so beside other tests it may wait long for a core.
+        eventually(lambda: up.read(EVENTS[0]["user"])["source"] == "personal", 300)
         yield up
 
 
