@@ -21,7 +21,7 @@ class Capacity:
         # Cheap reads spend much of their time waiting for Redis, so several threads pay.
         self.cheap_reads = Lane("other reads", threads=8, active=8, waiting=1000)
         # More threads would only take the GIL from cheap reads. The active ones alternate, block by block.
-        self.large_reads = Lane("other large reads", threads=1, active=4, waiting=64)
+        self.large_reads = Lane("other large reads", threads=1, active=2, waiting=66)
         # These may read every user, which cannot be interrupted.
         self.scans = Lane("other reads of all users", threads=2, active=2, waiting=256)
         # Checking and storing a body takes up to ten times its size. The upload budget is the tighter bound on waiting.

@@ -5,6 +5,7 @@ import gc
 import platform
 import socket
 import sys
+import threading
 
 import uvicorn
 
@@ -16,8 +17,16 @@ from recsys_stream.settings import ApiKeys, System
 
 _STOP_SECONDS = 3
 """How long open requests get to finish when the server stops. A judgement."""
+# The numbers of these options of `mallopt`, from glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
-"""The number of that option of `mallopt`, from glibc's malloc.h."""
+_MAP_FROM_BYTES = 2**20
+"""Blocks of this size get a mapping of their own. It is above a usual read's arrays, and below a large body."""
+_TRIM_FROM_BYTES = 8 * 2**20
+"""The free memory that the heap may keep at its end, so that it does not shrink and grow with every read."""
+_THREAD_STACK_BYTES = 4 * 2**20
+"""Half of Linux's default. A limit on a process's data counts each thread's whole stack, used or not."""
 # The interpreter's switch interval. A cheap call needs the GIL a dozen times, and beside a large read it waits this
 # long each time. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0001
@@ -39,7 +48,8 @@ def run_server(system: System, keys: ApiKeys, listener: socket.socket) -> None:
     """Serve on a socket from `listen` until the process is told to stop."""
     config = server_config(system, keys)
     gc.freeze()  # The collector need not scan what was loaded at the start.
-    _share_one_heap()
+    _bound_heap()
+    threading.stack_size(_THREAD_STACK_BYTES)
     sys.setswitchinterval(_SWITCH_SECONDS)
     uvicorn.Server(config).run([listener])
 
@@ -56,10 +66,14 @@ def server_config(system: System, keys: ApiKeys) -> uvicorn.Config:
     )
 
 
-def _share_one_heap() -> None:
-    """Make all threads allocate from one heap.
+def _bound_heap() -> None:
+    """Make all threads allocate from one heap, and keep large blocks out of it.
 
-    By default glibc gives each thread a heap, and each heap keeps the most memory that its thread ever needed.
+    By default glibc gives each thread a heap, and each heap keeps the most memory that its thread ever needed. It also
+    learns to serve ever larger blocks from a heap, where freed ones leave holes that it cannot give back.
     """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, _MAP_FROM_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, _TRIM_FROM_BYTES)
