@@ -15,17 +15,14 @@ from recsys_stream.api.decoding import decode_url
 from recsys_stream.api.openapi import described
 from recsys_stream.api.parameters import ExperimentParameters
 from recsys_stream.api.services import Services, reply, services
-from recsys_stream.errors import RecsysError
 from recsys_stream.monitoring.activity import SAMPLE_SECONDS, Activity, Samples
 from recsys_stream.monitoring.alerts import with_alerts
-from recsys_stream.monitoring.backlog import kafka_backlog
 from recsys_stream.monitoring.experiments import read_report
 from recsys_stream.monitoring.health import outages, read_workers
 from recsys_stream.monitoring.metrics import render_metrics
 from recsys_stream.monitoring.outcomes import read_outcomes, read_totals
 from recsys_stream.monitoring.status import read_status
 from recsys_stream.storage.redis.config import read_config, read_config_async
-from recsys_stream.storage.redis.embedded_log import embedded_backlog
 from recsys_stream.storage.redis.errors import RedisError, is_full
 from recsys_stream.storage.redis.writable import write_refusal
 
@@ -37,26 +34,17 @@ async def _sampling(app: FastAPI) -> AsyncIterator[None]:
     app.state.activity = activity
 
     async def sample() -> None:
+        api: Services = app.state.services
         while True:
             with suppress(RedisError):
                 # A trial write notices a failover. Without it, an API that only reads would stay with the old primary.
-                await write_refusal(app.state.services.store)
-                backlog = await _backlog(app.state.services) if activity.needs_backlog else None
-                await run_in_threadpool(activity.sample, app.state.services.reader.store, backlog)
+                await write_refusal(api.store)
+                await run_in_threadpool(activity.sample, api.system, api.reader.store)
             await asyncio.sleep(SAMPLE_SECONDS)
 
     sampling = asyncio.create_task(sample())
     yield
     sampling.cancel()
-
-
-async def _backlog(api: Services) -> int | None:
-    """The records that wait in the log, or None while Kafka does not answer."""
-    if api.system.kafka is None:
-        return await run_in_threadpool(embedded_backlog, api.reader.store)
-    with suppress(RecsysError):
-        return await kafka_backlog(api.publisher.log, api.store)
-    return None
 
 
 router = APIRouter(tags=["Operating"], lifespan=_sampling)

@@ -22,7 +22,7 @@ STATUS = with_alerts(
         users=800,
         items=500,
         events=30_000,
-        lag=None,
+        lag=0,
         delay=Delay(None, None),
         workers=[],
         lists=Lists(oldest_age=120.0, max_age=300.0, refreshing=0),

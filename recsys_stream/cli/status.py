@@ -1,6 +1,7 @@
 """The commands that report on a running system: `status` and `health`."""
 
 import socket
+import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,8 @@ from recsys_stream.errors import ServiceError
 from recsys_stream.settings import System
 
 if TYPE_CHECKING:
+    from rich.table import Table
+
     from recsys_stream.monitoring.status import Status
     from recsys_stream.storage.redis.connection import Store
 
@@ -94,7 +97,7 @@ def _summary_rows(current: "Status") -> Iterable[tuple[str, str]]:
     lists = current.lists
     retrains = current.retrains
     yield "Data", f"{current.events:,} events of {current.users:,} users on {current.items:,} items"
-    yield "Lag", "unknown without a worker" if current.lag is None else f"{current.lag:,} records"
+    yield "Lag", "unknown, as neither a worker nor Kafka answers" if current.lag is None else f"{current.lag:,} records"
     if delay.median and delay.p99:
         yield "Delay", f"median up to {span(delay.median)}, 99% within {span(delay.p99)}, since the workers started"
     if lists.refreshing:
@@ -123,7 +126,10 @@ def _print_sources(current: "Status") -> None:
 def _print_workers_and_models(current: "Status") -> None:
     from recsys_stream.monitoring.alerts import span
 
-    workers = [(worker.name, worker.state, str(worker.partitions), f"{worker.lag:,}") for worker in current.workers]
+    workers = []
+    for worker in current.workers:
+        lag = "not reported" if worker.lag is None else f"{worker.lag:,}"
+        workers.append((worker.name, worker.state, str(worker.partitions), lag))
     print_table(("Worker", "State", "Partitions", "Lag"), workers)
     models = []
     for model in current.models:
@@ -134,11 +140,24 @@ def _print_workers_and_models(current: "Status") -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print a table unless it has no rows. Control characters in cells are escaped, apart from line breaks."""
+    """Print a table unless it has no rows. Its cells wrap to fit the terminal."""
+    table = _table(headings, rows)
+    if table.row_count:
+        console.print("", table)
+
+
+def print_figures(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table as wide as its cells are, so that no number or interval is broken or cut off."""
+    table = _table(headings, rows)
+    table.width = console.measure(table, options=console.options.update_width(sys.maxsize)).maximum
+    console.print("", table, crop=False)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> "Table":
+    """Control characters in cells are escaped, apart from line breaks."""
     from rich.table import Table
 
     table = Table(*headings, box=None, show_header=bool(headings), pad_edge=False)
     for row in rows:
         table.add_row(*("\n".join(map(printable, cell.split("\n"))) for cell in row))
-    if table.row_count:
-        console.print("", table)
+    return table

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from recsys_stream.monitoring.backlog import are_reporting
 from recsys_stream.monitoring.health import WorkerStatus, read_workers
-from recsys_stream.monitoring.status import Delay, total_lag
+from recsys_stream.monitoring.lag import read_lag
+from recsys_stream.monitoring.status import Delay
+from recsys_stream.settings import System
 from recsys_stream.storage.redis.connection import Store
 
 SAMPLE_SECONDS = 2.0
@@ -42,20 +43,13 @@ class Activity:
 
     def __init__(self) -> None:
         self.samples: deque[Sample] = deque(maxlen=round(KEPT_SECONDS / SAMPLE_SECONDS))
-        self.needs_backlog = False
-        """Whether the workers did not report their lag at the last sample."""
         self._last: _Totals | None = None
 
-    def sample(self, store: Store, backlog: int | None = None) -> None:
-        """Read the system's totals, and add a sample of how they have changed since the last call.
-
-        `backlog` stands in for the lag while the workers do not report it.
-        """
+    def sample(self, system: System, store: Store) -> None:
+        """Read the system's totals, and add a sample of how they have changed since the last call."""
         now = _Totals(at=store.clock(), events=store.counts().get("events", 0), workers=read_workers(store))
-        self.needs_backlog = not are_reporting(now.workers, now.at)
         if self._last and now.at > self._last.at:
-            lag = backlog if self.needs_backlog else total_lag(now.workers)
-            self.samples.append(_between(self._last, now, lag))
+            self.samples.append(_between(self._last, now, read_lag(system, store, now.workers).total))
         self._last = now
 
 

@@ -28,6 +28,8 @@ from recsys_stream.storage.redis.workers import (
 
 STALLED_SECONDS = 30.0
 """A worker that is behind, and applies nothing for longer, is stalled. A judgement: a batch takes far less."""
+OVERDUE_SECONDS = 3.0
+"""A heartbeat that is older tells nothing of the lag. A worker sends one every second."""
 
 State = Literal["working", "stalled", "silent", "replaced"]
 
@@ -39,7 +41,8 @@ class WorkerStatus(msgspec.Struct, frozen=True):
     state: State
     seen: float
     partitions: int
-    lag: int
+    lag: int | None
+    """None while its heartbeat is overdue, as that of a paused worker is."""
     models: dict[str, str | None]
     problem: str | None
     delay_counts: list[int]
@@ -72,18 +75,21 @@ def read_workers(store: Store) -> list[WorkerStatus]:
             return "stalled" if _stalled_for(store, beat) > STALLED_SECONDS else "working"
         return "replaced" if all_are_held else "silent"
 
+    def is_recent(beat: Heartbeat) -> bool:
+        return now - beat.at <= OVERDUE_SECONDS
+
     return [
         WorkerStatus(
             name=beat.worker,
             state=state(beat),
             seen=beat.at,
             partitions=beat.partitions,
-            lag=beat.lag,
+            lag=beat.lag if is_recent(beat) else None,
             models=beat.models,
             problem=beat.problem,
             delay_counts=beat.delay_counts,
             delay_sum=beat.delay_sum,
-            source_lags=beat.source_lags,
+            source_lags=beat.source_lags if is_recent(beat) else {},
         )
         for beat in beats
     ]

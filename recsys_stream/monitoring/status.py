@@ -6,6 +6,7 @@ from typing import get_args, get_type_hints
 import msgspec
 
 from recsys_stream.monitoring.health import WorkerStatus, read_workers
+from recsys_stream.monitoring.lag import read_lag
 from recsys_stream.monitoring.mix_alerts import mix_incidents
 from recsys_stream.monitoring.sources import SourceStatus, source_statuses
 from recsys_stream.schema.scale import Scale
@@ -105,7 +106,7 @@ class Status(msgspec.Struct, frozen=True):
     items: int
     events: int
     lag: int | None
-    """Records in the log that await a worker. None when no worker is alive to measure it."""
+    """Records in the log that await a worker. None when neither the workers nor Kafka can tell."""
     delay: Delay
     workers: list[WorkerStatus]
     lists: Lists
@@ -127,6 +128,7 @@ def read_status(system: System, store: Store) -> Status:
     counts = store.counts()
     workers = read_workers(store)
     now = store.clock()
+    lag = read_lag(system, store, workers)
     letters = [
         Letter(at=letter.timestamp, topic=letter.topic, reason=letter.reason, preview=letter.preview)
         for _, letter in newest_dead_letters(store, _LETTERS_SHOWN)
@@ -141,22 +143,16 @@ def read_status(system: System, store: Store) -> Status:
         events=counts.get("events", 0),
         impressions=counts.get("impressions", 0),
         skipped=counts.get("skipped", 0),
-        lag=total_lag(workers),
+        lag=lag.total,
         delay=Delay.of([worker.delay_counts for worker in workers if worker.alive]),
         workers=workers,
         lists=_lists(store, config, now),
         models=_models(system, config),
         retrains=_retrains(store, config, counts),
         dead_letters=DeadLetters(total=counts.get("dead_letters", 0), newest=letters),
-        sources=source_statuses(config.sources, workers, counts),
+        sources=source_statuses(config.sources, lag.by_source, counts),
         incidents=[*open_incidents(store), *_unfinished_import(config), *mix_incidents(read_monitor(store), now)],
     )
-
-
-def total_lag(workers: Sequence[WorkerStatus]) -> int | None:
-    """The records that await the live workers, or None if no worker is alive."""
-    lags = [worker.lag for worker in workers if worker.alive]
-    return sum(lags) if lags else None
 
 
 def _unfinished_import(config: Config) -> list[Incident]:

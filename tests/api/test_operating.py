@@ -57,10 +57,10 @@ def test_metrics_agree_with_the_status(rig):
     assert 0 <= found["recsys_model_age_seconds", "default"] - (status["at"] - status["models"][0]["created"]) < 60
 
 
-def test_without_a_worker_the_lag_is_absent_and_the_alert_is_on(rig):
+def test_without_a_worker_the_lag_is_still_known_and_the_alert_is_on(rig):
     with TestClient(create_app(rig.system, ApiKeys()), "http://127.0.0.1") as client:
         found = samples(client)
-    assert ("recsys_lag_records",) not in found
+    assert found["recsys_lag_records",] == 0
     assert [key for key, value in found.items() if key[0] == "recsys_alert" and value] == [
         ("recsys_alert", "no_worker")
     ]

@@ -64,10 +64,19 @@ def test_the_status_counts_what_was_applied(rig):
     assert alerts(status) == {}
 
 
-def test_without_a_worker_the_lag_is_unknown(rig):
-    report(rig, "dead", ago=20)
+@pytest.mark.parametrize(("ago", "raised"), [(5, []), (20, ["no_worker"])])
+def test_the_lag_of_a_paused_or_dead_worker_is_counted_from_the_log(rig, ago, raised):
+    rig.feed([EVENT])
+    report(rig, "paused", ago=ago)
+    for _ in range(3):
+        rig.store.redis.xadd(f"{rig.system.namespace}:ratings", {"value": msgspec.json.encode(EVENT)})
     status = status_of(rig)
-    assert (status.lag, list(alerts(status))) == (None, ["no_worker"])
+    assert (status.lag, status.workers[0].lag, list(alerts(status))) == (3, None, raised)
+
+
+def test_the_lag_is_unknown_with_no_worker_and_no_way_to_the_systems_kafka(rig):
+    claim_offsets(rig.store, {"ratings/0@cluster": 0})
+    assert status_of(rig).lag is None
 
 
 def test_a_silent_worker_is_an_outage_until_its_partitions_are_taken(rig):
@@ -160,7 +169,7 @@ def test_activity_tells_what_happened_between_two_samples(rig):
         if events:
             rig.feed(events)
         rig.worker.report(partitions=1, lag=len(events))
-        activity.sample(rig.store)
+        activity.sample(rig.system, rig.store)
     busy, idle = activity.samples
     assert (busy.lag, idle.lag, idle.events_per_second, idle.delay.median) == (5, 0, 0, None)
     assert min(busy.events_per_second, busy.delay.median) > 0

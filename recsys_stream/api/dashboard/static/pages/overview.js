@@ -9,8 +9,10 @@ import { activityCharts } from "./overview-charts.js";
 
 const WORKER_STATE_TONES = { working: "good", stalled: "critical", silent: "critical", replaced: "plain" };
 const UNPUBLISHED_RETRAINS_SHOWN = 3;
-// An older heartbeat tells nothing of the lag, as in monitoring/backlog.py.
-const OVERDUE_SECONDS = 3;
+const METRIC_MEANINGS = {
+  ndcg: "how high the lists placed what users chose next, from 0 to 1, and higher is better",
+  rmse: "the typical error of a predicted rating, and lower is better",
+};
 
 export function overviewPage(parameters, signal) {
   const totals = html("section.card.tiles", { id: "totals" }, note("Loading…"));
@@ -45,11 +47,19 @@ function modelTable({ at, models }) {
   }
   columns.push({ heading: "Trained", cell: (model) => ago(at - model.created) });
   columns.push({ heading: "Interactions", cell: (model) => count(model.interactions), style: "number" });
-  for (const metric of new Set(models.flatMap((model) => Object.keys(model.metrics)))) {
+  const metrics = [...new Set(models.flatMap((model) => Object.keys(model.metrics)))];
+  for (const metric of metrics) {
     const cell = (model) => (typeof model.metrics[metric] === "number" ? figure(model.metrics[metric]) : "–");
     columns.push({ heading: metric, cell, style: "number" });
   }
-  return table(columns, models);
+  return [table(columns, models), metricsNote(metrics)];
+}
+
+/** What the quality gate's figures mean. */
+function metricsNote(metrics) {
+  const meaning = (metric) => METRIC_MEANINGS[metric.split("@")[0]];
+  const explained = metrics.filter(meaning).map((metric) => `${metric} is ${meaning(metric)}. `);
+  return explained.length > 0 && note(explained);
 }
 
 /** The retraining schedule, and why recent retrains gave no new model. */
@@ -64,9 +74,9 @@ function retrainNotes({ at, retrains }) {
   return notes;
 }
 
-function workerTable({ at, workers }) {
+function workerTable({ workers }) {
   if (!workers.length) return note("No worker is running. Start one with ", code("recsys-stream worker"), ".");
-  const lag = (worker) => (at - worker.seen > OVERDUE_SECONDS ? "not reported" : count(worker.lag));
+  const lag = (worker) => (worker.lag === null ? "not reported" : count(worker.lag));
   const columns = [
     { heading: "Worker", cell: (worker) => code(worker.name) },
     { heading: "State", cell: (worker) => badge(worker.state, WORKER_STATE_TONES[worker.state]) },
