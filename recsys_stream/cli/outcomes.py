@@ -1,13 +1,13 @@
 """The commands that report on what the lists earn: `outcomes` and `experiments`."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 import typer
 
 from recsys_stream.cli.options import AsJson, expand, running_system
-from recsys_stream.cli.status import connect, print_table
+from recsys_stream.cli.status import connect, print_figures
 from recsys_stream.cli.terminal import say
 from recsys_stream.settings import System
 
@@ -27,11 +27,28 @@ class MeasureName(StrEnum):
     REVENUE_PER_USER = "revenue_per_user"
 
 
+class _Wording(NamedTuple):
+    """How the report names a measure."""
+
+    heading: str
+    counted: str
+    """What a variant's `events` are under this measure."""
+    meaning: str
+
+
 _MEASURES = {
-    MeasureName.TAKE_UP: ("Take-up, %", "Take-up is the share of positive events whose item had been offered."),
-    MeasureName.CLICK_RATE: ("Click rate, %", "The click rate is the clicks for each item that was shown."),
-    MeasureName.CONVERSION: ("Conversion, %", "Conversion is the share of active users who bought anything."),
-    MeasureName.REVENUE_PER_USER: ("Revenue per user", "Revenue is that of all of the active users' purchases."),
+    MeasureName.TAKE_UP: _Wording(
+        "Take-up, %", "Positive events", "Take-up is the share of positive events whose item had been offered."
+    ),
+    MeasureName.CLICK_RATE: _Wording(
+        "Click rate, %", "Shown", "The click rate is the clicks for each item that was shown."
+    ),
+    MeasureName.CONVERSION: _Wording(
+        "Conversion, %", "Purchases", "Conversion is the share of active users who bought anything."
+    ),
+    MeasureName.REVENUE_PER_USER: _Wording(
+        "Revenue per user", "Purchases", "Revenue is that of all of the active users' purchases."
+    ),
 }
 
 
@@ -50,10 +67,10 @@ def outcomes(
     elif not report.rows:
         say("There are no outcomes yet. Send impressions and clicks with the reply's `id` as their `recommendation`.")
     elif by_day:
-        print_table(("Day", *_TOTALS), [(str(day.day), *_totals(day)) for day in report.days])
+        print_figures(("Day", *_TOTALS), [(str(day.day), *_totals(day)) for day in report.days])
     else:
         say(f"A purchase counts if it names a reply, or comes within {report.window_days} days of a click on its item.")
-        print_table(_TOTALS, map(_totals, report.rows))
+        print_figures(_TOTALS, map(_totals, report.rows))
         rates = [
             (
                 row.slot,
@@ -65,7 +82,7 @@ def outcomes(
             )
             for row in report.rows
         ]
-        print_table(("Slot", "Variant", "Users", "Click rate, %", "Conversion, %", "Revenue per user"), rates)
+        print_figures(("Slot", "Variant", "Users", "Click rate, %", "Conversion, %", "Revenue per user"), rates)
         say(f"Brackets hold {report.confidence:.0%} intervals over users, where there are enough users for one.")
 
 
@@ -85,10 +102,10 @@ def experiments(
     if not report.variants:
         say("No experiment runs. Give `up` a --settings file with two or more [variants.NAME] tables.")
         return
-    heading, meaning = _MEASURES[measure]
+    wording = _MEASURES[measure]
     is_money = measure is MeasureName.REVENUE_PER_USER
     written = _money if is_money else _percent
-    say(meaning)
+    say(wording.meaning)
     unit = "" if is_money else " Differences are in percentage points."
     say(f"In brackets: {report.confidence:.0%} intervals over users.{unit}")
     rows = [
@@ -102,7 +119,7 @@ def experiments(
         )
         for result in report.variants
     ]
-    print_table(("Variant", "Users", "Events", heading, "Difference", "Verdict"), rows)
+    print_figures(("Variant", "Users", wording.counted, wording.heading, "Difference", "Verdict"), rows)
 
 
 def _totals(row: "Totals") -> tuple[str, ...]:
@@ -110,7 +127,7 @@ def _totals(row: "Totals") -> tuple[str, ...]:
 
 
 def _percent(interval: "Interval | None", sign: str = "") -> str:
-    """A share and its interval, as in "12.0 (10.5 to 13.5)". With `sign` "+", positive numbers show theirs."""
+    """A share, with its interval on a second line. With `sign` "+", positive numbers show theirs."""
     return _written(interval, 100, f"{sign}.1f")
 
 
@@ -122,4 +139,4 @@ def _written(interval: "Interval | None", factor: int, form: str) -> str:
     if interval is None:
         return ""
     value, *ends = (format(factor * x, form) for x in msgspec.structs.astuple(interval) if x is not None)
-    return f"{value} ({' to '.join(ends)})" if ends else value
+    return f"{value}\n({' to '.join(ends)})" if ends else value

@@ -167,7 +167,7 @@ def _print(store: "Store", body: bytes, heading: str, offset: int, as_json: bool
     say(f"{printable(heading)}: {listing.source} list, model {listing.model or 'not trained yet'}")
     console.print(table)
     if listing.reason:
-        say(f"The list is short: {listing.reason}.")
+        say(f"The list is short ({listing.reason}).")
 
 
 def _reason(entry: Entry, parts: dict[str, float], titles: Mapping[str, str]) -> str:

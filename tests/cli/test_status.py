@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from recsys_stream.cli import build
+from recsys_stream.cli.terminal import console
 from recsys_stream.errors import ServiceError
 from recsys_stream.params.variants import Variant
 
@@ -42,11 +44,15 @@ def test_a_worker_on_another_host_does_not_make_this_one_healthy(rig, command):
     assert command("health", "worker") == "Healthy.\n"
 
 
-def test_experiments_prints_a_row_for_each_variant(rig, command):
+def test_experiments_prints_a_row_for_each_variant_and_breaks_no_interval(rig, command, monkeypatch):
     assert command("experiments").startswith("No experiment runs")
     rig.configure(variants=(Variant("a"), Variant("b"), Variant("rare", 1e-6)))
     rig.settle()
     rig.feed([{"user": f"u{n}", "item": "i"} for n in range(100)])
-    printed = " ".join(command("experiments").split())
-    assert all(text in printed for text in ("0.0 (0.0 to", "baseline", "+0.0 (-", "rare 0 0 too few users"))
+    monkeypatch.setattr(console, "_width", 30)
+    printed = command("experiments")
+    assert len(re.findall(r"\([-+.\d]+ to [-+.\d]+\)", printed)) == 3
+    printed = " ".join(printed.split())
+    assert all(text in printed for text in ("Positive events", "0.0 baseline", "+0.0", "rare 0 0 too few users"))
+    assert re.search("Users +Shown +Click rate", command("experiments", "--measure", "click_rate"))
     assert sum(result["users"] for result in json.loads(command("experiments", "--json"))["variants"]) == 100

@@ -15,13 +15,20 @@ const MEASURES = {
   take_up: {
     ...RATE,
     label: "Take-up",
+    counted: "Positive events",
     meaning: "the share of positive events whose item had been offered to the user",
   },
-  click_rate: { ...RATE, label: "Click rate", meaning: "clicks for each item shown" },
-  conversion: { ...RATE, label: "Conversion", meaning: "the share of active users who bought, whatever led to it" },
+  click_rate: { ...RATE, label: "Click rate", counted: "Shown", meaning: "clicks for each item shown" },
+  conversion: {
+    ...RATE,
+    label: "Conversion",
+    counted: "Purchases",
+    meaning: "the share of active users who bought, whatever led to it",
+  },
   revenue_per_user: {
     ...AMOUNT,
     label: "Revenue per user",
+    counted: "Purchases",
     meaning: "all that an active user spent, whatever led to it",
   },
 };
@@ -42,7 +49,7 @@ function howToStart() {
 }
 
 function reportTable({ confidence, variants, measure }) {
-  const { label, meaning, format, difference, formatDifference } = MEASURES[measure];
+  const { label, counted, meaning, format, difference, formatDifference } = MEASURES[measure];
   // All the intervals are drawn to one scale, which the bound furthest from zero sets.
   const furthest = Math.max(...variants.flatMap((row) => [row.difference?.high ?? 0, -(row.difference?.low ?? 0)]));
   const columns = [
@@ -53,7 +60,7 @@ function reportTable({ confidence, variants, measure }) {
     { heading: "", cell: (row) => whisker(row, furthest) },
     { heading: "Traffic", cell: (row) => percent(row.share), style: "number" },
     { heading: "Users", cell: (row) => count(row.users), style: "number" },
-    { heading: "Events", cell: (row) => count(row.events), style: "number" },
+    { heading: counted, cell: (row) => count(row.events), style: "number" },
   ];
   const caption = `${label} is ${meaning}, since the experiment began. Intervals are ${100 * confidence}%, over users.`;
   return [table(columns, variants), note(caption)];

@@ -103,7 +103,7 @@ function periodTiles(total) {
   return html(
     "section.card.tiles",
     { id: "period" },
-    tile("Items shown", count(total.shown)),
+    tile("Shown", count(total.shown)),
     tile("Clicks", count(total.clicks)),
     tile("Click rate", rate("clickRate")),
     tile("Purchases", count(total.purchases)),

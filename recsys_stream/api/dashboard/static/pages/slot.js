@@ -64,7 +64,7 @@ function drawPreview(asked, { slots, page, steps, catalogue }) {
   const { rules, problem } = slots.find((entry) => entry.name === asked.slot) ?? { rules: {} };
   const options = { before: steps[0].items, badges: ruleBadges, attributes: namesIn(rules, asked.filter) };
   const title = html("span", "List for ", html("bdi", asked.user));
-  const comparison = note("The arrows compare it with the list before any rule.");
+  const comparison = note("The arrows and “new” compare it with the list before any rule.");
   const list = card(
     "list",
     [title, html("span.muted", originOf(page))],

@@ -33,7 +33,7 @@ export function rankedList(listing, catalogue, { before, badges, beside, attribu
     );
   });
   const reason =
-    listing.reason && note(`${rows.length ? "The list is short" : "The list is empty"}: ${listing.reason}.`);
+    listing.reason && note(`${rows.length ? "The list is short" : "The list is empty"} (${listing.reason}).`);
   return [html("ol.rows", rows), reason];
 }
 
