@@ -20,7 +20,7 @@ settings.load_profile("repeatable")
 REDIS_IMAGE = "redis:8.2"
 
 # These folders and files start whole systems, and spend much of their time waiting.
-SLOW = ("faults", "test_tutorials.py", "test_dashboard.py", "system", "spark", "log", "sources", "test_docs.py")
+SLOW = ("faults", "test_tutorials.py", "console", "system", "spark", "log", "sources", "test_docs.py")
 
 
 def pytest_collection_modifyitems(items):

@@ -40,7 +40,7 @@ def test_every_example_request_works_and_every_reply_fits_its_schema(http):
 
 
 def test_the_page_names_only_files_that_the_api_serves(http):
-    """What the page then shows, and what its scripts ask for, is tested in a browser in `test_dashboard.py`."""
+    """What the page then shows, and what its scripts ask for, is tested in a browser in the folder `console`."""
     links = re.findall(r'(?:href|src)="([^"]*)"', http.get("/docs").text)
     assert {"docs/vendor/swagger-ui-bundle.js", "openapi.json"} <= set(links)
     for link in links:

@@ -13,6 +13,7 @@ import redis
 
 from recsys_stream.jobs.on_demand import back_up_now
 from recsys_stream.local.redis import running_redis
+from recsys_stream.monitoring.scrub import Scrubber
 from recsys_stream.schema.kinds import Kind
 from recsys_stream.settings import System
 from recsys_stream.state.format_1 import ENTRY_1, RETRACT_1
@@ -65,6 +66,8 @@ def test_an_upgrade_that_is_killed_after_any_write_ends_the_same(server, tmp_pat
     whole = outcome(first_run(fresh_sample(server, tmp_path / "whole").system))
     assert whole[2] == FORMAT
     assert json.dumps(PROFILE["attributes"]["country"]).encode() in whole[1]["u1"].replace(bytes([Kind.PROFILE]), b"")
+    # The scrubber only reads here. Its thread would outlive each killed run, and die of `Killed` with a warning.
+    monkeypatch.setattr(Scrubber, "start_if_due", lambda _: None)
     watcher = redis.Redis.from_url(server.url, single_connection_client=True)
     send = redis.connection.AbstractConnection.send_packed_command
 

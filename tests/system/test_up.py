@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -112,3 +113,13 @@ def test_acknowledged_events_survive_a_kill_of_everything_and_a_clean_stop(tmp_p
 def test_the_demo_shows_a_list_change_and_its_delay():
     shown = run("demo")
     assert all(words in shown for words in ("synthetic", "Their list before", "Their list after", " ms."))
+
+
+@pytest.mark.long
+def test_the_demo_shop_is_called_synthetic_and_fills_its_slots():
+    shown = run("demo", "--shop")
+    assert "Data: a synthetic shop" in shown
+    heading, _, third, *_ = (line for line in shown.splitlines() if re.match(r"\W [#23] ", line))
+    assert re.findall(r"[\w-]+", heading) == ["home", "cart", "buy-again"]
+    assert re.match(r"\W 3 \W Gift Card", third)
+    assert "Everything has stopped" in shown

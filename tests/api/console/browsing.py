@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
@@ -97,6 +98,12 @@ def serving(rig):
         rig.driver.stop.set()
         for thread in threads:
             thread.join()
+
+
+def in_a_thread(function, *arguments):
+    """For a function that starts an event loop, as Playwright already has one in the test's thread."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def place(**parameters):

@@ -1,51 +1,37 @@
-"""The console and the API page in a real Chromium, behind API keys.
+"""What each page of the console shows of the demo's synthetic shop, on a desktop and on a phone.
 
-All tests share one browser. Those that change nothing share `shop`, the demo's trained synthetic shop. Those that store
-events or break something share `live`, a small system with a Redis of its own, on each kind of log.
+The tests store nothing, and share one trained system.
 """
 
 import asyncio
-import re
-import shutil
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
-import httpx
 import msgspec
 import pytest
-from confluent_kafka.admin import NewTopic
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from recsys_stream.cli.demo_shop import show_the_slots
-from recsys_stream.cli.options import ConfigChanges
-from recsys_stream.cli.startup import prepare_system
 from recsys_stream.client import Client
 from recsys_stream.datasets.demo_shop import SLOTS, VARIANTS, SyntheticShop
 from recsys_stream.jobs.imports.bulk_load import load_events
-from recsys_stream.local.redis import running_redis
-from recsys_stream.mapping.spec import Source
 from recsys_stream.params.variants import Split
 from recsys_stream.ranking.signals.registry import PARTS
 from recsys_stream.schema.event import now
 from recsys_stream.schema.slots import RULE_PARTS
 from recsys_stream.schema.table import EventTable
 from recsys_stream.serving.slots import change_slots
-from recsys_stream.settings import KafkaAccess
 from recsys_stream.storage.redis.offsets import stored_offsets
-from tests.api.browsing import (
+from tests.api.console.browsing import (
     CLIPPED,
     KEYS,
     LINE_HEIGHT,
     PHONE,
+    in_a_thread,
     listed,
     place,
     serving,
     show_user,
-    store_tried_events,
 )
 from tests.harness import Rig, eventually, ids
-from tests.kafka import administer, producer_for
 from tests.shop import describe, new_system
 
 SPLIT = Split.of(VARIANTS)
@@ -62,38 +48,6 @@ ODD_ENTRY = {
 }
 # A line at zero reaches this high: the padding under the plot, and half of a dot.
 HEIGHT_OF_ZERO = 11
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """One profile of the Chromium on PATH, or else of Playwright's own. The console keeps nothing beyond a tab."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_context()
-        browser.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens pages, and fails the test on a script error, a breach of the policy or a request to another site."""
-    problems = []
-
-    def open_page(site, address="", key=KEYS.write, viewport=None, color_scheme="light"):
-        page = opened.enter_context(browser.new_page())
-        page.emulate_media(color_scheme=color_scheme)
-        if viewport:
-            page.set_viewport_size(viewport)
-        if key:
-            page.add_init_script(f"sessionStorage['recsys-stream key'] ??= '{key}'")
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: line.text.startswith("Failed to load") or problems.append(line.text))
-        page.on("request", lambda request: request.url.startswith(site.url) or problems.append(request.url))
-        page.goto(site.url + address)
-        return page
-
-    with ExitStack() as opened:
-        yield open_page
-    assert problems == []
 
 
 @pytest.fixture(scope="module")
@@ -118,77 +72,13 @@ def shop(redis_url, tmp_path_factory):
         yield rig
 
 
-@pytest.fixture(scope="module", params=["embedded", "kafka"])
-def live(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("live")
-    with running_redis(folder / "redis", fsync="always") as redis:
-        system = new_system(redis.url, folder)
-        if request.param == "kafka":
-            system = replace(system, kafka=KafkaAccess(request.getfixturevalue("kafka_address")))
-            topic = f"{system.namespace}-tracks"
-            administer(system, "create_topics", [NewTopic(topic, 1)])
-            source = Source(topic=topic, type="event", types={"seen": "view", "*": "ignore"})
-            in_a_thread(prepare_system, system, ConfigChanges({"sources": {"web": source}}))
-        with serving(Rig(system)) as rig, Client(rig.url, api_key=KEYS.write) as rig.client:
-            rig.redis = redis
-            yield rig
-
-
-def in_a_thread(function, *arguments):
-    """For a function that starts an event loop, as Playwright already has one in the test's thread."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(function, *arguments).result()
-
-
-@contextmanager
-def without_redis(live):
-    live.redis.kill()
-    try:
-        yield
-    finally:
-        live.redis.start()
-
-
-def history_of(site, user):
-    return {entry["item"]: entry["types"] for entry in site.client.history(user)["events"]}
-
-
-def give_history(live, user):
-    """The user views one item, and another user buys a few, which so become the trending list."""
-    bought = [{"user": "buyer", "item": f"cup {n}", "type": "purchase"} for n in range(5)]
-    live.client.publish([*bought, {"user": user, "item": "saucer", "type": "view"}], wait=True)
-
-
-def test_the_overview_shows_the_system_and_links_to_the_api_page(shop, visit):
+def test_the_overview_shows_the_system_and_explains_its_models(shop, visit):
     page = visit(shop)
     expect(page.locator("#health")).to_have_text("Healthy")
     expect(page.locator("#totals")).to_contain_text("122Users")
     expect(page.locator("#models .badge")).to_have_text(["live", "live"])
     expect(page.locator("#workers")).to_contain_text(shop.worker.name)
-
-    page.get_by_role("link", name="API docs").click()
-    expect(page.locator(".info pre:not(.version)")).to_contain_text(
-        re.compile("Authorization: Bearer .*filter=price < 20", re.S)
-    )
-    page.locator(".opblock-get", has=page.locator("[data-path='/v1/recommendations']")).click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table .response .response-col_status")).to_have_text("200")
-    expect(page.locator(".curl-command")).to_contain_text(re.compile(f"filter=.*Bearer {KEYS.write}", re.S))
-
-
-def test_the_api_page_shows_every_route_and_fits_a_phone(shop, visit):
-    document = httpx.get(shop.url + "openapi.json", trust_env=False).json()
-    routes = {(method.upper(), path) for path, methods in document["paths"].items() for method in methods}
-    page = visit(shop, "docs", key=None, viewport=PHONE, color_scheme="dark")
-    expect(page.locator(".opblock")).to_have_count(len(routes))
-    methods = page.locator(".opblock-summary-method").all_inner_texts()
-    paths = page.locator(".opblock-summary-path").evaluate_all("paths => paths.map((path) => path.dataset.path)")
-    assert set(zip(methods, paths, strict=True)) == routes
-    expect(page.locator("html")).to_have_css("color-scheme", "dark")
-    page.locator(".opblock-get", has=page.locator("[data-path='/v1/recommendations']")).click()
-    expect(page.locator("tr[data-param-name=k]")).to_contain_text("maximum")
-    assert page.evaluate("() => document.documentElement.scrollWidth") == PHONE["width"]
+    expect(page.locator("#models")).to_contain_text("higher is better")
 
 
 def test_any_product_can_be_tried_with_the_shops_own_event_types_despite_a_stray_rating(shop, visit):
@@ -394,117 +284,3 @@ def test_on_a_phone_buttons_fit_a_finger_and_the_message_is_on_screen(shop, visi
     boxes = page.locator("main button").evaluate_all("all => all.map((button) => button.getBoundingClientRect())")
     assert min(min(box["width"], box["height"]) for box in boxes) >= 44
     assert page.evaluate(CLIPPED) == []
-
-
-def test_a_wrong_key_is_told_in_the_page_and_the_key_can_be_changed(shop, visit):
-    def sign_in(key):
-        page.fill("#key", key)
-        page.keyboard.press("Enter")
-
-    page = visit(shop, place(user=SHOPPER), key=None)
-    sign_in("güess")
-    expect(page.locator("#sign-in .notice")).to_have_text("That is not a key of this system.")
-    for key in (KEYS.read, KEYS.write):
-        with page.expect_response("**/dashboard/context*") as context:
-            sign_in(key)
-        assert context.value.json()["may_write"] == (key == KEYS.write)
-        page.reload()
-        expect(page.locator("#list li")).to_have_count(10)
-        page.click("#change-key")
-        expect(page.locator("#list")).to_have_count(0)
-
-
-@pytest.mark.parametrize(("page", "folder"), [("", "dashboard"), ("docs", "docs")])
-def test_a_page_needs_no_key_and_allows_no_frame_and_no_inline_code(shop, page, folder):
-    with httpx.Client(base_url=shop.url, trust_env=False) as http:
-        policy = http.get(page).headers["Content-Security-Policy"]
-        assert http.get(f"{folder}/__init__.py", auth=("", KEYS.read)).status_code == 404
-        assert http.get(f"{folder}/%2E%2E/main.js").status_code == 404
-        assert http.get("v1/status").headers["WWW-Authenticate"].startswith("Basic")
-        assert http.get("v1/status", headers={"X-API-Key": ""}).headers["WWW-Authenticate"].startswith("Bearer")
-    assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
-    assert "unsafe" not in policy
-
-
-def test_an_empty_page_fills_when_the_first_events_arrive(live, visit):
-    """It comes first among the tests of `live`, which is empty only once."""
-    page = visit(live, "#user")
-    expect(page.get_by_text("There are no users yet")).to_be_visible()
-    give_history(live, "first")
-    expect(page.locator("#history li").first).to_be_visible()
-    expect(page.get_by_text("There are no users yet")).to_have_count(0)
-
-
-def test_in_an_outage_nothing_acts_for_the_user_before_and_the_errors_end_with_it(live, visit):
-    give_history(live, "10")
-    page = visit(live, place(user="10"))
-    page.select_option("#event-type", "like")
-    expect(page.locator("#history li")).to_have_count(1)
-    with without_redis(live):
-        show_user(page, "20")
-        expect(page.locator("#list .notice")).to_contain_text("Redis")
-        expect(page.locator("#alerts")).to_contain_text("out of date")
-        expect(page.locator("#list button, #history li")).to_have_count(0)
-    expect(page.locator(".notice")).to_have_count(0)
-    top, *_ = listed(page)
-    page.click("#place-0")
-    store_tried_events(page)
-    expect(page.locator("#message")).to_contain_text("Stored and applied 1 event for user 20")
-    assert history_of(live, "20") == {top: ["like"]}
-    assert history_of(live, "10") == {"saucer": ["view"]}
-
-
-def test_a_removal_needs_a_yes_and_is_reported_as_stored_when_the_refresh_fails(live, visit):
-    give_history(live, "tidy")
-    page = visit(live, place(user="tidy"))
-    page.click("#remove-0")
-    page.click("#store")
-    expect(page.locator("dialog")).to_contain_text("Store 1 real event for user tidy?")
-    page.keyboard.press("Escape")
-    assert history_of(live, "tidy") == {"saucer": ["view"]}
-
-    listed(page)
-    page.route("**/v1/recommendations*", lambda route: route.abort())
-    store_tried_events(page)
-    expect(page.locator("#list .notice")).to_contain_text("the API does not answer")
-    expect(page.locator("#message .good")).to_contain_text("Stored and applied")
-    assert history_of(live, "tidy") == {}
-
-
-def test_a_paused_worker_shows_its_lag_and_a_store_is_answered_without_it(live, visit):
-    give_history(live, "patient")
-    page = visit(live, place(user="patient"))
-    overview = visit(live)
-    listed(page)
-    with live.driver.paused():
-        page.click("#place-0")
-        page.click("#remove-0")
-        store_tried_events(page)
-        expect(page.locator("#message")).to_contain_text("Stored 2 events for user patient. Waiting", timeout=20_000)
-        expect(overview.locator("#lag strong")).to_have_text("2")
-        expect(overview.locator("#workers td").last).to_have_text("not reported")
-    expect(page.locator("#message")).to_contain_text("Stored and applied")
-    expect(page.locator("#history")).not_to_contain_text("saucer")
-
-
-def test_all_dead_letters_can_be_paged_and_a_source_shows_its_own(live, visit):
-    page = visit(live, "#sources", key=KEYS.read)
-    expect(page.locator("#dead-letters")).to_contain_text("None.")
-    values = [f"bad {n}" for n in range(25)]
-    if live.system.kafka:
-        producer = producer_for(live.system.kafka.servers)
-        for value in ['{"event": "seen", "user": "v", "item": "saucer"}', '{"event": "scrolled"}', *values]:
-            producer.produce(f"{live.system.namespace}-tracks", value)
-        assert producer.flush(60) == 0
-        expect(page.locator("#sources td.number")).to_have_text(["0", "27", re.compile(r"^1\s*3.7%$"), "25"])
-        page.locator("#sources td a").click()
-        expect(page.locator("#dead-letters h2")).to_have_text("Dead letters of web")
-    else:
-        expect(page.locator("#sources")).to_contain_text("no sources")
-        for value in values:
-            live.store.redis.xadd(f"{live.system.namespace}:ratings", {"value": value})
-    records = page.locator("#dead-letters td code")
-    expect(records).to_have_text(values[:4:-1])
-    page.click("#letters-Older")
-    expect(records).to_have_text(values[4::-1])
-    expect(page.locator("#letters-Older")).to_be_disabled()
