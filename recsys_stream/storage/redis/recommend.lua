@@ -60,7 +60,8 @@ end
 --   skip                    how many eligible items are still to be skipped for the offset
 --   items                   the entries so far, as JSON
 --   last_score              the last score that was passed, as text
---   cut                     whether a trending list ended at its stored length, so that more items may exist
+--   cut                     whether a trending list ended at its stored length or could not be used, so that more
+--                           items may exist
 --   topped_up               how many trending items follow the user's own
 local function parse(user, args, first)
   local page = {user = user, slot = DEFAULT_SLOT, k = whole_number(args[first] or '10', 'k', 1, MAX_K)}
@@ -105,12 +106,10 @@ local function in_categories(stored, wanted)
   return false
 end
 
--- The numbers of the items that the user has an event on, withdrawn ones and impressions aside. The second result
--- is whether any of those events has a type after which an item may return.
-local function seen_items(user)
-  local history = user and redis.call('GET', shard .. '$history' .. user) or ''
+-- Adds to `seen` the numbers of the items that a history has an event on, withdrawn ones and impressions aside.
+-- Returns whether any of those events has a type after which an item may return.
+local function add_seen(seen, history)
   local format = string.byte(history) == 1 and FORMAT_1 or FORMAT_2
-  local seen = {}
   local may_return = false
   local retracted = {}
   -- By kind and item, how many earlier events are still to be withdrawn. Entries are read newest first.
@@ -128,6 +127,42 @@ local function seen_items(user)
       seen[item] = true
       may_return = may_return or not NEVER_RETURNS[kind]
     end
+  end
+  return may_return
+end
+
+-- The ids that a history's links name: its account and its visitors. They are JSON in blocks (see `state/links.py`).
+local function linked_ids(history)
+  if string.byte(history) == 1 then return {} end
+  local json = {}
+  local size = FORMAT_2.entry_bytes
+  for last = #history, HEADER_BYTES + 1, -size do
+    local kind = string.byte(history, last)
+    if kind < $kind_merge then break end
+    if kind == $kind_merge then table.insert(json, 1, string.sub(history, last - size + 1, last - 1)) end
+  end
+  local links = #json > 0 and cjson.decode(table.concat(json)) or {}
+  local ids = {links.account}
+  for visitor in pairs(links.visitors or {}) do table.insert(ids, visitor) end
+  return ids
+end
+
+-- The items that the user, or anyone whom merges link them to, has seen, and whether any of those may return.
+-- An event that was withdrawn under another of those ids still counts. With shards, a call cannot read the linked
+-- histories, and so a user who has links gets nil.
+local function seen_items(user)
+  local seen = {}
+  local may_return = false
+  local group = {user}
+  local in_group = {[user or ''] = true}
+  for _, member in ipairs(group) do
+    local history = redis.call('GET', shard .. '$history' .. member) or ''
+    for _, id in ipairs(linked_ids(history)) do
+      if HAS_SHARDS then return nil end
+      if not in_group[id] then table.insert(group, id) end
+      in_group[id] = true
+    end
+    may_return = add_seen(seen, history) or may_return
   end
   return seen, may_return
 end
@@ -220,6 +255,10 @@ end
 -- Goes on with trending items: overall if asked, then by the page's categories. Notes a list cut at its stored length.
 local function fill_from_trending(page, variant, overall)
   local seen = seen_items(page.user)
+  if not seen then
+    page.cut = true
+    return
+  end
   local fields = {}
   if overall then table.insert(fields, variant) end
   for _, category in ipairs(page.categories or {}) do table.insert(fields, variant .. ':' .. category) end
@@ -350,7 +389,7 @@ end
 local function check_seen(page)
   if page.seen == nil or page.seen == 'auto' then return end
   local seen, may_return = seen_items(page.user)
-  local is_same = next(seen) == nil or (page.seen == 'exclude' and not may_return)
+  local is_same = seen and (next(seen) == nil or (page.seen == 'exclude' and not may_return))
   if page.seen == 'only' or page.rules.seen or not is_same then
     error(redis.error_reply('ERR the stored list cannot answer seen ' .. page.seen .. ': ask the HTTP API'))
   end

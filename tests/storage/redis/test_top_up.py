@@ -1,6 +1,9 @@
-"""With `repeat_purchases`, a bought item returns only through a ranked list. Every top-up leaves it out."""
+"""A touched item returns only through a ranked list, even with `repeat_purchases`. Every top-up leaves it out."""
 
 import random
+
+import pytest
+import redis
 
 from recsys_stream.params.variants import Variant
 from recsys_stream.ranking.queries import QueryService
@@ -9,6 +12,7 @@ from recsys_stream.schema.query import Query
 from recsys_stream.serving.reader import Reader
 from recsys_stream.state.statistics.live import Statistics
 from tests.harness import Rig, ids
+from tests.shards import with_shards
 
 ITEMS = [f"i{n}" for n in range(12)]
 REPEATING = (Variant(overrides={"ranking": {"repeat_purchases": True}}),)
@@ -58,3 +62,26 @@ def test_bought_items_return_through_ranked_lists_only(system):
     assert stored in ITEMS[:5]
     assert set(topped_up) == set(ITEMS[5:])
     assert all(f'"{item}"'.encode() in Reader(system).read_continued("u", Query(50)) for item in ITEMS)
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_top_up_leaves_out_what_merged_visitors_have_touched(system, shards):
+    system = with_shards(system, shards) if shards > 1 else system
+    rig = shop(system)
+    group = ["ann", "phone", 'a "laptop" with a long id', "first visit"]
+    rig.feed([{"user": user, "item": item, "type": "like"} for user, item in zip(group[1:], ITEMS, strict=False)])
+    merges = [(group[0], group[1]), (group[0], group[2]), (group[2], group[3])]
+    rig.feed([{"user": account, "type": "merge", "from": visitor} for account, visitor in merges])
+    rig.feed([{"user": "ann", "type": "profile", "attributes": {"country": "DE"}}])
+    rig.settle()
+    for user in group:
+        reply = rig.read(user, 50)
+        if shards == 1:
+            assert set(ids(reply)) == set(ITEMS[3:])
+        else:
+            assert len(ids(reply)) == 1
+            assert "the HTTP call goes on" in reply["reason"]
+        whole = Reader(system).read(user, Query(50))
+        assert [item for item in ITEMS if f'"{item}"'.encode() in whole] == ITEMS[3:]
+    with pytest.raises(redis.ResponseError, match="cannot answer seen allow"):
+        rig.read("ann", 5, seen="allow")
