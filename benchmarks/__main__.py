@@ -22,6 +22,7 @@ BENCHMARKS = (
     "outcomes",
     "overload",
     "breadth",
+    "features",
     "scale",
     "idle",
     "million",
