@@ -1,5 +1,7 @@
 """The `recsys-stream` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -55,6 +57,8 @@ _COMMANDS: dict[str, Mapping[str, Command]] = {
 
 def main() -> None:
     """Run the command line. An error that the user can act on prints as one message, and any other as a traceback."""
+    # The interpreter's last collections would walk every object of Numba and SciPy, only to free memory at the exit.
+    atexit.register(gc.freeze)
     try:
         build()(prog_name="recsys-stream")
     except RecsysError as error:

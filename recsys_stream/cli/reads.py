@@ -1,13 +1,14 @@
 """The commands that read from a running system: `recommend`, `trending`, `similar`, `together` and others."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
 from recsys_stream.cli.options import AsJson, expand, running_system
+from recsys_stream.cli.running_api import ask_running_api
 from recsys_stream.cli.terminal import console, printable, progress_bar, say
 from recsys_stream.errors import InputError
 from recsys_stream.schema.event import check_id
@@ -19,7 +20,7 @@ from recsys_stream.settings import System
 
 if TYPE_CHECKING:
     from recsys_stream.ranking.nearest import ItemMetric
-    from recsys_stream.storage.redis.connection import Store
+    from recsys_stream.serving.reader import Reader
 
 _CAUSES_SHOWN = 2
 
@@ -69,8 +70,6 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """Print the items nearest to one."""
-    from recsys_stream.serving.reader import Reader
-
     if distance and cosine:
         raise InputError("give --distance or --cosine, not both")
     metric: ItemMetric = "weighted"
@@ -78,9 +77,10 @@ def similar(
         metric = "distance"
     if cosine:
         metric = "cosine"
-    reader = Reader(system)
-    listing = reader.similar_items(check_id(item, "item"), query, metric)
-    _print(reader.store, msgspec.json.encode(listing), f"Similar to {item}", query.offset, as_json)
+    item = check_id(item, "item")
+    parameters = {"item": item, "metric": metric, **query.url_parameters()}
+    body = _answer(system, "/v1/similar", parameters, lambda reader: reader.similar_items(item, query, metric))
+    _print(system, body, f"Similar to {item}", query.offset, as_json)
 
 
 @expand("system", running_system)
@@ -92,11 +92,10 @@ def together(
     as_json: AsJson = False,
 ) -> None:
     """Print what is bought with these items."""
-    from recsys_stream.serving.reader import Reader
-
-    reader = Reader(system)
-    listing = reader.together([check_id(item, "item") for item in items], query)
-    _print(reader.store, msgspec.json.encode(listing), f"With {', '.join(items)}", query.offset, as_json)
+    ids = [check_id(item, "item") for item in items]
+    parameters = {"item": ids, **query.url_parameters()}
+    body = _answer(system, "/v1/together", parameters, lambda reader: reader.together(ids, query))
+    _print(system, body, f"With {', '.join(items)}", query.offset, as_json)
 
 
 @expand("system", running_system)
@@ -110,10 +109,11 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Print the rating that a user would give an item."""
-    from recsys_stream.serving.reader import Reader
-
-    rating = Reader(system).predict(check_id(user, "user"), check_id(item, "item"), timestamp)
-    print(msgspec.json.encode(Prediction(rating)).decode() if as_json else f"{rating:.2f}")
+    user = check_id(user, "user")
+    item = check_id(item, "item")
+    asked = {"user": user, "item": item, "timestamp": timestamp}
+    body = _answer(system, "/v1/predictions", asked, lambda reader: Prediction(reader.predict(user, item, timestamp)))
+    print(body.decode() if as_json else f"{msgspec.json.decode(body, type=Prediction).rating:.2f}")
 
 
 @expand("system", running_system)
@@ -135,26 +135,45 @@ def export(
     say(f"Wrote {rows:,} rows to {file}.")
 
 
+def _answer(system: System, path: str, parameters: Mapping[str, Any], read: Callable[["Reader"], object]) -> bytes:
+    """The reply to this HTTP call, from the running API or else from `read`."""
+    if body := ask_running_api(system, path, parameters):
+        return body
+    from recsys_stream.serving.pages import lazy_reader
+
+    return msgspec.json.encode(read(lazy_reader(system)()))
+
+
 def _print_page(system: System, user: str | None, query: Query, *, explain: bool, as_json: bool) -> None:
+    if user is None:
+        body = ask_running_api(system, "/v1/trending", query.url_parameters())
+    else:
+        parameters = {"user": user, "explain": explain, **query.url_parameters()}
+        body = ask_running_api(system, "/v1/recommendations", parameters)
+    body = body or _read_page(system, user, query, explain=explain)
+    _print(system, body, "Everybody" if user is None else f"User {user}", query.offset, as_json)
+
+
+def _read_page(system: System, user: str | None, query: Query, *, explain: bool) -> bytes:
     from recsys_stream.serving.pages import lazy_reader, read_pages
     from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
 
     store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
     reader = lazy_reader(system)
     (body,) = read_pages(store, [user], query, reader)
-    if explain:
-        body = msgspec.json.encode(reader().explain(user, query, body))
-    _print(store, body, "Everybody" if user is None else f"User {user}", query.offset, as_json)
+    return msgspec.json.encode(reader().explain(user, query, body)) if explain else body
 
 
-def _print(store: "Store", body: bytes, heading: str, offset: int, as_json: bool) -> None:
-    from rich.table import Table
-
-    from recsys_stream.storage.redis.catalogue import titles_of
-
+def _print(system: System, body: bytes, heading: str, offset: int, as_json: bool) -> None:
     if as_json:
         print(body.decode())
         return
+    from rich.table import Table
+
+    from recsys_stream.storage.redis.catalogue import titles_of
+    from recsys_stream.storage.redis.connection import READ_TIMEOUT, Store
+
+    store = Store.connect(system.redis, system.namespace, READ_TIMEOUT)
     listing = msgspec.json.decode(body, type=Listing)
     titles = titles_of(store, {item for entry in listing.items for item in (entry.item, *_causes(entry))})
     explained = any(entry.parts for entry in listing.items)

@@ -117,7 +117,7 @@ class Calls(ABC, Generic[Answer]):
 
     def explain(self, user: str | int, k: int = 10, **page: Unpack[Page]) -> Answer:
         """`recommend`, with each score split into `because` and `parts`."""
-        parameters = _parameters(Query.of(k, **page))
+        parameters = Query.of(k, **page).url_parameters()
         return self._get("/v1/recommendations", user=id_from(user, "user"), explain=True, **parameters)
 
     def recommend_many(self, users: Ids, k: int = 10, **page: Unpack[Page]) -> Answer:
@@ -127,15 +127,15 @@ class Calls(ABC, Generic[Answer]):
 
     def recommend_guest(self, items: Ids, k: int = 10, **page: Unpack[Page]) -> Answer:
         """The list for someone who has just chosen these items. Nothing is stored."""
-        return self._get("/v1/guest", item=ids_from(items, "item"), **_parameters(Query.of(k, **page)))
+        return self._get("/v1/guest", item=ids_from(items, "item"), **Query.of(k, **page).url_parameters())
 
     def together(self, items: Ids, k: int = 10, **page: Unpack[Page]) -> Answer:
         """What is bought in one order with these items. Where no order tells, it is the guest list for them."""
-        return self._get("/v1/together", item=ids_from(items, "item"), **_parameters(Query.of(k, **page)))
+        return self._get("/v1/together", item=ids_from(items, "item"), **Query.of(k, **page).url_parameters())
 
     def onboarding(self, k: int = 10, **page: Unpack[Page]) -> Answer:
         """Well-known, varied items that tell the most about a new user."""
-        return self._get("/v1/onboarding", **_parameters(Query.of(k, **page)))
+        return self._get("/v1/onboarding", **Query.of(k, **page).url_parameters())
 
     def rank(
         self,
@@ -160,7 +160,7 @@ class Calls(ABC, Generic[Answer]):
 
     def similar_items(self, item: str | int, k: int = 10, metric: str = "weighted", **page: Unpack[Page]) -> Answer:
         """The items nearest to one, by the cosine "weighted" by evidence, plain "cosine" or squared "distance"."""
-        parameters = _parameters(Query.of(k, **page))
+        parameters = Query.of(k, **page).url_parameters()
         return self._get("/v1/similar", item=id_from(item, "item"), metric=metric, **parameters)
 
     def similar_users(self, user: str | int, k: int = 10, metric: str = "cosine") -> Answer:
@@ -218,7 +218,7 @@ class Calls(ABC, Generic[Answer]):
 
     def preview(self, user: str | int, k: int = 10, *, explain: bool = False, **page: Unpack[Page]) -> Answer:
         """The user's list, with the same page before any rule and after each one."""
-        parameters = _parameters(Query.of(k, **page))
+        parameters = Query.of(k, **page).url_parameters()
         return self._get("/v1/preview", user=id_from(user, "user"), explain=explain, **parameters)
 
     def dead_letters(self, k: int = 20, *, before: str | None = None, source: str | None = None) -> Answer:
@@ -227,7 +227,7 @@ class Calls(ABC, Generic[Answer]):
 
     def _list(self, path: str, user: str | None, query: Query) -> Answer:
         """Read a stored list from Redis if the client has one and a stored list can answer, and else over HTTP."""
-        parameters = _parameters(query)
+        parameters = query.url_parameters()
         if user is not None:
             parameters["user"] = user
         call = Call("GET", path, parameters)
@@ -278,11 +278,6 @@ class Calls(ABC, Generic[Answer]):
     @abstractmethod
     def _with_fields(self, answer: Answer, fields: Body) -> Answer:
         """Add fields to an answer."""
-
-
-def _parameters(query: Query) -> dict[str, Any]:
-    """The query as HTTP parameters, which have its fields' names."""
-    return msgspec.structs.asdict(query) | {"max_per": [f"{name}:{limit}" for name, limit in query.max_per.items()]}
 
 
 def _kafka_log(kafka: "str | KafkaAccess", namespace: str) -> "KafkaLog":

@@ -26,6 +26,8 @@ class RunningSystem:
     """The address of the HTTP API."""
     pids: dict[str, int]
     """The id of each child process, by its name, such as "worker"."""
+    has_keys: bool = False
+    """Whether the API asks for a key."""
 
 
 def write_run_file(running: RunningSystem) -> None:

@@ -90,6 +90,7 @@ class Stack:
     system: System
     url: str
     parts: dict[str, Child]
+    has_keys: bool
 
     def supervise(self, stop: threading.Event) -> None:
         """Restart any process that dies, with exponential backoff, until `stop` is set."""
@@ -111,7 +112,7 @@ class Stack:
     def update_run_file(self) -> None:
         """Record the addresses and the present process ids, for other commands on the same data folder."""
         pids = {name: part.pid for name, part in self.parts.items()}
-        write_run_file(RunningSystem(self.system, self.url, pids))
+        write_run_file(RunningSystem(self.system, self.url, pids, self.has_keys))
 
     def _restart(self, name: str) -> None:
         try:
@@ -133,7 +134,7 @@ def running_stack(plan: StackPlan, prepare: Callable[[System], None], announce: 
         prepare(system)
         for name, part in _parts(system, plan, port).items():
             processes[name] = running.enter_context(part)
-        stack = Stack(system, _api_url(plan.host, port), processes)
+        stack = Stack(system, _api_url(plan.host, port), processes, plan.has_keys)
         stack.update_run_file()
         _await_ready(stack, plan.log, announce)
         yield stack

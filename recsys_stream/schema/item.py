@@ -58,7 +58,7 @@ class Item:
     @property
     def describes(self) -> bool:
         """Whether it says something of what the item is, and not only whether it may be listed."""
-        return any(field is not None for field in (self.title, self.categories, self.description, self.attributes))
+        return (self.title, self.categories, self.description, self.attributes) != (None, None, None, None)
 
     def spelled_out(self) -> "Item":
         """Return the update with an empty value for each field that it clears by leaving it out, attributes aside."""

@@ -9,7 +9,7 @@ client sends every field by that name. The client imports this module, so it mus
 """
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Literal, Self, TypedDict, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict, get_args
 
 import msgspec
 from msgspec import Meta
@@ -126,6 +126,11 @@ class Query(msgspec.Struct):
         self.k = whole_number(self.k, "k", at_least=1)
         self.offset = whole_number(self.offset, "offset", at_least=0)
         return self
+
+    def url_parameters(self) -> dict[str, Any]:
+        """The query as the parameters of an HTTP call, which have its fields' names."""
+        caps = [f"{name}:{limit}" for name, limit in self.max_per.items()]
+        return msgspec.structs.asdict(self) | {"max_per": caps}
 
     @property
     def end(self) -> int:

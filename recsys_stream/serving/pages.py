@@ -4,6 +4,7 @@ Starting a `Reader` loads NumPy, Numba and the model, which a stored list does n
 stored list runs out or cannot answer.
 """
 
+import gc
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
@@ -25,6 +26,8 @@ LazyReader = Callable[[], "Reader"]
 
 _ENTRIES_PER_TRIP = 5000
 """List entries that one round trip may go through. A judgement, which bounds how long workers wait for Redis."""
+_OBJECTS_PER_COLLECTION = 50_000
+"""A judgement. With Python's 700, a tenth of a reader's start goes into scanning objects that stay alive."""
 
 
 def read_pages(store: Store, users: Sequence[str | None], query: Query, reader: LazyReader) -> list[bytes]:
@@ -61,6 +64,7 @@ def lazy_reader(system: System) -> LazyReader:
 
     @cache
     def reader() -> "Reader":
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         from recsys_stream.serving.reader import Reader
 
         return Reader(system)

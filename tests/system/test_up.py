@@ -5,12 +5,16 @@ import os
 import re
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from recsys_stream.datasets import power_law_events
-from tests.harness import Up, eventually, ids, messages, plain_state, run
+from recsys_stream.schema.query import Query
+from recsys_stream.serving.reader import Reader
+from tests.harness import COMMAND, Up, eventually, ids, messages, plain_state, run
 
 EVENTS = messages(power_law_events(2000, 100, 150, seed=2))
 FILES = Path(__file__).parents[1] / "datasets" / "files"
@@ -40,6 +44,16 @@ def test_the_first_model_trains_by_itself_and_all_reads_agree(up):
     assert over_http == json.loads(up.run("recommend", user, "--json")) == up.read(user)
     assert (len(over_http["items"]), over_http["source"]) == (10, "personal")
     assert ids(over_http)[0] in up.run("recommend", user, "-k", 3)
+
+
+def test_a_reading_command_lets_the_api_answer_and_loads_no_model(up):
+    item = EVENTS[0]["item"]
+    line = [COMMAND, "similar", item, "--max-per=item:1", "--cosine", "--json", "--data-dir", up.data_dir]
+    done = subprocess.run(line, capture_output=True, check=True, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert b" typer" in done.stderr
+    assert b" numba" not in done.stderr
+    alone = Reader(up.system).similar_items(item, Query(max_per={"item": 1}), "cosine")
+    assert done.stdout.strip() == msgspec.json.encode(alone)
 
 
 def test_retrain_returns_when_the_lists_use_the_new_model_and_rollback_undoes_it(up):

@@ -72,12 +72,13 @@ def read_items(store: Store, ids: Sequence[str]) -> Iterator[Item]:
     keys = store.keys
     for first in range(0, len(ids), _PAGE):
         page = ids[first : first + _PAGE]
+        fields = [item.encode() for item in page]
         pipe = store.redis.pipeline(transaction=False)
         for key in (keys.titles, keys.categories, keys.descriptions, keys.attributes):
-            pipe.hmget(key, page)
-        pipe.smismember(keys.hidden, page)
-        pipe.zmscore(keys.expiry, page)
-        pipe.zmscore(keys.deleted, page)
+            pipe.hmget(key, fields)
+        pipe.smismember(keys.hidden, fields)
+        pipe.zmscore(keys.expiry, fields)
+        pipe.zmscore(keys.deleted, fields)
         yield from map(_entry, page, *pipe.execute())
 
 
@@ -85,7 +86,7 @@ def read_catalogue(store: Store, ids: Sequence[str]) -> list[Item]:
     """The entries of those of these items that the catalogue has. Others are left out."""
     if not store.redis.exists(*catalogue_keys(store.keys)):
         return []
-    return [item for item in read_items(store, ids) if item != Item(item.item)]
+    return [item for item in read_items(store, ids) if item.describes or item.hidden or item.expires_at is not None]
 
 
 def read_whole_catalogue(store: Store, numbered: Sequence[str]) -> list[Item]:
