@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from tests.faults.on_cluster import ClusterScenario
-from tests.faults.scenario import Scenario, run_faults
+from tests.faults.run import run_faults
+from tests.faults.scenario import Scenario
 
 parser = argparse.ArgumentParser(description="Stream events through real Kafka and Redis while faults strike.")
 parser.add_argument("--events", type=int, default=1_000_000)

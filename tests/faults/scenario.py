@@ -1,8 +1,7 @@
-"""A seeded stream through real Kafka and Redis, with faults striking while it runs."""
+"""The faults of a system on one Redis. Each is a method that strikes while it sends so many events."""
 
 import json
 import os
-import random
 import resource
 import shutil
 import signal
@@ -10,31 +9,19 @@ import subprocess
 import sys
 import threading
 import time
-from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 
-import redis
 from confluent_kafka.admin import AdminClient, NewPartitions
 
-from recsys_stream.datasets import power_law_events
-from recsys_stream.errors import RecsysError
-from recsys_stream.local.kafka import running_kafka
-from recsys_stream.local.process import Child
 from recsys_stream.local.redis import running_redis
-from recsys_stream.local.stack import environment
-from recsys_stream.settings import KafkaAccess, System
 from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.offsets import stored_offsets
 from recsys_stream.storage.redis.users import have_histories
-from recsys_stream.storage.redis.workers import live_workers
-from tests.failover import Address, Pair
-from tests.harness import COMMAND, Observer, eventually, messages, plain_state, run
+from tests.failover import Pair
+from tests.faults.supervised import SupervisedSystem
+from tests.harness import COMMAND, eventually
 from tests.kafka import applied, produce, producer_for, recreate_topic
 
 PAST_THE_SESSION_TIMEOUT = 8
-# A restore waits for a running retrain, so full-length ones would only make the run slow.
-BRIEF_TRAINING = "ranking.learn = false\ntaste.sweeps = 2\nrating.sweeps = 2"
 # An import writes 1,000 users at a time, so there is time to kill it between two writes.
 IMPORTED_USERS = 5000
 HOUR = 3600
@@ -49,69 +36,7 @@ runpy.run_module("recsys_stream", run_name="__main__")
 """
 
 
-@dataclass
-class Report:
-    events: int
-    faults: Counter
-    lost: int
-    counted_twice: int
-    wrong_counts: int
-    recoveries: list
-    """Seconds from a worker's death until every event sent just after it was in the lists."""
-
-
-class Scenario(Observer):
-    def __init__(self, folder, running, seed):
-        self.folder = folder
-        self.rng = random.Random(seed)
-        super().__init__(self._start_servers(running))
-        self.env = environment(self.system)
-        self.producer = producer_for(self.system.kafka.servers)
-        self.partitions = 8
-        self.recoveries = []
-        self.waiting = []
-        self.sent = []
-        """The events that make up the right histories."""
-        self.outdated = 0
-        """How many more were sent, which must leave no trace in the histories."""
-        self.in_topic = 0
-        """How many records the present topic has."""
-        self.workers = [self._part("worker") for _ in range(2)]
-        (folder / "settings.toml").write_text(BRIEF_TRAINING)
-        self.retrain = self._part("retrain", "--every", "20s", "--settings", folder / "settings.toml")
-        self.supervised = {*self.workers, self.retrain}
-        """The processes that should be running. A thread restarts any of them that has died."""
-        self.lock = threading.RLock()
-        for part in self.supervised:
-            running.enter_context(part)
-        running.enter_context(self._supervising())
-
-    def _start_servers(self, running):
-        self.redis_folder = self.folder / "redis-0"
-        self.redis_running = running.enter_context(ExitStack())
-        self.redis = self.redis_running.enter_context(running_redis(self.redis_folder))
-        # The parts reach Redis through an address that a failover can move.
-        self.address = running.enter_context(Address(self.redis.port))
-        self.kafka = running.enter_context(running_kafka(self.folder / "kafka"))
-        return System(self.folder, self.address.url, kafka=KafkaAccess(self.kafka.address))
-
-    def send(self, count):
-        """A fifth go with no key, so that a user's events meet on several partitions."""
-        events = self.waiting[:count]
-        self.waiting = self.waiting[count:]
-        produce(self.system, events[len(events) // 5 :], producer=self.producer)
-        produce(self.system, events[: len(events) // 5], keyed=False, producer=self.producer)
-        self.sent += events
-        self.in_topic += len(events)
-
-    def caught_up(self):
-        """The events are applied, and every worker that should run is consuming."""
-        with suppress(redis.RedisError, RecsysError):
-            consuming = {b.worker.rpartition("-")[2] for b in live_workers(self.store) if b.partitions}
-            workers = {str(worker.pid) for worker in self.workers if worker in self.supervised}
-            return applied(self) == self.in_topic and workers <= consuming
-        return False
-
+class Scenario(SupervisedSystem):
     def kill_worker(self, count):
         self.send(count // 2)
         self._kill(self._some_worker())
@@ -313,80 +238,4 @@ class Scenario(Observer):
         kill_import,
         clocks_are_wrong,
         snapshot_is_corrupt,
-    )
-
-    def _part(self, *arguments):
-        return Child([COMMAND, *arguments], self.env, self.folder / "parts.log")
-
-    def _run(self, *arguments):
-        run(*arguments, env=os.environ | self.env)
-
-    def _some_worker(self):
-        return self.rng.choice([worker for worker in self.workers if worker in self.supervised])
-
-    def _kill(self, part):
-        with self.lock:
-            part.kill()
-
-    @contextmanager
-    def _supervising(self):
-        stop = threading.Event()
-
-        def restart_dead_parts():
-            while not stop.wait(0.1):
-                with self.lock:
-                    for part in self.supervised:
-                        part.start()
-
-        thread = threading.Thread(target=restart_dead_parts)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-
-
-def run_faults(folder, n_events, n_faults, seed=0, say=lambda line: None, start=Scenario):
-    """Every kind of fault strikes once, in a seeded order, before any strikes again."""
-    events = messages(power_law_events(n_events, max(n_events // 100, 200), 1000, seed))
-    with ExitStack() as running:
-        scenario = start(folder, running, seed)
-        share = len(events) // (n_faults + 1)
-        # Some events come again as other ratings, so that applying one twice or out of order would show.
-        again = [e | {"rating": 1.0, "timestamp": e["timestamp"] + 1} for e in scenario.rng.sample(events, share // 2)]
-        scenario.waiting = events + again
-        scenario.rng.shuffle(scenario.waiting)
-        eventually(scenario.caught_up, 300)
-        scenario.send(share + len(again))
-        kinds = scenario.FAULTS
-        struck = Counter()
-        order = [fault for _ in range(0, n_faults, len(kinds)) for fault in scenario.rng.sample(kinds, len(kinds))]
-        for fault in order[:n_faults]:
-            eventually(scenario.caught_up, 300)
-            say(f"{struck.total() + 1:4} {time.strftime('%X')} {fault.__name__}")
-            fault(scenario, share)
-            struck[fault.__name__] += 1
-        scenario.send(len(scenario.waiting))
-        eventually(scenario.caught_up, 300)
-        return _compare(scenario, struck)
-
-
-def _entries(state):
-    return Counter((user, entry) for user, history in state["histories"].items() for entry in history)
-
-
-def _compare(scenario, struck):
-    found = scenario.state()
-    expected = plain_state(scenario.sent)
-    found_entries = _entries(found)
-    expected_entries = _entries(expected)
-    surplus = scenario.store.counts()["events"] - len(scenario.sent) - scenario.outdated
-    return Report(
-        events=len(scenario.sent),
-        faults=struck,
-        lost=(expected_entries - found_entries).total() + max(-surplus, 0),
-        counted_twice=(found_entries - expected_entries).total() + max(surplus, 0),
-        wrong_counts=len(found["counts"].items() ^ expected["counts"].items()),
-        recoveries=scenario.recoveries,
     )

@@ -1,6 +1,7 @@
 from recsys_stream.settings import KafkaAccess, System
 from tests.faults.on_cluster import ClusterScenario
-from tests.faults.scenario import Scenario, run_faults
+from tests.faults.run import run_faults
+from tests.faults.scenario import Scenario
 
 
 def test_one_fault_of_each_kind_loses_nothing_and_counts_nothing_twice(tmp_path):
