@@ -12,8 +12,8 @@ One Redis is the case of one shard with no tag.
 
 import zlib
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
@@ -22,6 +22,8 @@ Places = Sequence[int]
 
 MARKS = ("last_arrival/", "records/", "last_import_counted")
 """How the names of those counts start which say how far a shard has come. Every shard has its own value of each."""
+_DIVISIONS_KEPT = 4
+"""A batch's users are divided some seven times, so the last results are kept: enough for the batches under way."""
 
 
 def shard_number(user: str, n_shards: int) -> int:
@@ -33,8 +35,13 @@ def places_by_shard(users: Sequence[str], n_shards: int) -> Sequence[Places]:
     """For each shard, the places in `users` of those who belong to it."""
     if n_shards == 1:
         return [range(len(users))]
+    return _places_by_shard(tuple(users), n_shards)
+
+
+@lru_cache(maxsize=_DIVISIONS_KEPT)
+def _places_by_shard(users: tuple[str, ...], n_shards: int) -> Sequence[Places]:
     places: list[list[int]] = [[] for _ in range(n_shards)]
-    # This is `shard_number` without a Python call for each user, as a batch is divided several times.
+    # This is `shard_number` without a Python call for each user.
     for place, crc in enumerate(map(zlib.crc32, map(str.encode, users))):
         places[crc % n_shards].append(place)
     return places
@@ -49,8 +56,11 @@ def gather(places: Sequence[Places], parts: Sequence[Sequence[Value]]) -> Sequen
     """The reverse of `pick`: one sequence from parts whose places together fill it."""
     if len(parts) == 1:
         return parts[0]
-    by_place = dict(zip(chain.from_iterable(places), chain.from_iterable(parts), strict=True))
-    return [by_place[place] for place in range(len(by_place))]
+    whole: list[Any] = [None] * sum(map(len, places))
+    for own_places, part in zip(places, parts, strict=True):
+        for place, value in zip(own_places, part, strict=True):
+            whole[place] = value
+    return whole
 
 
 def total_counts(replies: Iterable[Sequence[bytes]]) -> dict[str, int]:
