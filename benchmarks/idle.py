@@ -123,6 +123,7 @@ def measure(stack: Stack) -> dict[str, Written]:
         with counting(stack, store, _EVENTS_A_DAY / _QUICK_EVENTS) as sources["occasional"]:
             for message in islice(messages, _QUICK_EVENTS):
                 send(message)
+            time.sleep(_EVENT_SECONDS)  # What these events cause a little later belongs to them too.
         with counting(stack, store, _EVENTS_A_DAY / _PACED_EVENTS) as sources["events"]:
             for message in islice(messages, _PACED_EVENTS):
                 send(message)

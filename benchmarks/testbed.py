@@ -1,6 +1,6 @@
 """Running systems for the benchmarks, and the CPU time that their processes use."""
 
-import os
+import ctypes
 import sys
 import tempfile
 import time
@@ -63,9 +63,15 @@ def until(check: Callable[[], object], pause: float = 0.01, timeout: float = 600
 
 
 def cpu_seconds(*processes: Child) -> float:
-    """The user and system time of these processes so far. Linux only."""
-    stats = (Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split() for process in processes)
-    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+    """The user and system time of these processes so far, to the nanosecond. /proc has it only to 10 ms."""
+    return sum(time.clock_gettime(_cpu_clock_of(process.pid)) for process in processes)
+
+
+def _cpu_clock_of(pid: int) -> int:
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise ProcessLookupError(f"process {pid} has ended")
+    return clock.value
 
 
 def redis_seconds(store: Store) -> float:
