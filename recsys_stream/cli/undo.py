@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from recsys_stream.cli.engine_options import chosen_spark
 from recsys_stream.cli.options import expand, running_system
 from recsys_stream.cli.terminal import printable, progress_bar, say
 from recsys_stream.errors import InputError
 from recsys_stream.settings import System
+from recsys_stream.training.spark import Spark
 
 if TYPE_CHECKING:
     from recsys_stream.jobs.recovery.undo import Preview
@@ -18,8 +20,10 @@ _TIME_HELP = "ISO 8601, in UTC if no zone is given, or epoch seconds."
 
 
 @expand("system", running_system)
+@expand("spark", chosen_spark)
 def undo(
     system: System,
+    spark: Spark | None,
     file: Annotated[str | None, typer.Option("--import", help="The name of a file that was imported.")] = None,
     start: Annotated[str | None, typer.Option("--from", help=f"The first time of arrival: {_TIME_HELP}")] = None,
     end: Annotated[str | None, typer.Option("--to", help="The last time of arrival. Unset, now.")] = None,
@@ -48,10 +52,10 @@ def undo(
     if is_interactive:
         # A progress bar would draw over the question.
         say("Working out what would be removed.")
-        done = undo_now(system, wanted, confirm)
+        done = undo_now(system, wanted, confirm, spark=spark)
     else:
         with progress_bar() as progress:
-            done = undo_now(system, wanted, confirm, progress)
+            done = undo_now(system, wanted, confirm, progress, spark=spark)
     say("Undone. The histories, the model and the lists are without it." if done else "Nothing was changed.")
 
 

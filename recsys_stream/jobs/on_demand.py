@@ -172,7 +172,12 @@ def back_up_now(system: System, progress: Progress = silent) -> int:
 
 
 def undo_now(
-    system: System, wanted: str | Period, confirm: Callable[[Preview], bool], progress: Progress = silent
+    system: System,
+    wanted: str | Period,
+    confirm: Callable[[Preview], bool],
+    progress: Progress = silent,
+    *,
+    spark: Spark | None = None,
 ) -> bool:
     """Take back the import of the file with this name, or a period, if `confirm` agrees. Says whether it did."""
     store = Store.connect(system.redis, system.namespace)
@@ -186,7 +191,7 @@ def undo_now(
             mistake = mistaken_import(system, store, wanted)
         if mistake.is_in_log and not await_log_applied(system, _REQUIRED_WAIT_SECONDS):
             raise ServiceError("some of what is to be undone may still wait in the log: start a worker, and undo again")
-        if not undo(system, store, mistake, confirm, still_locked, progress):
+        if not undo(system, store, mistake, confirm, still_locked, progress, spark):
             return False
     await_fresh_lists(store, progress)
     return True

@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from contextlib import contextmanager
+from itertools import chain, compress, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from recsys_stream.errors import StorageError
 from recsys_stream.schema.arrays import Longs, Records
@@ -30,9 +32,14 @@ class Page(NamedTuple):
     histories: Histories
 
 
+def page_of(ids: Sequence[str], packed: Sequence[bytes]) -> Page:
+    """Return the users who have these packed histories, without those whose history is empty."""
+    return Page(list(compress(ids, packed)), Histories.unpack(list(filter(None, packed))))
+
+
 def pages_in_order(ids: Sequence[str], histories: Histories) -> Iterator[Page]:
     """Yield all users in their order."""
-    for first, end in pairwise(_cuts(np.diff(histories.starts)).tolist()):
+    for first, end in pairwise(page_cuts(np.diff(histories.starts)).tolist()):
         yield Page(ids[first:end], histories.between(first, end))
 
 
@@ -44,7 +51,7 @@ def pages_of_groups(ids: Sequence[str], histories: Histories) -> Iterator[Page]:
     accounts = accounts_of(ids, histories.links)
     by_account = np.argsort(accounts, kind="stable")
     ordered = accounts[by_account]
-    cuts = _cuts(np.diff(histories.starts)[by_account])
+    cuts = page_cuts(np.diff(histories.starts)[by_account])
     group_starts = np.unique(np.searchsorted(ordered, ordered[cuts[:-1]]))
     for first, end in pairwise([*group_starts.tolist(), len(ids)]):
         users = np.sort(by_account[first:end])
@@ -68,33 +75,40 @@ def joined_pages(pages: Iterable[Page], spill: Path | None) -> tuple[list[str], 
             lengths.append(np.diff(histories.starts))
             yield histories.entries.tobytes()
 
-    entries = _gathered(packed_entries(), spill)
+    entries = gathered(packed_entries(), ENTRY, spill)
     starts = running_total(np.concatenate(lengths))
     return ids, Histories(starts, entries, np.full(len(ids), NEVER_ERASED), profiles, links, settled)
 
 
-def _cuts(lengths: Longs) -> Longs:
+def page_cuts(lengths: Longs) -> Longs:
     """Return where each page of users with so many entries starts, and then where the last one ends."""
     sizes = running_total(np.maximum(lengths, PAGE_ENTRIES // _PAGE_USERS))
     return np.unique([*np.searchsorted(sizes, np.arange(0, sizes[-1], PAGE_ENTRIES)), len(lengths)])
 
 
-def _gathered(parts: Iterator[bytes], spill: Path | None) -> Records:
+def gathered(parts: Iterator[bytes], dtype: DTypeLike, spill: Path | None) -> Records:
+    """Return the parts as one array. With a `spill` folder, one that is longer than a page is mapped from a file."""
     whole = bytearray()
     for part in parts:
         whole += part
-        if spill and len(whole) > PAGE_ENTRIES * ENTRY.itemsize:
-            return _on_disk(chain([bytes(whole)], parts), spill)
-    return np.frombuffer(whole, ENTRY)
+        if spill and len(whole) > PAGE_ENTRIES * np.dtype(dtype).itemsize:
+            return _on_disk(chain([bytes(whole)], parts), dtype, spill)
+    return np.frombuffer(whole, dtype)
 
 
-def _on_disk(parts: Iterable[bytes], folder: Path) -> Records:
-    """The entries, mapped from a file. It has no name, so it is gone once nothing maps it, however the process ends."""
+@contextmanager
+def spilling_to(folder: Path) -> Iterator[None]:
+    """Make the folder for the block's temporary files. Raises `StorageError` if they cannot be written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder) as file:
-            file.writelines(parts)
-            file.flush()
-            return np.asarray(np.memmap(file, ENTRY, "r+"))
+        yield
     except OSError as error:
         raise StorageError(f"cannot write the histories to {folder}: {error.strerror}") from None
+
+
+def _on_disk(parts: Iterable[bytes], dtype: DTypeLike, folder: Path) -> Records:
+    """An array mapped from a file. That has no name, so it is gone once nothing maps it, however the process ends."""
+    with spilling_to(folder), tempfile.TemporaryFile(dir=folder) as file:
+        file.writelines(parts)
+        file.flush()
+        return np.asarray(np.memmap(file, dtype, "r+"))

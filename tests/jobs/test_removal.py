@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,6 +23,7 @@ from recsys_stream.storage.redis.config import read_config
 from recsys_stream.storage.redis.numbering import read_item_ids
 from recsys_stream.storage.redis.state_cache import StateCache
 from tests.harness import Rig, ids
+from tests.jobs.test_archive import flip_a_bit
 from tests.jobs.test_undo import between_arrivals
 from tests.shop import post
 
@@ -99,6 +101,36 @@ def test_a_news_site_stays_level(system, monkeypatch):
     roll_back(rig.store, models, None, None)
     rig.settle()
     assert listed(rig, "stranger") == {*today, *newest}
+
+
+@pytest.mark.parametrize("file", ["entries.npy", "item_ids.json"])
+def test_a_restore_past_a_damaged_snapshot_keeps_the_live_model_if_its_item_numbers_are_known(system, file):
+    rig = Rig(system, variants=QUICK)
+    old = publish_day(rig, 0)
+    publish_day(rig, 1)
+    withdraw(rig, old)
+    save(system, rig.store)
+    before = rig.state()
+    with rig.http() as http:
+        post(http, "/v1/events", [{"user": "late", "item": "z"}])
+        post(http, "/v1/events", [{"user": "late", "item": "a"}])
+    rig.retrain()
+    live = read_config(rig.store).models
+    item_ids = read_item_ids(rig.store)
+    assert VACANT in item_ids
+    flip_a_bit(max(system.snapshots_dir.glob("0*")) / file)
+    rig.wipe()
+
+    restored = Rig(system)
+    histories = restored.state()["histories"]
+    assert [entry[1] for entry in histories.pop("late")] == ["z", "a"]
+    assert histories == before["histories"]
+    is_kept = file == "entries.npy"
+    assert (read_config(rig.store).models == live) == is_kept
+    assert (read_item_ids(rig.store)[: len(item_ids)] == item_ids) == is_kept
+    restored.settle()
+    assert restored.read("late")["model"] == read_config(rig.store).models["default"]
+    assert listed(restored, "late").isdisjoint(old)
 
 
 def test_a_late_event_does_not_bring_a_removed_item_back_even_after_a_restore(system):

@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from recsys_stream.errors import DamagedError
@@ -15,12 +16,14 @@ from recsys_stream.settings import System
 from recsys_stream.state.snapshot import Snapshot
 from recsys_stream.storage.artifacts.segments import Segment, SegmentStore
 from recsys_stream.storage.artifacts.snapshots import SnapshotInfo
-from recsys_stream.storage.log.log import CONSUMED, Chunk
+from recsys_stream.storage.log.log import CONSUMED, Chunk, Record
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.embedded_log import applied_counter, read_range, record_at
 
 _SEGMENT_BYTES = 32 * 2**20
 """The size at which a segment is closed. Each is held in memory whole."""
+_CHUNK_RECORDS = 50_000
+"""The embedded log is replayed in chunks of so many records. A judgement: one takes less memory than a page does."""
 
 
 class LogPosition(NamedTuple):
@@ -100,9 +103,14 @@ def _read_embedded(system: System, store: Store, starts: Mapping[str, int], ends
             with suppress(DamagedError):
                 segment = segments.load(info)
                 pairs = zip(segment.offsets, segment.values, strict=True)
-                records = [record_at(offset, value) for offset, value in pairs if start <= offset < end]
-                yield Chunk(topic, 0, topic, start, min(info.end, end), records)
+                records = (record_at(offset, value) for offset, value in pairs if start <= offset < end)
+                yield from _chunks_of(topic, start, records)
                 start = min(info.end, end)
-        records = list(read_range(store, topic, start, end))
-        if records:
-            yield Chunk(topic, 0, topic, start, end, records)
+        yield from _chunks_of(topic, start, read_range(store, topic, start, end))
+
+
+def _chunks_of(topic: str, start: int, records: Iterator[Record]) -> Iterator[Chunk]:
+    while page := list(islice(records, _CHUNK_RECORDS)):
+        end = page[-1].offset + 1
+        yield Chunk(topic, 0, topic, start, end, page)
+        start = end

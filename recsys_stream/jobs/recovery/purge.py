@@ -16,9 +16,9 @@ from recsys_stream.schema.event import decode_event, now
 from recsys_stream.schema.kinds import EventTypes, Kind
 from recsys_stream.settings import Location
 from recsys_stream.state.history import NEVER_ERASED
-from recsys_stream.state.offline_state import Erasures
+from recsys_stream.state.offline_state import Erasures, without_erased
 from recsys_stream.state.snapshot import Snapshot
-from recsys_stream.state.without_erased import without_erased
+from recsys_stream.state.table_pages import row_pages, take_in_pages
 from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.imports import ImportStore
 from recsys_stream.storage.artifacts.segments import SegmentInfo, SegmentStore
@@ -65,7 +65,7 @@ def purge_archive(root: Location, erasure_marker: Callable[[str], bytes], newest
             if name in segments:
                 _purge_segment(SegmentStore(root), segments[name], erasures)
             elif name in imports:
-                _purge_import(ImportStore(root), name, erasures)
+                _purge_import(ImportStore(root), name, erasures, spill)
             elif name.isdecimal() and int(name) < newest.number:
                 _purge_snapshot(SnapshotStore(root), int(name), erasures, spill)
         except DamagedError:
@@ -87,13 +87,17 @@ def _purge_snapshot(snapshots: SnapshotStore, number: int, erasures: Erasures, s
         snapshots.save(without_erased(snapshot, erasures, spill))
 
 
-def _purge_import(imports: ImportStore, name: str, erasures: Erasures) -> None:
+def _purge_import(imports: ImportStore, name: str, erasures: Erasures, spill: Path) -> None:
     info = imports.info(name)
-    if info.kind == "events":
-        events = imports.load_events(info)
-        kept = np.minimum(events.times, info.arrived) > erasures.of(events.user_ids)[events.users]
-        if not kept.all():
-            imports.save_events(info, events.take(kept))
+    if info.kind != "events":
+        return
+    events = imports.load_events(info)
+    erased_at = erasures.of(events.user_ids)
+    kept = np.empty(len(events), np.bool_)
+    for rows in row_pages(len(events)):
+        kept[rows] = np.minimum(events.times[rows], info.arrived) > erased_at[events.users[rows]]
+    if not kept.all():
+        imports.save_events(info, take_in_pages(events, kept, spill))
 
 
 def _purge_segment(segments: SegmentStore, info: SegmentInfo, erasures: Erasures) -> None:

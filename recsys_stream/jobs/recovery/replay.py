@@ -7,25 +7,27 @@ mistake is noted in the archive, and stays out of later replays.
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from recsys_stream.jobs.recovery.forgotten import Forgotten
 from recsys_stream.jobs.recovery.past_log import LogPosition, read_past
 from recsys_stream.jobs.recovery.past_sources import PastReaders, Stretch
 from recsys_stream.jobs.row_times import is_row_time_counter, row_time_counters
-from recsys_stream.schema.arrays import Longs
+from recsys_stream.schema.arrays import Longs, Mask
 from recsys_stream.schema.event import SECOND, Kind
 from recsys_stream.schema.imports import Import
 from recsys_stream.schema.progress import Progress
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import Location, System
-from recsys_stream.state.dating import arrivals_of_table
 from recsys_stream.state.offline_state import Erasures, OfflineState
 from recsys_stream.state.snapshot import Snapshot
+from recsys_stream.state.table_pages import pages_with_arrivals
 from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.imports import ImportStore, folder_name, record_hash
 from recsys_stream.storage.log.arrivals import arrival_counter, arrival_times
@@ -134,7 +136,8 @@ class Replay:
         self._system = system
         self._store = store
         self._base = base
-        self._state = OfflineState(base, erasures)
+        self._forgotten = Forgotten(system.snapshots_dir, store, base)
+        self._state = OfflineState(self._forgotten.rest_of_base(system.data_dir), erasures, system.data_dir)
         self._imports = ImportStore(system.snapshots_dir)
         self._new_mistake = _MistakeFilter([mistake], self._imports)
         self._all_mistakes = _MistakeFilter([*undone_mistakes(system.snapshots_dir), mistake], self._imports)
@@ -147,9 +150,15 @@ class Replay:
 
     def run(self, end: LogPosition, progress: Progress) -> Replayed:
         """Apply the imports, and then the log as far as `end`. Nothing is written to Redis or to the archive."""
-        for name in self._imports.names():
-            progress("Replaying imports", 0, 0)
-            self._replay_import(self._imports.info(name))
+        with closing(self._state):
+            for name in self._imports.names():
+                progress("Replaying imports", 0, 0)
+                self._replay_import(self._imports.info(name))
+            self._replay_log(end, progress)
+            snapshot = replace(self._state.snapshot(), offsets=dict(end.offsets), counts=self._final_counts(end))
+        return Replayed(snapshot, self._removed)
+
+    def _replay_log(self, end: LogPosition, progress: Progress) -> None:
         dead_letters = {
             (letter.topic, letter.partition, letter.offset, round(letter.timestamp * 1000))
             for page in dead_letter_pages(self._store)
@@ -159,8 +168,6 @@ class Replay:
             progress("Replaying the log", 0, 0)
             for stretch in self._readers.stretches(chunk):
                 self._replay_stretch(stretch, dead_letters)
-        snapshot = replace(self._state.snapshot(), offsets=dict(end.offsets), counts=self._final_counts(end))
-        return Replayed(snapshot, self._removed)
 
     def _replay_import(self, info: Import) -> None:
         """Apply an import of events that the base snapshot lacks, unless it is undone."""
@@ -170,7 +177,9 @@ class Replay:
             self._removed.add(self._imports.load_events(info))
         if folder_name(info) not in self._all_mistakes.import_names:
             events = self._imports.load_events(info)
-            self._apply(events, arrivals_of_table(events, info.arrived))
+            self._state.number_items(events)
+            for page, arrivals in pages_with_arrivals(events, info.arrived):
+                self._apply(page, arrivals, self._forgotten.in_import(info, page, arrivals))
             for name, time in row_time_counters(info).items():
                 self._counts[name] = max(time, self._counts[name])
 
@@ -191,10 +200,11 @@ class Replay:
             if (chunk.topic, chunk.partition, record.offset, record.milliseconds) not in dead_letters
         ]
 
-        kept, times = self._decode(
-            stretch, arrivals, [n for n in accepted if not self._all_mistakes.covers(chunk, records[n])]
-        )
-        self._apply(kept.events, times)
+        positions = [n for n in accepted if not self._all_mistakes.covers(chunk, records[n])]
+        kept, times = self._decode(stretch, arrivals, positions)
+        offsets = kept.of_events(np.array([records[n].offset for n in positions], np.int64))
+        is_forgotten = self._forgotten.in_log(chunk.name, offsets, kept.events, times)
+        self._apply(kept.events, times, is_forgotten)
         self._state.describe(kept.updates)
 
         # An erasure is never undone.
@@ -217,9 +227,13 @@ class Replay:
         batch = decode_batch([chunk], self._scale, stretch.readers, self._types)
         return batch, batch.of_events(arrivals[np.array(positions, np.int64)])
 
-    def _apply(self, events: EventTable, arrivals: Longs) -> None:
-        self._state.merge(events, arrivals, self._now)
+    def _apply(self, events: EventTable, arrivals: Longs, is_forgotten: Mask | None = None) -> None:
+        """Merge the events. Those that have been forgotten only count, as they do in Redis."""
         self._counts.update(event_counts(events))
+        if is_forgotten is not None and is_forgotten.any():
+            events = events.take(~is_forgotten)
+            arrivals = arrivals[~is_forgotten]
+        self._state.merge(events, arrivals, self._now)
 
     def _final_counts(self, end: LogPosition) -> dict[str, int]:
         """The counts at the end, with those that the replay has made anew in their place."""

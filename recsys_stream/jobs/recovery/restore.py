@@ -20,17 +20,19 @@ from recsys_stream.errors import (
 from recsys_stream.jobs.gate import defect
 from recsys_stream.jobs.identity import check_same_system, new_id, new_identity, restored_identity
 from recsys_stream.jobs.live_models import prune_models
+from recsys_stream.jobs.recovery.forgotten import Forgotten
 from recsys_stream.jobs.recovery.lost_imports import gaps_in_imports
 from recsys_stream.jobs.recovery.past_log import LogPosition, gaps_between
 from recsys_stream.jobs.recovery.purge import purged_erasures
 from recsys_stream.jobs.recovery.replay import Mistake, Replay
-from recsys_stream.jobs.recovery.save import is_behind
+from recsys_stream.jobs.recovery.save import is_behind, ready_to_train
 from recsys_stream.monitoring.scrub import report_damage
+from recsys_stream.params.variants import Variant
 from recsys_stream.schema.progress import Progress, silent
 from recsys_stream.settings import System
-from recsys_stream.state.offline_state import Erasures
+from recsys_stream.state.offline_state import Erasures, without_erased
+from recsys_stream.state.rewriting import renumbered
 from recsys_stream.state.snapshot import Snapshot
-from recsys_stream.state.without_erased import without_erased
 from recsys_stream.storage.artifacts.archive import Archive
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.artifacts.imports import ImportStore
@@ -43,7 +45,7 @@ from recsys_stream.storage.redis.connection import Store, without_secrets
 from recsys_stream.storage.redis.counts import delete_counts
 from recsys_stream.storage.redis.embedded_log import elsewhere_counter
 from recsys_stream.storage.redis.lock import retrain_lock
-from recsys_stream.storage.redis.offsets import stored_offsets
+from recsys_stream.storage.redis.offsets import offsets_and_counts
 from recsys_stream.storage.redis.read_function import load_read_function
 from recsys_stream.storage.redis.restore import clear_state, is_blank, restore_snapshot
 from recsys_stream.storage.redis.setup import check_server, open_state
@@ -51,8 +53,8 @@ from recsys_stream.storage.redis.snapshots import read_erasures
 from recsys_stream.storage.redis.user_registry import has_users
 from recsys_stream.storage.redis.variants import with_later_settings
 from recsys_stream.telemetry import log
-from recsys_stream.training.engine import OneMachine
 from recsys_stream.training.snapshot import TrainingSnapshot
+from recsys_stream.training.spark import Spark
 
 
 def prepare(system: System, store: Store, progress: Progress = silent, *, accept_loss: bool = False) -> None:
@@ -73,7 +75,7 @@ def replace_state(system: System, store: Store, progress: Progress = silent, *, 
     if has_config(store) and not is_blank(store):
         check_same_system(system, store, replacing=True)
         infos = SnapshotStore(system.snapshots_dir).infos()
-        applied = LogPosition(stored_offsets(store), store.counts())
+        applied = LogPosition(*offsets_and_counts(store))
         if infos and not accept_loss:
             _refuse_gaps(gaps_between(system, store, LogPosition.of(infos[-1]), applied))
     restore(system, store, progress, accept_loss=accept_loss)
@@ -103,27 +105,35 @@ def restore(system: System, store: Store, progress: Progress = silent, *, accept
 
 
 def with_new_models(
-    system: System, store: Store, snapshot: Snapshot, config: Config, progress: Progress
+    system: System, store: Store, snapshot: Snapshot, config: Config, progress: Progress, spark: Spark | None = None
 ) -> TrainingSnapshot:
     """Train and save a model for each variant on a replayed snapshot, and give that snapshot a config that names them.
 
-    A replay numbers the items anew, so no earlier model fits it. A system that had no model gets none.
+    That takes the memory of a retrain. No earlier model fits the result. A system that had no model gets none.
     """
     config = msgspec.structs.replace(config, numbering=new_id(), importing=False)
-    saved = TrainingSnapshot.of(replace(snapshot, config=encode_config(config)), OneMachine.of(snapshot, progress))
+    snapshot = replace(snapshot, config=encode_config(config))
     live = {}
-    to_train = config.variants if config.models and saved.n_events else ()
-    for variant in to_train:
-        model = saved.train_whole(variant.params)
-        objection = defect(model, len(saved.items))
-        if objection:
-            raise ModelError(f"the new model is unfit, so nothing was changed: {objection}")
-        info = saved.model_info(variant.name, store.clock(), {})
-        ModelStore(system.models_dir).save(model, info)
-        live[variant.name] = info.name
+    if config.models and len(snapshot.histories.entries):
+        with ready_to_train(system, snapshot, progress, spark) as saved:
+            if saved.n_events:
+                live = {variant.name: _train_and_save(system, store, saved, variant) for variant in config.variants}
+    else:
+        saved = TrainingSnapshot.streamed(snapshot)
     scale = config.scale or saved.inferred_scale
     config = msgspec.structs.replace(config, models=live, trained_variants=config.variants, scale=scale)
     return saved._replace(snapshot=replace(snapshot, config=encode_config(config)))
+
+
+def _train_and_save(system: System, store: Store, saved: TrainingSnapshot, variant: Variant) -> str:
+    """Returns the new model's name."""
+    model = saved.train_whole(variant.params)
+    objection = defect(model, len(saved.items))
+    if objection:
+        raise ModelError(f"the new model is unfit, so nothing was changed: {objection}")
+    info = saved.model_info(variant.name, store.clock(), {})
+    ModelStore(system.models_dir).save(model, info)
+    return info.name
 
 
 def put_back(system: System, store: Store, saved: TrainingSnapshot, progress: Progress) -> None:
@@ -209,10 +219,15 @@ def _restored_config(system: System, store: Store, snapshot: Snapshot | Snapshot
 
 
 def _load_as_saved(system: System, store: Store, snapshot: Snapshot, erasures: Erasures) -> TrainingSnapshot:
-    """A sound snapshot, ready to restore: without the users who were erased since, and with today's live models."""
+    """A sound snapshot, ready to restore: without the users erased or forgotten since, and with today's live models."""
+    snapshot = Forgotten(system.snapshots_dir, store, snapshot).rest_of_base(system.data_dir)
     snapshot = without_erased(snapshot, erasures, system.data_dir)
+    return _with_same_models(snapshot, _restored_config(system, store, snapshot))
+
+
+def _with_same_models(snapshot: Snapshot, config: Config) -> TrainingSnapshot:
+    """Summarise a snapshot a page at a time, and give it this config, whose models fit its items."""
     saved = TrainingSnapshot.streamed(snapshot)
-    config = _restored_config(system, store, snapshot)
     if config.models:
         config = msgspec.structs.replace(config, scale=config.scale or saved.inferred_scale)
     return saved._replace(snapshot=replace(snapshot, config=encode_config(config)))
@@ -234,11 +249,27 @@ def _recompute(
     erasures.include(read_erasures(store))
     number = snapshots.newest_number() + 1
     config = msgspec.structs.replace(_restored_config(system, store, latest), snapshot=number)
-    replayed = Replay(system, store, base, erasures, config, Mistake()).run(end, progress)
-    snapshot = replace(replayed.snapshot, number=number, taken_at=store.clock())
-    saved = with_new_models(system, store, snapshot, config, progress)
+    fitting = _numbered_for_live_models(system, base, config)
+    replayed = Replay(system, store, fitting or base, erasures, config, Mistake()).run(end, progress)
+    snapshot = replace(replayed.snapshot, number=number, taken_at=store.clock(), config=encode_config(config))
+    if fitting:
+        saved = _with_same_models(snapshot, msgspec.structs.replace(config, importing=False))
+    else:
+        saved = with_new_models(system, store, snapshot, config, progress)
     snapshots.save(saved.snapshot)
     return saved
+
+
+def _numbered_for_live_models(system: System, base: Snapshot, config: Config) -> Snapshot | None:
+    """`base` with the item numbers of the newest snapshot, which the live models know. None if those are lost."""
+    if decode_config(base.config.encode()).numbering != config.numbering:
+        return None
+    snapshots = SnapshotStore(system.snapshots_dir)
+    try:
+        item_ids = snapshots.item_ids(snapshots.newest_number())
+    except DamagedError:
+        return None
+    return renumbered(base, item_ids, system.data_dir)
 
 
 def _without_gap_checks(snapshot: Snapshot) -> Snapshot:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from recsys_stream.errors import DamagedError
+from recsys_stream.jobs.recovery.forgotten import drop_sweeps_before
 from recsys_stream.settings import Location
 from recsys_stream.storage.artifacts import snapshots
 from recsys_stream.storage.artifacts.archive import Archive
@@ -53,3 +54,4 @@ def prune_archive(root: Location, config: Config, now: float, damaged: Sequence[
             if info.last_snapshot < oldest.number and not config.is_unfinished(info):
                 names.add(name)
     Archive(root).remove(names)
+    drop_sweeps_before(root, oldest.taken_at)

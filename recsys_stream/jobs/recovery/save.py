@@ -5,11 +5,13 @@ Every retrain, import, backup and undo saves one. It is both the backup and the 
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from recsys_stream.errors import StorageError
 from recsys_stream.jobs.dead_letters import drop_letters_of_erased
 from recsys_stream.jobs.identity import is_own_store
+from recsys_stream.jobs.recovery.forgotten import forget_idle_users
 from recsys_stream.jobs.recovery.lost_imports import note_lost_imports
 from recsys_stream.jobs.recovery.past_log import archive_log
 from recsys_stream.jobs.recovery.purge import purge_archive
@@ -28,7 +30,6 @@ from recsys_stream.storage.redis.counts import set_counts
 from recsys_stream.storage.redis.dead_letters import expire_dead_letters
 from recsys_stream.storage.redis.embedded_log import trim_log
 from recsys_stream.storage.redis.first_arrivals import expire_first_arrivals
-from recsys_stream.storage.redis.forgetting import forget_idle_users
 from recsys_stream.storage.redis.restore import is_whole
 from recsys_stream.storage.redis.snapshots import publish_baseline, take_snapshot
 from recsys_stream.training.engine import OneMachine
@@ -56,13 +57,17 @@ def saving(
     Without `spark`, this process holds all rows. With it, the cluster does, and this process maps the entries from a
     file. It still holds every user's id, and where there are merges it joins all entries in memory.
     """
+    summarised = partial(ready_to_train, system, progress=progress, spark=spark)
+    return _saving(system, store, progress, system.data_dir if spark else None, summarised)
 
-    @contextmanager
-    def with_engine(snapshot: Snapshot) -> Iterator[TrainingSnapshot]:
-        with spark.holding(snapshot, system.snapshots_dir, progress) if spark else nullcontext() as on_spark:
-            yield TrainingSnapshot.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
 
-    return _saving(system, store, progress, system.data_dir if spark else None, with_engine)
+@contextmanager
+def ready_to_train(
+    system: System, snapshot: Snapshot, progress: Progress, spark: Spark | None
+) -> Iterator[TrainingSnapshot]:
+    """The snapshot with an engine that holds its rows within the block: `spark`, or else this process."""
+    with spark.holding(snapshot, system.snapshots_dir, progress) if spark else nullcontext() as on_spark:
+        yield TrainingSnapshot.of(snapshot, on_spark or OneMachine.of(snapshot, progress))
 
 
 def _streamed(snapshot: Snapshot) -> AbstractContextManager[TrainingSnapshot]:
@@ -84,7 +89,7 @@ def _saving(
         raise StorageError("Redis holds older data than the newest snapshot: run `recsys-stream rebuild`")
     Archive(root).remove([TRAINING_COPY])  # A retrain that was killed leaves it behind.
     save_origin(system, store)
-    if is_own and forget_idle_users(store, read_config(store)):
+    if is_own and forget_idle_users(root, store):
         set_counts(store, {"erasures_shed": _NOT_SHED})
     snapshot, position = take_snapshot(store, progress, spill)
     if is_own:

@@ -33,6 +33,7 @@ from recsys_stream.storage.redis.config import Config, decode_config, read_confi
 from recsys_stream.storage.redis.connection import Store
 from recsys_stream.storage.redis.retrains import Outcome, count_metadata, record_outcome
 from recsys_stream.training.snapshot import TrainingSnapshot
+from recsys_stream.training.spark import Spark
 
 _CLOCK_MARGIN_SECONDS = 300.0
 """Kafka's clock dates a record and Redis's a snapshot. Where there is a choice, they may differ by these seconds."""
@@ -81,11 +82,12 @@ def undo(
     confirm: Callable[[Preview], bool],
     still_locked: Callable[[], None],
     progress: Progress,
+    spark: Spark | None = None,
 ) -> bool:
     """Take the mistake back if `confirm` agrees, and say whether it did.
 
     The caller holds the retrain lock, and has checked that the model store is the system's own. `still_locked` raises
-    if the lock has been lost.
+    if the lock has been lost. The new model is trained on `spark`, or else in this process.
     """
     began = time.monotonic()
     _require_no_other_unfinished_import(store, mistake)
@@ -100,7 +102,7 @@ def undo(
 
     config = _config_after_undo(store, base, present)
     clean = replace(replayed.snapshot, number=config.snapshot, taken_at=present.snapshot.taken_at)
-    saved = with_new_models(system, store, clean, config, progress)
+    saved = with_new_models(system, store, clean, config, progress, spark)
     still_locked()
     _archive_result(system, mistake, base, saved.snapshot)
     put_back(system, store, saved, progress)

@@ -4,6 +4,7 @@
     import-…/  log-…/      an import, and a segment of the embedded log
     store.json             the model store's id
     purged.json            the erasures that have been removed from all of the above
+    forgotten.json         the idle users who were forgotten since the oldest snapshot
     undone.json            what `undo` has taken back
     lost-imports.json      the imports that were deleted as damaged
 
@@ -25,6 +26,7 @@ from recsys_stream.storage.artifacts.folder import (
     Contents,
     read_document,
     read_folder,
+    read_folder_document,
     verify_folder,
     write_document,
     write_folder,
@@ -67,6 +69,10 @@ class Archive:
     def read(self, name: str) -> Contents:
         """All that the folder holds. Raises `DamagedError` if it is not as it was written."""
         return read_folder(self.root, self._current(name), FORMAT)
+
+    def document(self, name: str, stem: str) -> bytes:
+        """One of the folder's documents. Raises `DamagedError` if that or the manifest is not as it was written."""
+        return read_folder_document(self.root, self._current(name), stem, FORMAT)
 
     def manifest(self, name: str) -> dict[str, Any]:
         """The folder's manifest, without reading its other files."""

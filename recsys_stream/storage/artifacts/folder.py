@@ -91,6 +91,15 @@ def read_folder(root: Location, name: str, newest_version: int) -> Contents:
     return Contents(manifest, arrays, documents)
 
 
+def read_folder_document(root: Location, name: str, stem: str, newest_version: int) -> bytes:
+    """One of a folder's JSON documents, after checking it against the manifest. The other files may be damaged."""
+    manifest = read_document(root, f"{name}/{MANIFEST}", newest_version)
+    file = f"{stem}.json"
+    with _verified(root, name, file, manifest["checksums"][file]) as stream:
+        stream.seek(0)
+        return stream.read()
+
+
 def verify_folder(root: Location, name: str, newest_version: int) -> None:
     """Raise `DamagedError` unless each file matches the manifest. Nothing is kept in memory."""
     manifest = read_document(root, f"{name}/{MANIFEST}", newest_version)

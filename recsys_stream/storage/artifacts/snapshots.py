@@ -94,6 +94,10 @@ class SnapshotStore:
             **{name: msgspec.json.decode(contents.documents[name], type=kind) for name, kind in _DOCUMENTS.items()},
         )
 
+    def item_ids(self, number: int) -> list[str]:
+        """A snapshot's `item_ids` alone. Raises `DamagedError` if they are damaged, but not if only the rest is."""
+        return msgspec.json.decode(self._archive.document(folder_name(number), "item_ids"), type=list[str])
+
     def load_newest(self) -> Snapshot:
         """Read the snapshot with the highest number."""
         return self.load(self.newest_number())

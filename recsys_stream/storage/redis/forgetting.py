@@ -1,6 +1,7 @@
 """Forgetting the users who have been idle for too long, each together with the visitors that were merged into them.
 
-Unlike an erasure, this leaves no marker. So a later event starts the user afresh, whatever its date.
+Unlike an erasure, this leaves no marker in Redis. So a later event starts the user afresh, whatever its date.
+`jobs.recovery.forgotten` keeps an undo or a restore from bringing them back.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ from itertools import compress
 import numpy as np
 
 from recsys_stream.schema.arrays import Ints, Longs, Mask
-from recsys_stream.schema.event import SECOND
 from recsys_stream.state.accounts import read_groups
 from recsys_stream.state.history import Histories
 from recsys_stream.state.items import ItemIndex
@@ -32,28 +32,30 @@ LAST_RUN = "forgot_at"
 """The count that holds when idle users were last looked for, in seconds on Redis's clock."""
 _FIRST_REAL_TIME = 10**13
 """Times before this one, in April 1970, are the row numbers of files that had no times. They tell no age."""
+_PAGE = 500
+"""Users in one transaction, not counting those who are linked to them. A judgement."""
 _ATTEMPTS = 3
 """How often a page is tried while workers get ahead of it. What is left then waits for the next snapshot."""
 
 
-def forget_idle_users(store: Store, config: Config) -> int:
-    """Forget the users who are past `config.forget_after`, and return their number.
+def idle_users(store: Store, before: int) -> list[str]:
+    """The users in whose group nobody has been active since the time `before`."""
+    return list(dict.fromkeys(user for page in user_pages(store) for user in _idle_among(store, page, before)))
 
-    The caller holds the retrain lock, and saves a snapshot next, which takes them out of the item statistics.
-    """
-    if config.forget_after is None:
-        return 0
-    now = store.clock()
-    before = round((now - config.forget_after) * SECOND)
+
+def forget_users(store: Store, config: Config, users: Sequence[str], before: int) -> list[str]:
+    """Forget those of `idle_users` who are still idle, and return them."""
     item_order = ItemIndex(read_item_ids(store)).order
-    n_forgotten = 0
-    for page in user_pages(store):
+    forgotten = []
+    for first in range(0, len(users), _PAGE):
         for _ in range(_ATTEMPTS):
             with suppress(ConflictError):
-                n_forgotten += _forget(store, config, _idle_among(store, page, before), before, item_order)
+                idle = _idle_among(store, users[first : first + _PAGE], before)
+                _forget(store, config, idle, before, item_order)
+                forgotten += idle
                 break
-    set_counts(store, {LAST_RUN: int(now)})
-    return n_forgotten
+    set_counts(store, {LAST_RUN: int(store.clock())})
+    return forgotten
 
 
 def _idle_among(store: Store, users: Sequence[str], before: int) -> list[str]:
@@ -69,10 +71,10 @@ def _is_idle(times: Longs, before: int) -> Mask:
     return (times >= _FIRST_REAL_TIME) & (times < before)
 
 
-def _forget(store: Store, config: Config, ids: Sequence[str], before: int, item_order: Ints) -> int:
+def _forget(store: Store, config: Config, ids: Sequence[str], before: int, item_order: Ints) -> None:
     """Delete all that the shards hold of these whole groups. Raises `ConflictError` if one has just been active."""
     if not ids:
-        return 0
+        return
     reading = read_shards(store, ids)
     users = reading.users
     has_new_item = users.histories.entries["item"].max(initial=-1) >= len(item_order)
@@ -90,4 +92,3 @@ def _forget(store: Store, config: Config, ids: Sequence[str], before: int, item_
         # A worker checks the versions of its histories only if the journal has moved.
         commit.on(shard).entry["forgotten"] = b""
     commit.send(join_positions(reading.positions))
-    return sum(map(bool, users.headers))

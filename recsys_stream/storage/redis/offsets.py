@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from recsys_stream.storage.log.partitions import CUT, RETIRED
-from recsys_stream.storage.redis.connection import Store
+from recsys_stream.storage.redis.connection import Request, Store, exchange_all
+from recsys_stream.storage.redis.shards import total_counts
 
 # KEYS: the hash of offsets. ARGV: an old name and its new one, for each offset in turn.
 _RENAME = """#!lua
@@ -34,6 +35,17 @@ redis.call('HDEL', KEYS[1], ARGV[2])
 def stored_offsets(store: Store) -> dict[str, int]:
     """Every stored offset, by its partition's name."""
     return lowest_offsets([shard.redis.hgetall(shard.keys.offsets) for shard in store.shards])
+
+
+def offsets_and_counts(store: Store) -> tuple[dict[str, int], dict[str, int]]:
+    """The stored offsets and the counts, read so that no batch comes between a shard's two."""
+    requests: list[Request] = [
+        (shard, [["MULTI"], ["HGETALL", shard.keys.offsets], ["HGETALL", shard.keys.counts], ["EXEC"]])
+        for shard in store.shards
+    ]
+    offsets, counts = zip(*exchange_all(requests), strict=True)
+    by_shard = [dict(zip(words[::2], words[1::2], strict=True)) for words in offsets]
+    return lowest_offsets(by_shard), total_counts(counts)
 
 
 async def stored_offsets_async(store: Store) -> dict[str, int]:

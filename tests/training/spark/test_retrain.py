@@ -1,4 +1,4 @@
-"""`retrain --engine spark`, on a real standalone cluster."""
+"""`retrain` and `undo` with `--engine spark`, on a real standalone cluster."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import pytest
 from recsys_stream import extras
 from recsys_stream.datasets import synthetic_catalogue
 from recsys_stream.errors import InputError, StorageError
+from recsys_stream.jobs.on_demand import import_events
 from recsys_stream.jobs.recovery.restore import prepare
 from recsys_stream.jobs.recovery.save import save
 from recsys_stream.jobs.retrain import Retrain
@@ -63,6 +64,23 @@ def test_two_executors_publish_the_model_of_one_machine_and_leave_only_a_snapsho
         theirs.interactions,
         theirs.newest_event,
     )
+
+
+@pytest.mark.long
+def test_an_undo_trains_on_spark(rig, tmp_path_factory):
+    system = rig.system
+    folder = tmp_path_factory.mktemp("spark")
+    where = ["--data-dir", system.data_dir, "--redis", system.redis, "--namespace", system.namespace]
+    with standalone(folder, QUICK_START) as master, rig.http():
+        import_events(system, EVENTS.take(slice(5000)), file="good.csv")
+        state = rig.state()
+        import_events(system, EVENTS.take(slice(5000, None)), file="wrong.csv", train=False)
+        run("undo", "--import", "wrong.csv", "--engine", "spark", "--master", master, *where)
+    assert len(list(folder.glob("work/app-*/*"))) == 2
+    assert rig.state() == state
+    [model] = ModelStore(system.models_dir).infos()
+    assert (model.name, model.users) == (read_config(rig.store).models["default"], len(state["histories"]))
+    assert not list(system.data_dir.rglob("*parquet*"))
 
 
 @pytest.mark.parametrize(("n_events", "blocks"), [(6000, 3), (1, 4)])
