@@ -12,11 +12,12 @@ const SMALLEST_TERM = 0.005;
 
 /** `entry` is one item of a reply with explanations, and `catalogue` has the items that it names. */
 export function explanation(entry, catalogue) {
-  // An item that the user may come back to is among its own causes.
-  const nameOf = (cause) => (cause.item === entry.item ? "their past interest in it" : catalogue.name(cause.item));
+  // An item that the user may come back to is among its own causes, and is then called `own`.
+  const nameOf = (cause, own) => (cause.item === entry.item ? own : catalogue.name(cause.item));
   const strongest = entry.because.filter((cause) => cause.contribution > 0).slice(0, CAUSES_IN_BRIEF);
-  const names = strongest.flatMap((cause, n) => [n > 0 && " and ", html("bdi", nameOf(cause))]);
-  const terms = scoreTerms(entry, nameOf);
+  const inSentence = (cause) => html("bdi", nameOf(cause, "their past interest in it"));
+  const names = strongest.flatMap((cause, n) => [n > 0 && " and ", inSentence(cause)]);
+  const terms = scoreTerms(entry, (cause) => nameOf(cause, "Their past interest in it"));
   const largest = Math.max(...terms.map(({ value }) => Math.abs(value)));
   const rows = terms.map((term) => termRow(term, largest));
   const total = [termLabel("Score", "The sum of the above. It only orders this list."), html("span")];
