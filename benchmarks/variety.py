@@ -49,7 +49,14 @@ def microseconds_per_list(recommender: Recommender, users: list[str]) -> list[fl
         items = lists.items.copy()
         scores = lists.scores.copy()
         start = time.process_time()
-        vary(items, scores, lists.lengths, penalties, sketches.covering(items[:, :VARIETY_POOL], len(ranker.items)))
+        vary(
+            items,
+            scores,
+            lists.lengths,
+            penalties,
+            sketches.covering(items[:, :VARIETY_POOL], len(ranker.items)),
+            items.shape[1],
+        )
         rounds.append((time.process_time() - start) / len(users) * 1e6)
     return rounds[1:]  # The first makes the sketches.
 

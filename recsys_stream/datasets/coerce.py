@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recsys_stream.datasets.options import FileOptions
 from recsys_stream.schema.arguments import events_or_skipped
-from recsys_stream.schema.event import Kind, check_rating
+from recsys_stream.schema.event import Event, Kind, check_rating
 from recsys_stream.schema.kinds import BUILT_IN, EventTypes
 from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable, as_written
@@ -39,6 +39,14 @@ def table_from(
     checked = events_or_skipped(source, scale, stamp=True, arrived=arrived, types=types)
     events = list(filter(None, checked))
     return Coerced(EventTable.of(events), len(checked) - len(events))
+
+
+def lone_event(source: Any, scale: Scale | None, arrived: int, types: EventTypes) -> Event | None:
+    """The event of a source that is one dict, alone or in a list, unless it is skipped. None for any other source."""
+    events = [source] if isinstance(source, dict) else source
+    if not isinstance(events, list) or len(events) != 1:
+        return None
+    return events_or_skipped(events, scale, True, arrived, types)[0]
 
 
 def read_if_table(source: Any, options: FileOptions, scale: Scale | None, types: EventTypes) -> "ReadResult | None":

@@ -1,4 +1,4 @@
-"""Long-lived tables, in a form that is cheap to pass to a kernel.
+"""Tables in a form that is cheap to pass to a kernel.
 
 At each call from Python, Numba works out the type of every array in a tuple and unboxes it. For one user that can cost
 more than the kernel's own work. A `KernelTables` has been through that once, and is passed as one pointer. It shares
@@ -7,7 +7,6 @@ the arrays' memory, so it sees what is written to them.
 With plain tuples one `update` and one `recommend` take about 9% more CPU time (`benchmarks.devices`).
 """
 
-from functools import cached_property
 from operator import is_
 from typing import Any, Generic, TypeVar
 
@@ -25,8 +24,14 @@ class KernelTables(structref.StructRefProxy, Generic[Tables]):  # type: ignore[m
     tables: Tables
     """Only kernels can read it."""
 
-    # Numba asks for this twice at each call, so it is cached.
-    _numba_type_ = cached_property(structref.StructRefProxy._numba_type_.fget)
+    # Numba asks for this twice at each call, so it is a plain attribute here, and not a property.
+    _numba_type_: Any = None
+
+    @classmethod
+    def _numba_box_(cls, kind: Any, memory: Any) -> Any:
+        held = super()._numba_box_(kind, memory)
+        held._numba_type_ = kind
+        return held
 
 
 class _KernelTablesType(types.StructRef):  # type: ignore[misc]

@@ -12,19 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_stream.numerics.jit import borrowing
-from recsys_stream.numerics.simd import LANES, prefetch
+from recsys_stream.numerics.simd import LINE_BYTES, item_size, prefetch
 
 
 @borrowing
 def fetch_run(array: NDArray[Any], first: np.int64 | int, count: np.int64 | int) -> None:
-    """Prefetch `array.flat[first : first + count]`. The numbers take four bytes, so a cache line holds LANES."""
-    for line in range((count + LANES - 1) // LANES):
-        prefetch(array, first + line * LANES)
+    """Prefetch `array.flat[first : first + count]`."""
+    in_line = LINE_BYTES // item_size(array)
+    for line in range((count + in_line - 1) // in_line):
+        prefetch(array, first + line * in_line)
     # A run that begins in the middle of a line may end in one line more.
     prefetch(array, first + count - 1)
 
 
 @borrowing
 def fetch_row(table: NDArray[Any], row: np.int64) -> None:
-    """Prefetch `table[row]`, of a C-contiguous matrix of numbers that take four bytes."""
+    """Prefetch `table[row]`, of a C-contiguous matrix."""
     fetch_run(table, row * table.shape[1], table.shape[1])

@@ -1,4 +1,4 @@
-"""SIMD: vectors of float32 that live in the processor's registers, for use inside kernels.
+"""SIMD: vectors of float32, or of whole numbers, that live in the processor's registers, for use inside kernels.
 
     width = width_of(matrix)                          # in Python, and passed to the kernel
     total = zeros(width)                              # in the kernel
@@ -25,7 +25,7 @@ from recsys_stream.schema.arrays import Floats
 
 # Every vector's length is a multiple of this: one AVX-512 register of float32, and one cache line.
 LANES = 16
-_LINE_BYTES = 64
+LINE_BYTES = 64
 # LLVM may reorder sums, fuse a multiplication with an addition, and ignore the sign of zero.
 _FAST = ("reassoc", "contract", "nsz")
 
@@ -50,14 +50,14 @@ def aligned_zeros(rows: int, columns: int) -> Floats:
     """Zeros with the columns rounded up to whole vectors, and each row at the start of a cache line."""
     columns += -columns % LANES
     memory = np.zeros(rows * columns + LANES, np.float32)
-    skip = -memory.ctypes.data % _LINE_BYTES // memory.itemsize
+    skip = -memory.ctypes.data % LINE_BYTES // memory.itemsize
     return memory[skip : skip + rows * columns].reshape(rows, columns)
 
 
 def aligned(matrix: Floats) -> Floats:
     """`matrix` laid out as by `aligned_zeros`. It is copied only if need be."""
     whole_vectors = matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.shape[1] % LANES == 0
-    if whole_vectors and matrix.ctypes.data % _LINE_BYTES == 0:
+    if whole_vectors and matrix.ctypes.data % LINE_BYTES == 0:
         return matrix
     copy = aligned_zeros(*matrix.shape)
     copy[:, : matrix.shape[1]] = matrix
@@ -65,15 +65,16 @@ def aligned(matrix: Floats) -> Floats:
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    """Numba's type for a vector of `length` float32."""
+    """Numba's type for a vector of `length` float32, or of as many signed integers of `integer_bits`."""
 
-    def __init__(self, length: int) -> None:
+    def __init__(self, length: int, integer_bits: int = 0) -> None:
         self.length = length
-        self.llvm = ir.VectorType(ir.FloatType(), length)
-        super().__init__(f"Vector{length}")
+        self.integer_bits = integer_bits
+        self.llvm = ir.VectorType(ir.IntType(integer_bits) if integer_bits else ir.FloatType(), length)
+        super().__init__(f"Vector{length}x{integer_bits}")
 
-    def __reduce__(self) -> tuple[type, tuple[int]]:
-        return Vector, (self.length,)
+    def __reduce__(self) -> tuple[type, tuple[int, int]]:
+        return Vector, (self.length, self.integer_bits)
 
 
 # Numba holds a `Vector` as one LLVM value.
@@ -182,6 +183,51 @@ def at_least(_: Any, vector: Any, bound: Any) -> Any:
 
 
 @_intrinsic
+def integer_zeros(_: Any, width: Any) -> Any:
+    """A vector of int32 zeros."""
+    vector = Vector(LANES * len(width), 32)
+    return vector(width), lambda *_: ir.Constant(vector.llvm, None)
+
+
+@_intrinsic
+def load_pairs(_: Any, array: Any, start: Any, width: Any) -> Any:
+    """Two int8 for each lane of `width`, from `array.flat[start]` on."""
+    vector = Vector(2 * LANES * len(width), 8)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, vector), align=1)
+
+    return (vector(array, types.intp, width), emit) if array.dtype == types.int8 and array.layout == "C" else None
+
+
+@_intrinsic
+def add_pair_products(_: Any, base: Any, two: Any, pairs: Any) -> Any:
+    """base[n] + two[0] · pairs[2n] + two[1] · pairs[2n + 1], where the int32 `two` holds two int16.
+
+    On x86 that is one multiplication (`pmaddwd`) for twice as many products as float32 gives.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        wide = Vector(pairs.length, 32).llvm
+        repeated = builder.bitcast(_broadcast(builder, values[1], base), Vector(pairs.length, 16).llvm)
+        products = builder.mul(builder.sext(repeated, wide), builder.sext(values[2], wide))
+        firsts, seconds = (_pick(builder, products, products, range(side, pairs.length, 2)) for side in (0, 1))
+        return builder.add(values[0], builder.add(firsts, seconds))
+
+    return base(base, types.int32, pairs), emit
+
+
+@_intrinsic
+def scale_integers(_: Any, integers: Any, scales: Any) -> Any:
+    """integers[n] · scales[n], as float32."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.fmul(builder.sitofp(values[0], scales.llvm), values[1])
+
+    return scales(integers, scales), emit
+
+
+@_intrinsic
 def count_bits(_: Any, bits: Any) -> Any:
     """How many bits of a 64-bit integer are set."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
@@ -200,6 +246,12 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
         builder.call(fetch, [address, number(0), number(3), number(1)])
 
     return types.void(array, types.intp), emit
+
+
+@_intrinsic
+def item_size(_: Any, array: Any) -> Any:
+    """`array.itemsize` as a constant. Numba reads that attribute at run time."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, array.dtype.bitwidth // 8)
 
 
 def _is_floats(array: Any) -> bool:

@@ -4,7 +4,8 @@ Only a few signals are cheap enough to compute for every item. With fixed weight
 
     trending score + w · taste + w · follows_latest + w · live_follows + w · sequence
 
-The second stage, `model/blend.py`, then orders the candidates by all signals.
+The two dense terms are approximate (`item_codes.py`). The second stage, `model/blend.py`, then orders the
+candidates by all signals.
 """
 
 from typing import NamedTuple
@@ -15,9 +16,9 @@ from recsys_stream.model.blend import Blend, SecondStage
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import RatingHead
 from recsys_stream.model.sequence.network import NO_EMBEDDINGS, Embeddings
-from recsys_stream.numerics.gemm import TILE, PanelMatrix, products
 from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.numerics.kernel_tables import KernelTables, hold
+from recsys_stream.numerics.quantised import QuantisedMatrix, quantised_products
 from recsys_stream.numerics.topk import select_k
 from recsys_stream.ranking.cold_items import promote_cold_items
 from recsys_stream.ranking.columns import (
@@ -28,9 +29,9 @@ from recsys_stream.ranking.columns import (
     score_added_columns,
     with_spare_columns,
 )
+from recsys_stream.ranking.item_codes import PartWeights, joined_queries
 from recsys_stream.ranking.signals.follows import LATEST_SUM, LIVE_SUM, N_SUMS, prefetch_follows, sum_follows
 from recsys_stream.ranking.signals.registry import ROW, compute_signals
-from recsys_stream.ranking.signals.sequence import EmbeddedColumns, add_lifts
 from recsys_stream.ranking.signals.signal import SignalInputs
 from recsys_stream.ranking.signals.tables import FollowTable, LiveTables, RatingSignalTables, TasteMoments
 from recsys_stream.ranking.signals.user_features import RECENT_ROWS, UserBatch, UserFeatures, user_features
@@ -54,8 +55,10 @@ class CandidatePool(NamedTuple):
     """The items that candidates are picked from: the whole catalogue, or a shortlist."""
 
     columns: ItemColumns
-    factors: PanelMatrix
-    """The taste factors of each column's item."""
+    codes: QuantisedMatrix
+    """The `ItemCodes` of each column's item."""
+    units: PartWeights
+    """`ItemCodes.units`"""
     cold_columns: Ints
     """The columns of the cold items, which compete for the places that `cold_items.py` reserves."""
     trending: Floats
@@ -114,8 +117,7 @@ def trained_tables(model: Model, rating: RatingHead, blend: Blend) -> KernelTabl
 def pick_candidates(
     live: KernelTables[LiveTables],
     trained: KernelTables[TrainedTables],
-    pool: CandidatePool,
-    pool_embeddings: KernelTables[EmbeddedColumns],
+    held_pool: KernelTables[CandidatePool],
     users: UserBatch,
     items: Ints,
     n_selected: int,
@@ -123,17 +125,16 @@ def pick_candidates(
     """Fill items[user, :n_selected] with each user's best unseen items, and compute the signals of all `items`.
 
     Those in the other places are given, and only described. The counts leave them out.
-
-    `pool_embeddings` are the next-item network's embeddings of the pool's items. They are no field of the pool, because
-    Numba works out the type of a tuple that holds `KernelTables` in Python, at every call.
     """
     live_tables = live.tables
     model = trained.tables
+    pool = held_pool.tables
     n_users, n_candidates = items.shape
     features = user_features(live_tables, users, model.moments)
-    scores = products(features.queries, pool.factors, TILE)
-    embedded = pool_embeddings.tables
-    lifts = products(users.sequence, embedded.matrix, TILE)
+    taste_weight = model.first_stage[ROW.taste]
+    weights = PartWeights(taste_weight * pool.units.taste, model.first_stage[ROW.sequence] * pool.units.sequence)
+    queries = joined_queries(features.queries, users.sequence, weights, pool.codes.rows.codes.shape[1])
+    scores = quantised_products(queries, pool.codes)
     counts = np.empty(n_users, np.int32)
     item_scores = np.empty((n_users, n_candidates), np.float32)
     signals = np.empty((n_users, len(model.first_stage), n_candidates), np.float32)
@@ -157,23 +158,19 @@ def pick_candidates(
 
         user_scores = scores[user]
         history = users.items[first:end]
-        seen = users.seen[first:end]
+        seen = users.reserved[first:end]
         chosen = items[user]
         if has_cold_items:
-            promote_cold_items(user_scores, pool.cold_columns, pool.columns.order)
+            promote_cold_items(user_scores, taste_weight, pool.cold_columns, pool.columns.order)
         if is_shortlist:
             for n in range(n_selected, n_candidates):
                 chosen_columns[n], n_used = find_or_add_column(columns, np.uint32(chosen[n]), n_used, follow_sums)
             user_scores = scratch[:n_used]
-            query = features.queries[user]
-            score_added_columns(
-                scores[user], user_scores, columns, query, live_tables.factors, pool.trending, pool.order
-            )
+            rows = pool.codes.rows
+            score_added_columns(scores[user], user_scores, columns, queries, user, rows, pool.trending, pool.order)
             history, seen = columns_of(history, seen, columns.column_of)
             chosen = chosen_columns
-        _weigh_first_stage(model.first_stage, columns.trending, follow_sums, user_scores)
-        weight = model.first_stage[ROW.sequence]
-        add_lifts(user_scores, weight, lifts[user], embedded, columns.items, users.sequence[user], model.embeddings)
+        _add_other_terms(model.first_stage, columns.trending, follow_sums, user_scores)
 
         selected = chosen[:n_selected]
         counts[user] = _select_unseen(user_scores, history, seen, columns.order, selected) if n_selected else 0
@@ -191,15 +188,14 @@ def pick_candidates(
 
 
 @borrowing
-def _weigh_first_stage(weights: tuple[np.float32, ...], trending: Floats, follow_sums: Floats, scores: Floats) -> None:
-    """Turn one user's taste scores[column] into their first-stage scores."""
-    taste_weight = weights[ROW.taste]
+def _add_other_terms(weights: tuple[np.float32, ...], trending: Floats, follow_sums: Floats, scores: Floats) -> None:
+    """Add the trending and the follow terms to one user's scores[column], which hold the other two."""
     latest_weight = weights[ROW.follows_latest]
     live_weight = weights[ROW.live_follows]
     for column in range(len(scores)):
         latest = latest_weight * np.sqrt(follow_sums[LATEST_SUM, column])
         live = live_weight * np.sqrt(follow_sums[LIVE_SUM, column])
-        scores[column] = trending[column] + taste_weight * scores[column] + (latest + live)
+        scores[column] += trending[column] + (latest + live)
 
 
 @inline

@@ -19,20 +19,20 @@ from recsys_stream.state.statistics.trends import COUNT
 _RESERVED = 8
 _LEAST_TASTE = 1.0
 # Far more than any first-stage score, so that it makes an item a candidate for certain.
-_PROMOTION = np.float32(1e4)
+_PROMOTION = np.float32(1e3)
 
 
 @inline
-def promote_cold_items(scores: Floats, cold_columns: Ints, order: Ints) -> None:
-    """Raise the best of the `cold_columns` above all others, in one user's taste scores[column].
+def promote_cold_items(scores: Floats, taste_weight: np.float32, cold_columns: Ints, order: Ints) -> None:
+    """Raise the best of the `cold_columns` above all others, in one user's scores[column].
 
-    order[column] breaks ties.
+    A cold item has no embedding, so its score is `taste_weight` times its taste score. order[column] breaks ties.
     """
     cold_scores = np.empty(len(cold_columns), np.float32)
     cold_order = np.empty(len(cold_columns), np.int32)
     for n in range(len(cold_columns)):
         column = np.uint32(cold_columns[n])
-        cold_scores[n] = scores[column] if scores[column] > _LEAST_TASTE else -np.inf
+        cold_scores[n] = scores[column] if scores[column] > taste_weight * _LEAST_TASTE else -np.inf
         cold_order[n] = order[column]
     for best in select_k(cold_scores, min(_RESERVED, len(cold_scores)), cold_order):
         scores[cold_columns[best]] += _PROMOTION

@@ -10,14 +10,13 @@ import numpy as np
 
 from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.numerics.prefetch import fetch_row
+from recsys_stream.numerics.quantised import QuantisedQueries, QuantisedRows, row_product
 from recsys_stream.numerics.simd import prefetch
-from recsys_stream.numerics.vectors import dot
-from recsys_stream.ranking.signals.tables import FactorTables, is_trained
 from recsys_stream.schema.arrays import Floats, Ints, Mask
 
 # Room for one user's neighbours. 32 recent rows bring at most 100 each from the follow table and 256 from the rings.
 _SPARE_COLUMNS = 12_000
-# A neighbour's factors are prefetched this many neighbours before they are read. A judgement, not a measurement.
+# A neighbour's codes are prefetched this many neighbours before they are read. A judgement, not a measurement.
 _PREFETCH_DISTANCE = 12
 
 
@@ -85,25 +84,26 @@ def score_added_columns(
     shared_scores: Floats,
     scores: Floats,
     columns: ItemColumns,
-    query: Floats,
-    factors: FactorTables,
+    queries: QuantisedQueries,
+    user: int,
+    codes: QuantisedRows,
     trending: Floats,
     order: Ints,
 ) -> None:
     """Fill scores[used column] with the shortlist's `shared_scores`, and then with those of the added columns.
 
-    Their score is query[rank] · the item's factors. They also get their trending[item] and order[item].
+    Their score is the user's query · the item's codes. They also get their trending[item] and order[item].
     """
     for column in range(len(shared_scores)):
         scores[column] = shared_scores[column]
     for column in range(len(shared_scores), len(scores)):
         item = np.uint32(columns.items[column])
         upcoming = np.int64(columns.items[min(column + _PREFETCH_DISTANCE, len(scores) - 1)])
-        fetch_row(factors.taste, upcoming)
+        fetch_row(codes.codes, upcoming)
+        prefetch(codes.scales, upcoming)
         prefetch(trending, upcoming)
         prefetch(order, upcoming)
-        vector = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
-        scores[column] = dot(query, vector)
+        scores[column] = row_product(queries, user, codes, item)
         columns.trending[column] = trending[item]
         columns.order[column] = order[item]
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.model.sequence.network import sequence_queries
-from recsys_stream.numerics.kernel_tables import hold
+from recsys_stream.numerics.kernel_tables import KernelTables, hold
 from recsys_stream.ranking.attribute_prior import AttributePrior
 from recsys_stream.ranking.fused import FoldInTables, fold_in_both
 from recsys_stream.ranking.live_factors import LiveItemFactors
+from recsys_stream.ranking.signals.returns import NO_OWN, OwnBatch
 from recsys_stream.ranking.signals.user_features import UserBatch
 from recsys_stream.schema.arrays import Floats, Mask
 from recsys_stream.schema.interactions import Interactions
@@ -93,17 +94,44 @@ class FoldedUsers(NamedTuple):
         """These users in the form that the blend's kernels take."""
         data = self.data
         prior = _NO_PRIORS if self.attribute_prior is None else self.attribute_prior.taste
-        seen = self.seen if self.own is None else self.own.reserved
-        sequence = np.empty((len(self.taste), 0), np.float32) if self.sequence is None else self.sequence
         return UserBatch(
-            data.starts, data.items, self.weights, data.times, seen, self.taste, self.rating, prior, sequence
+            starts=data.starts,
+            items=data.items,
+            weights=self.weights,
+            times=data.times,
+            seen=self.seen,
+            reserved=self.seen if self.own is None else self.own.reserved,
+            taste=self.taste,
+            rating=self.rating,
+            taste_prior=prior,
+            sequence=np.empty((len(self.taste), 0), np.float32) if self.sequence is None else self.sequence,
         )
+
+    def own_batch(self) -> OwnBatch:
+        """The same for the kernels that find candidates among the users' own items."""
+        if self.own is None:
+            return NO_OWN
+        data = self.data
+        own = self.own
+        return OwnBatch(data.kinds, own.returning, data.event_starts, data.events, data.event_rows, own.most, own.later)
 
 
 def with_new_items(users: FoldedUsers, live_factors: LiveItemFactors) -> FoldedUsers:
     """The users, with taste vectors that also take in the items that are newer than the model."""
     taste = live_factors.fold_in_again(users.data, users.weights, users.taste)
     return users if taste is users.taste else users._replace(taste=taste)
+
+
+def fold_in_tables(model: Model) -> KernelTables[FoldInTables]:
+    """The model in the form that `fold_in_both` takes."""
+    tables = FoldInTables(
+        weighting=model.weighting.tables,
+        repeat_purchases=model.params.ranking.repeat_purchases is True,
+        taste=model.taste.tables,
+        rating=model.rating.tables,
+        uses_ratings=bool(model.rating_unit),
+    )
+    return hold(tables)
 
 
 class FoldInSolver:
@@ -117,10 +145,7 @@ class FoldInSolver:
             # There are no ratings, or all are equal, so the rating head cannot tell one item from another.
             self._heads = Heads.TASTE
         if self._heads is Heads.BOTH:
-            tables = FoldInTables(
-                model.weighting.tables, self._repeat_purchases, model.taste.tables, model.rating.tables
-            )
-            self._tables = hold(tables)
+            self._tables = fold_in_tables(model)
         self._network = None if model.network is None else model.network.tables(model.weighting)
 
     def fold_in(self, data: Interactions) -> FoldedUsers:

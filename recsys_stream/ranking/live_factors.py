@@ -19,6 +19,7 @@ from recsys_stream.numerics.kernel_tables import Holder, KernelTables
 from recsys_stream.numerics.simd import aligned
 from recsys_stream.numerics.sparse import SparseRows
 from recsys_stream.ranking.attribute_prior import PRIOR_STRENGTH
+from recsys_stream.ranking.item_codes import ItemCodes
 from recsys_stream.ranking.signals.cooccurrence import context_items_of, update_cooccurrence
 from recsys_stream.ranking.signals.tables import FactorTables, LiveTables
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
@@ -81,6 +82,8 @@ class LiveItemFactors:
             placed=zeros,
             cooccurrence=zeros[:0],
         )
+        self.codes = ItemCodes(model)
+        """The same factors for the first stage."""
         self._statistics: Statistics | None = None
         self._is_active = np.zeros(0, np.bool_)
         self._holder = Holder[LiveTables]()
@@ -98,8 +101,11 @@ class LiveItemFactors:
         prepared.descriptions = descriptions
         return prepared
 
-    def refresh(self, statistics: Statistics) -> None:
-        """Catch up with the descriptions and with these statistics, which may be others than last time."""
+    def refresh(self, statistics: Statistics) -> Ints:
+        """Catch up with the descriptions and with these statistics, which may be others than last time.
+
+        Returns the items whose statistics have changed meanwhile.
+        """
         self._make_room(statistics.n_items)
         outdated = None
         if statistics is not self._statistics:
@@ -107,11 +113,10 @@ class LiveItemFactors:
         trends = statistics.trends
         tables = LiveTables(trends, self.factors)
         self.live = self._holder.of(tables)
-        touched, to_place = update_cooccurrence(self.live, self.version.statistics)
+        touched, to_place, has_new_active = update_cooccurrence(self.live, self.version.statistics, self._is_active)
         if outdated is not None:
             to_place = np.union1d(to_place, outdated)
-        if np.count_nonzero(self._is_active.take(touched)) < len(touched):
-            self._is_active[touched] = True
+        if has_new_active:
             self.active = np.flatnonzero(self._is_active).astype(np.int32)
         has_new_descriptions = self._item_map is not None and self.version.descriptions != self.descriptions.revision
         if has_new_descriptions:
@@ -125,6 +130,7 @@ class LiveItemFactors:
         if self.factors is not tables.factors:
             self.live = self._holder.of(LiveTables(trends, self.factors))
         self.version = FactorsVersion(statistics.version, self.descriptions.revision)
+        return touched
 
     def promotable_among(self, items: Ints) -> Ints:
         """Those of these items that are new to the model, and that their description places."""
@@ -181,6 +187,7 @@ class LiveItemFactors:
             cooccurrence = with_room(factors.cooccurrence, n_items)
             self.factors = factors._replace(placed_rows=rows, cooccurrence=cooccurrence)
             self._is_active = with_room(self._is_active, n_items)
+            self.codes.make_room(n_items)
 
     def _start_from(self, statistics: Statistics) -> Ints:
         """Switch to other statistics. Returns the items that were placed from the former ones, to place again."""
@@ -270,4 +277,5 @@ class LiveItemFactors:
             self.items = np.concatenate([self.items, added])
             self.factors = self.factors._replace(placed=with_room(self.factors.placed, len(self.items) + 1))
         self.factors.placed[rows[items]] = placed
+        self.codes.set_factors(items, placed)
         self.revision += 1

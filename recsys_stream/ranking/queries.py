@@ -222,6 +222,11 @@ class QueryService:
         ranking = given_ranking(Ranked(pool[rows], information), len(self._items))
         return self._page_of(self._shared_list(ranking, query), query)
 
+    def named(self, items: list[int], scores: list[float]) -> list[Recommendation]:
+        """The list of the items that have these numbers."""
+        ids = map(self._items.ids.__getitem__, items)
+        return list(map(_recommendation_from_pair, zip(ids, scores, strict=True)))
+
     def _list_read(self, data: Interactions, query: Query, ranker: Ranker, users: Sequence[str] | None) -> Read:
         seen = query.seen or self.rules.slot_of(query).seen or "auto"
         ranking = user_ranking(ranker, seen, self.rules.known)
@@ -272,6 +277,4 @@ class QueryService:
 
     def _page_of(self, ranked: Ranked, query: Query) -> list[Recommendation]:
         """Drop the items before the offset, and turn the others' numbers into ids."""
-        ids = map(self._items.ids.__getitem__, ranked.items.tolist()[query.offset :])
-        scores = ranked.scores.tolist()[query.offset :]
-        return list(map(_recommendation_from_pair, zip(ids, scores, strict=True)))
+        return self.named(ranked.items.tolist()[query.offset :], ranked.scores.tolist()[query.offset :])

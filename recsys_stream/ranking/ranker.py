@@ -41,8 +41,8 @@ _BLOCK_SCORES = 1 << 20
 _FEW_ITEMS = 1000
 # Where fewer than one item in so many is allowed, a few hundred candidates seldom fill a list. A judgement.
 _RARE = 100
-# Items past the end of a mask are allowed, so the empty mask allows all.
-_ALL_ALLOWED = np.zeros(0, bool)
+ALL_ALLOWED = np.zeros(0, bool)
+"""Items past the end of a mask are allowed, so the empty mask allows all."""
 
 
 class Lists(NamedTuple):
@@ -89,15 +89,15 @@ class Ranker:
         live_factors = catalogue if isinstance(catalogue, LiveItemFactors) else LiveItemFactors(model, catalogue)
         scorer_class = scorer_for(model)
         self._state = ScoringState(model, statistics, items, live_factors, uses_shortlist=scorer_class.uses_shortlist)
-        self._scorer = scorer_class(self._state)
+        self.scorer = scorer_class(self._state)
 
     def refresh(self) -> None:
         """Catch up with the statistics and the catalogue now. Every other method does so itself when it must."""
-        self._scorer.refresh()
+        self.scorer.refresh()
 
     def live_factors(self) -> LiveItemFactors:
         """The item factors, with those of new items, brought up to date."""
-        self._scorer.refresh()
+        self.scorer.refresh()
         return self._state.live_factors
 
     def top(
@@ -109,7 +109,7 @@ class Ranker:
         """
         n_users = data.n_users
         n_items = len(self.items)
-        self._scorer.refresh()
+        self.scorer.refresh()
         width = k if self._state.shortlist is None else k + spare
         lists = Lists(
             items=np.empty((n_users, width), np.int32),
@@ -119,7 +119,7 @@ class Ranker:
         if not (k and n_items and n_users):
             return lists
         if allowed is None:
-            allowed = _ALL_ALLOWED
+            allowed = ALL_ALLOWED
         users = self._prepare(data, seen)
         if seen == "only":
             self._write_own_items(users, allowed, lists)
@@ -129,7 +129,7 @@ class Ranker:
         block_size = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // n_scored))
         arrays = lists[:]  # The same arrays in a plain tuple, which Numba takes faster than a named one.
         if shortlist is None or not _are_rare(allowed, n_items):
-            self._scorer.write_lists(users, block_size, allowed, arrays)
+            self.scorer.write_lists(users, block_size, allowed, arrays)
         if shortlist is not None:
             self._continue_past_candidates(users, k, allowed, lists)
         return lists
@@ -155,7 +155,7 @@ class Ranker:
         rows = np.zeros((len(items), len(data)))
         parts = {}
         if is_listable.any():
-            split = self._scorer.explain(user, items[is_listable], candidates)
+            split = self.scorer.explain(user, items[is_listable], candidates)
             rows[is_listable] = split.rows
             for name, values in split.parts.items():
                 parts[name] = np.zeros(len(items))
@@ -170,17 +170,17 @@ class Ranker:
 
         Item -1 is unknown. `times` are when each rating would be given. Predictions are clipped to `scale`.
         """
-        self._scorer.refresh()
+        self.scorer.refresh()
         if not self.model.rating.trained:
             return predict_by_live_biases(self._state, data, users, items, times, scale)
-        ratings = self._scorer.predict(data, users, items, times)
+        ratings = self.scorer.predict(data, users, items, times)
         return ratings if scale is None else ratings.clip(scale.low, scale.high)
 
     def _prepare(self, data: Interactions, seen: Seen) -> FoldedUsers:
         """Bring the scorer up to date, and fold the users in."""
         self._check_index(max(self.model.n_items, self.statistics.n_items))
-        self._scorer.refresh()
-        users = self._scorer.fold_in(data)
+        self.scorer.refresh()
+        users = self.scorer.fold_in(data)
         self._check_index(users.n_items)
         return with_seen(users, seen, self.model)
 
@@ -211,7 +211,7 @@ class Ranker:
         among = np.flatnonzero(allowed).astype(np.int32) if are_few else None
         for row in short:
             user = users.between(row, row + 1)
-            write_block(user, self._scorer.score(user, among), allowed, self.items.order, lists[:], first=row)
+            write_block(user, self.scorer.score(user, among), allowed, self.items.order, lists[:], first=row)
 
     def _scores_and_candidates(self, user: FoldedUsers, items: Ints) -> tuple[Floats, Ints]:
         if user.data.n_users != 1:
@@ -220,7 +220,7 @@ class Ranker:
         exists = (items >= 0) & (items < len(self.items))
         if not exists.any():
             return scores, np.zeros(0, np.int32)
-        stages = self._scorer.score(user)
+        stages = self.scorer.score(user)
         by_item = stages.all_items[0]
         candidates = stages.candidates[0, : stages.counts[0]]
         merge_stages(by_item, candidates, stages.candidate_scores[0])

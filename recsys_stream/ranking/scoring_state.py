@@ -3,15 +3,18 @@
 "Live" means moved by every event, as opposed to the model, which is fixed from one training run to the next.
 """
 
+from operator import is_
 from typing import NamedTuple
+
+import numpy as np
 
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating.live_biases import LiveBiases, live_biases
 from recsys_stream.ranking.blend_weights import serving_blend, trending_weights
 from recsys_stream.ranking.live_factors import LiveItemFactors
 from recsys_stream.ranking.shortlist import Shortlist, is_mostly_idle
-from recsys_stream.ranking.signals.popularity import trending_scores, update_trending
-from recsys_stream.schema.arrays import Floats
+from recsys_stream.ranking.signals.popularity import trending_clock, update_trending
+from recsys_stream.schema.arrays import Floats, Ints
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.statistics.live import Statistics
 
@@ -28,7 +31,8 @@ class ScoringState:
     """The trending scores, live item factors, live biases and shortlist of one model.
 
     Others change the statistics, the item index and the catalogue's descriptions in place. `refresh` notices that,
-    and derives these again. A scorer that derives more of its own compares `version` to know when to do so.
+    and derives these again. A scorer that derives more of its own compares `version` to know when to do so. One that
+    only keeps references to the arrays compares `layout`.
     """
 
     trending: Floats
@@ -52,6 +56,11 @@ class ScoringState:
         self.shortlist: Shortlist | None = None
         """The items that candidates are picked from, or None where every item is scored."""
         self.version = InputVersions(statistics=-1, n_items=-1, descriptions=-1)
+        self.layout = 0
+        """Rises whenever one of the arrays is replaced, and not just written to."""
+        self._arrays: tuple[object, ...] = ()
+        self._decay = (-1, -1)
+        """The trending clock and the count of compactions, at the last refresh."""
         self._uses_shortlist = uses_shortlist
         self._trending_weights = trending_weights(self.blend)
         self._biases: LiveBiases | None = None
@@ -72,10 +81,10 @@ class ScoringState:
         self.version = InputVersions(version, n_items, revision)
         self._biases = None
         statistics.grow(n_items)
-        self.live_factors.refresh(statistics)
-        mostly_idle = is_mostly_idle(self.live_factors, n_items)
-        self._refresh_trending(only_active=mostly_idle and same_catalogue)
-        self._refresh_shortlist(mostly_idle=mostly_idle)
+        touched = self.live_factors.refresh(statistics)
+        self._refresh_trending(touched if same_catalogue else None)
+        self._refresh_shortlist()
+        self._notice_new_arrays()
 
     def live_biases(self) -> LiveBiases:
         """The mean rating and the item biases. They are computed on demand, because the blend's lists need neither."""
@@ -84,23 +93,37 @@ class ScoringState:
             self._biases = live_biases(self.live_factors.rating, statistics.rating_counts, statistics.rating_sums)
         return self._biases
 
-    def _refresh_trending(self, *, only_active: bool) -> None:
-        """`only_active` skips the items that never had an event, whose scores change only with the catalogue."""
-        # `factors.live` bundles the live statistics with the factors for kernels. Popularity is read from the former.
+    def _refresh_trending(self, touched: Ints | None) -> None:
+        """Score the items whose statistics have changed, or with None all, because the catalogue has."""
         factors = self.live_factors
-        weights = self._trending_weights
-        if only_active:
-            update_trending(factors.live, factors.listable, weights, factors.active, self.trending)
+        clock = trending_clock(self.statistics)
+        decay = (clock, self.statistics.n_compactions)
+        if touched is None:
+            self.trending = np.empty(len(self.items), np.float32)
+            items = np.arange(len(self.items), dtype=np.int32)
         else:
-            self.trending = trending_scores(factors.live, factors.listable, weights, len(self.items))
+            # The score of an item that never had an event does not decay.
+            items = touched if decay == self._decay else factors.active
+        self._decay = decay
+        update_trending(factors.live, factors.listable, self._trending_weights, clock, items, self.trending)
 
-    def _refresh_shortlist(self, *, mostly_idle: bool) -> None:
+    def _refresh_shortlist(self) -> None:
         """A shortlist is used if training made one, or if most of the catalogue has no events."""
         model = self.model
+        mostly_idle = is_mostly_idle(self.live_factors, self.version.n_items)
         needs_shortlist = len(model.taste.shortlist) > 0 or (mostly_idle and model.known.any())
         if not (needs_shortlist and self._uses_shortlist):
             self.shortlist = None
             return
         if self.shortlist is None:
-            self.shortlist = Shortlist(model)
-        self.shortlist.refresh(self.trending, self.items.order, self.live_factors)
+            self.shortlist = Shortlist(model, self.live_factors)
+        self.shortlist.refresh(self.trending, self.items.order)
+
+    def _notice_new_arrays(self) -> None:
+        factors = self.live_factors
+        columns = self.shortlist and self.shortlist.columns
+        # `trending` is replaced whenever the catalogue has changed, and so stands for all that changes only then.
+        arrays = (self.trending, self.items.order, factors.live, factors.rating, columns)
+        if not (self._arrays and all(map(is_, arrays, self._arrays))):
+            self._arrays = arrays
+            self.layout += 1

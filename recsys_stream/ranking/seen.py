@@ -8,12 +8,15 @@
 Under auto, the setting `ranking.repeat_purchases` overrides the model for bought items.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recsys_stream.model.model import Model
-from recsys_stream.model.returns import BOUGHT, PURCHASED
+from recsys_stream.model.returns import BOUGHT, LOOKED, PURCHASED
+from recsys_stream.numerics.jit import kernel
 from recsys_stream.ranking.fold_in import FoldedUsers, OwnRows
-from recsys_stream.schema.arrays import Mask
+from recsys_stream.schema.arrays import Floats, Ints, Mask, Words
 from recsys_stream.schema.query import Seen
 from recsys_stream.state.weights import repeating_kinds
 
@@ -21,6 +24,31 @@ from recsys_stream.state.weights import repeating_kinds
 # of nothing else there is room for more.
 OWN_CANDIDATES = 64
 _OWN_CANDIDATES_ALONE = 1024
+
+
+class ReturnRule(NamedTuple):
+    """Which rows may return in a later visit, under one model."""
+
+    comes_back: Mask
+    """`Returns.comes_back`"""
+    repeating_kinds: int
+    """A row may have no other types of event than these."""
+    overrides_purchases: bool
+    """Whether `purchases_return` decides for all bought items."""
+    purchases_return: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "ReturnRule":
+        """The rule of this model and its settings."""
+        ranking = model.params.ranking
+        comes_back = model.returns.comes_back
+        return cls(
+            comes_back=comes_back,
+            repeating_kinds=repeating_kinds(ranking),
+            overrides_purchases=ranking.repeat_purchases is not None,
+            # Where nobody buys anything again there is nothing to learn from, and a bought item competes as a new one.
+            purchases_return=bool(ranking.repeat_purchases and comes_back[BOUGHT, -1]),
+        )
 
 
 def with_seen(users: FoldedUsers, seen: Seen, model: Model) -> FoldedUsers:
@@ -33,9 +61,8 @@ def with_seen(users: FoldedUsers, seen: Seen, model: Model) -> FoldedUsers:
     if seen == "auto":
         if not returns_later:
             return users
-        returning = may_return(users, model)
-        left_out = users.seen & ~returning
-        own = OwnRows(returning, reserved=left_out | returning, most=OWN_CANDIDATES, later=True)
+        returning, left_out, reserved = _marked(users, model)
+        own = OwnRows(returning, reserved, most=OWN_CANDIDATES, later=True)
         return users._replace(seen=left_out, own=own)
     every_row = np.ones(len(users.data), np.bool_)
     if seen == "exclude":
@@ -50,13 +77,27 @@ def with_seen(users: FoldedUsers, seen: Seen, model: Model) -> FoldedUsers:
 
 def may_return(users: FoldedUsers, model: Model) -> Mask:
     """[rows]: whether the row's item is a candidate for a return in a later visit."""
-    ranking = model.params.ranking
-    returns = model.returns
-    kinds = users.data.kinds
-    is_bought = kinds & PURCHASED != 0
-    by_item = returns.comes_back[is_bought.view(np.uint8), np.minimum(users.data.items, returns.n_items)]
-    returning = by_item & (kinds & ~np.uint32(repeating_kinds(ranking)) == 0)
-    if ranking.repeat_purchases is not None:
-        # Where nobody buys anything again there is nothing to learn from, and a bought item competes as a new one.
-        returning[is_bought] = ranking.repeat_purchases and returns.comes_back[BOUGHT, returns.n_items]
-    return np.asarray(returning & (users.weights >= 0))
+    returning, _, _ = _marked(users, model)
+    return returning
+
+
+def _marked(users: FoldedUsers, model: Model) -> tuple[Mask, Mask, Mask]:
+    return mark_returns(users.data.items, users.data.kinds, users.weights, users.seen, ReturnRule.of(model))
+
+
+@kernel
+def mark_returns(items: Ints, kinds: Words, weights: Floats, seen: Mask, rule: ReturnRule) -> tuple[Mask, Mask, Mask]:
+    """For each row under auto: whether it may return, whether it is still seen, and whether it is either."""
+    returning = np.empty(len(items), np.bool_)
+    left_out = np.empty(len(items), np.bool_)
+    reserved = np.empty(len(items), np.bool_)
+    last_column = rule.comes_back.shape[1] - 1
+    for row in range(len(items)):
+        state = BOUGHT if kinds[row] & PURCHASED else LOOKED
+        comes_back = rule.comes_back[state, min(items[row], last_column)] and not kinds[row] & ~rule.repeating_kinds
+        if state == BOUGHT and rule.overrides_purchases:
+            comes_back = rule.purchases_return
+        returning[row] = comes_back and weights[row] >= 0
+        left_out[row] = seen[row] and not returning[row]
+        reserved[row] = seen[row] or returning[row]
+    return returning, left_out, reserved

@@ -13,8 +13,7 @@ from filelock import Timeout
 from recsys_stream.datasets.synthetic import power_law_events
 from recsys_stream.model.content.feature_map import FeatureMap
 from recsys_stream.model.model import Model
-from recsys_stream.model.sequence.network import HIDDEN, SKIP, SequenceNetwork
-from recsys_stream.model.sequence.pooling import N_POOLS, RANK
+from recsys_stream.model.sequence.network import SequenceNetwork
 from recsys_stream.numerics.cache_folder import lock_of
 from recsys_stream.params import Params
 from recsys_stream.ranking.queries import QueryService
@@ -140,13 +139,7 @@ def _serve_a_shop() -> None:
     merged = step(Histories.empty(1), events, items, params)
     statistics = Statistics.empty()
     statistics.apply(merged.changes, len(items))
-    network = SequenceNetwork(
-        items=np.zeros(1, np.int32),
-        vectors=np.zeros((2, RANK), np.float32),
-        first_layer=np.zeros((N_POOLS * RANK, SKIP + RANK), np.float32),
-        second_layer=np.zeros((HIDDEN, RANK), np.float32),
-    )
-    model = replace(train(merged.interactions, items, params), network=network)
+    model = replace(train(merged.interactions, items, params), network=SequenceNetwork.of_zeros(1))
     Ranker(model, statistics, items).top(merged.interactions, 1, seen="only")
 
 

@@ -4,13 +4,13 @@ A history is a run of entries (`schema.entry.ENTRY`), oldest first. Indexes are 
 types, which spares Numba's handling of negative ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.schema.arrays import Bytes, Floats, Ints, Longs, Records, Words
-from recsys_stream.schema.entry import BY_CLICK, BY_INTEREST, BY_PURCHASE, MAX_IMPRESSIONS, MAX_REPEATS, REFERRAL
+from recsys_stream.schema.entry import BY_CLICK, BY_INTEREST, BY_PURCHASE, ENTRY, MAX_IMPRESSIONS, MAX_REPEATS, REFERRAL
 from recsys_stream.schema.kinds import Kind
 
 _RATING = int(Kind.RATING)
@@ -184,6 +184,23 @@ def interaction_columns(starts: Longs, entries: Records, n_items: int) -> tuple[
     for user in range(len(row_starts)):
         row_starts[user] -= first_row
     return (row_starts, items[first_row:], kinds[first_row:], ratings[first_row:], times[first_row:]), kept
+
+
+@inline
+def plain_entries(packed: Any) -> tuple[Longs, Records, bool]:
+    """Return the `starts` and `entries` of one packed history, and whether it is *plain*.
+
+    A plain history has only feedback and what withdraws it. Of any other, no entries are returned.
+    """
+    stored = np.frombuffer(packed, ENTRY)
+    entries = np.empty(len(stored), ENTRY)
+    is_plain = True
+    for n in range(len(stored)):
+        entries[n] = stored[n]
+        is_plain &= entries[n]["kind"] < _IMPRESSION
+    starts = np.zeros(2, np.int64)
+    starts[1] = len(entries) if is_plain else 0
+    return starts, entries[: starts[1]], is_plain
 
 
 @borrowing

@@ -65,6 +65,22 @@ class MemoryStore:
         erased_at = list(map(self._erased_at.get, users, repeat(NEVER_ERASED)))
         return Histories.unpack(packed, erased_at)
 
+    def packed(self, user: str) -> bytes:
+        """One user's history, as `Histories.pack` gives it."""
+        return self._histories.get(user, b"")
+
+    def is_ordinary(self, user: str) -> bool:
+        """Whether the user was never erased, and has no notes of first arrivals."""
+        if self._erased_by_marker or self._first_arrivals_by_marker:
+            self._recognise([user])
+        return user not in self._erased_at and user not in self._first_arrivals
+
+    def put_packed(self, user: str, packed: bytes, arrived: int) -> None:
+        """Replace an ordinary user's history, after one event that arrived at this time and was not dated ahead."""
+        self._histories[user] = packed
+        self.changed.add(user)
+        self.next_arrival = arrived + 1
+
     def put(self, users: Sequence[str], histories: Histories) -> None:
         """Replace these users' histories."""
         self._histories.update(zip(users, histories.pack(), strict=True))

@@ -55,7 +55,7 @@ def step(before: Histories, events: EventTable, items: ItemIndex, params: Params
     """
     if before.links or events.visitors is not None:
         return _step_with_links(before, events, items, params)
-    merged, rows, entries, changes, order_lines, has_impressions = _merge_and_compare(
+    merged, rows, entries, changes, order_lines, has_impressions = merge_and_compare(
         (before.starts, before.entries, before.erased),
         event_columns(events),
         items.number(events.item_ids),
@@ -99,7 +99,7 @@ def _renumber_users(changes: Records, numbers: Ints) -> None:
 
 
 @kernel
-def _merge_and_compare(
+def merge_and_compare(
     plain_histories: PlainHistories,
     plain_events: PlainEvents,
     item_numbers: Ints,

@@ -181,7 +181,7 @@ def collect_examples(
     for first in range(0, n_examples, _BLOCK_EXAMPLES):
         block = []
         for example, user in islice(replayed, _BLOCK_EXAMPLES):
-            offer = None if user.own is None else scorer.offer(user, user.own)
+            offer = None if user.own is None else scorer.offer(user)
             found = scorer.candidates(user) if offer is None else offer.found
             new = slice(None if offer is None else offer.n_new)
             # Not the whole offer is kept, because it has a score for every item.

@@ -60,7 +60,14 @@ def _gains_at(amount: float, validation: ValidationLists, sketches: Sketches) ->
     """[lists]: each list's NDCG@10 with this much variety."""
     items = validation.items.copy()
     lengths = np.count_nonzero(items >= 0, axis=1).astype(np.int32)
-    vary(items, validation.scores.copy(), lengths, np.full(len(items), FULL_PENALTY * amount, np.float32), sketches)
+    vary(
+        items,
+        validation.scores.copy(),
+        lengths,
+        np.full(len(items), FULL_PENALTY * amount, np.float32),
+        sketches,
+        items.shape[1],
+    )
     top = items[:, :_CUTOFF]
     gains = ((top[:, :, None] == validation.items[:, None, :]) * validation.gains[:, None, :]).sum(axis=2)
     return np.asarray(gains @ _DISCOUNTS[: top.shape[1]])

@@ -46,6 +46,8 @@ def walks(n_users=2000):
 def _small_data_is_enough():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(network_fit, "_FEWEST_ROWS", 1000)
+        # The follow table knows most of these walks, so the network gains only 0.01 to 0.07, depending on the seed.
+        patch.setattr(network_fit, "_LEAST_GAIN", 0.005)
         patch.setattr("recsys_stream.model.sequence.trainer._BATCH_TARGETS", 128)
         patch.setattr("recsys_stream.training.train._MOST_EXAMPLES", 500)
         yield
@@ -104,10 +106,11 @@ def test_an_explanation_gives_the_lift_to_the_history(trained):
     best = explanation.scores.argmax()
     assert trained.items.ids[history.items[explanation.rows[best].argmax()]] == "03-00"
     assert explanation.rows[best].sum() > plain.rows[best].sum() + 0.5
-    # Past the candidates, the first stage's terms explain a score up to one constant.
+    # Past the candidates, the first stage's terms explain a score up to one constant and its rounding to 8 bits.
     rest = np.argsort(-explanation.scores)[12:]
     rest = rest[~np.isin(rest, history.items)]
-    assert np.ptp(explanation.parts["remainder"][rest]) < 1e-3
+    assert explanation.parts["remainder"][rest].std() < 0.02
+    assert (explanation.rows - plain.rows)[rest].sum(axis=1).std() > 0.2
 
 
 def test_items_newer_than_the_model_are_listed_and_may_be_in_a_history(trained):

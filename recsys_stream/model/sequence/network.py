@@ -65,17 +65,22 @@ class SequenceNetwork:
     second_layer: Floats
     """[HIDDEN, RANK]: C"""
 
+    @classmethod
+    def of_zeros(cls, n_items: int) -> "SequenceNetwork":
+        """A network over the first items whose lifts are all 0."""
+        return cls(
+            items=np.arange(n_items, dtype=np.int32),
+            vectors=np.zeros((1 + n_items, RANK), np.float32),
+            first_layer=np.zeros((N_POOLS * RANK, SKIP + RANK), np.float32),
+            second_layer=np.zeros((HIDDEN, RANK), np.float32),
+        )
+
     @cached_property
     def embeddings(self) -> Embeddings:
         """The embeddings by item number."""
         places = np.zeros(self.items.max(initial=-1) + 1, np.int32)
         places[self.items] = np.arange(1, len(self.vectors))
         return Embeddings(places, aligned(self.vectors))
-
-    @cached_property
-    def item_matrix(self) -> PanelMatrix:
-        """The embeddings of `items`, laid out for a fast product with queries."""
-        return panel_matrix(self.vectors[1:])
 
     def tables(self, weighting: Weighting) -> KernelTables[QueryTables]:
         """The network in the form that `sequence_queries` takes."""

@@ -110,7 +110,7 @@ class ListOrder:
         if self._rules.variety:
             sketches = self._sketches.covering(lists.items[:, :VARIETY_POOL], self._n_items)
             penalties = self._ranking.units(self._data) * np.float32(FULL_PENALTY * self._rules.variety)
-            vary(lists.items, lists.scores, lists.lengths, penalties, sketches)
+            vary(lists.items, lists.scores, lists.lengths, penalties, sketches, length)
         return lists
 
     def _reordered(self, length: int) -> Lists:

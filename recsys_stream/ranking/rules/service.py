@@ -52,7 +52,7 @@ class RuleService:
         self.slots = slots
         self._ranker = ranker
         self._catalogue = catalogue
-        self._sketches = ItemSketches(ranker.model, catalogue.descriptions)
+        self.sketches = ItemSketches(ranker.model, catalogue.descriptions)
 
     def slot_of(self, query: Query) -> Slot:
         """The query's slot. A slot that is named must fit the catalogue, as must the query's caps."""
@@ -120,7 +120,7 @@ class RuleService:
             variety=variety,
             exploration=exploration,
         )
-        return ListOrder(read.relevance, read.data, rules, self._sketches, now())
+        return ListOrder(read.relevance, read.data, rules, self.sketches, now())
 
 
 def _by_profile(data: Interactions, slot: Slot, query: Query) -> list[list[int]]:

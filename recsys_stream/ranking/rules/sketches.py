@@ -7,17 +7,17 @@ inverse document frequency) and its categories. So likeness is a weighted mean o
 import threading
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from recsys_stream.model.model import Model
 from recsys_stream.numerics.hashing import mixed
+from recsys_stream.numerics.jit import kernel
 from recsys_stream.numerics.vectors import unit_rows
-from recsys_stream.schema.arrays import Floats, Ints, Mask
+from recsys_stream.schema.arrays import Floats, Ints, Mask, SignedBytes
 from recsys_stream.state.descriptions import Descriptions, with_room
 from recsys_stream.state.features import Bags
 
-Sketches = NDArray[np.int8]
+Sketches = SignedBytes
 
 SKETCH_LENGTH = 127
 """The Euclidean length of a sketch, which is the most that its 8-bit entries can hold."""
@@ -77,10 +77,9 @@ class ItemSketches:
             if self._revision != self._descriptions.revision:
                 self._is_made[self._descriptions.changed_since(self._revision)] = False
                 self._revision = self._descriptions.revision
-            is_made = self._is_made.take(items)
-            if np.count_nonzero(is_made) < is_made.size:
+            if not _are_made(self._is_made, items.ravel()):
                 others = np.flatnonzero(~self._is_made[:n_items])[:_MADE_AHEAD]
-                missing = np.union1d(items[~is_made], others).astype(np.int32)
+                missing = np.union1d(items[~self._is_made[items]], others).astype(np.int32)
                 self._table[missing] = self._sketches_of(missing)
                 self._is_made[missing] = True
             return self._table
@@ -96,6 +95,14 @@ class ItemSketches:
         text = unit_rows(title + _CATEGORY_WEIGHT * categories)
         joined = np.hstack([unit_rows(factors) * (1 - _TEXT_SHARE) ** 0.5, text * _TEXT_SHARE**0.5])
         return np.asarray(np.rint(SKETCH_LENGTH * unit_rows(joined)), np.int8)
+
+
+@kernel
+def _are_made(is_made: Mask, items: Ints) -> bool:
+    all_made = True
+    for item in items:
+        all_made &= is_made[item]
+    return all_made
 
 
 def _projected(bags: Bags, bucket_weights: Floats) -> Floats:

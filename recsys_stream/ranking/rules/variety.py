@@ -36,11 +36,12 @@ def _redundancy(sketches: Sketches, item: int, other: int) -> np.float32:
 
 
 @kernel
-def vary(items: Ints, scores: Floats, lengths: Ints, penalties: Floats, sketches: Sketches) -> None:
+def vary(items: Ints, scores: Floats, lengths: Ints, penalties: Floats, sketches: Sketches, n_read: int) -> None:
     """Reorder the head of each list in place, and lower its scores. Items that score -inf stay last.
 
     `items` and `scores` are [lists, width], best first, and `lengths` is [lists]. `penalties` [lists] is what an exact
-    duplicate loses. An item is compared with the earlier places only once it could take the next one.
+    duplicate loses. An item is compared with the earlier places only once it could take the next one. Only the
+    first `n_read` places are sure to be right afterwards.
     """
     lowered = np.empty(VARIETY_POOL, np.float32)
     n_compared = np.empty(VARIETY_POOL, np.int64)
@@ -52,7 +53,7 @@ def vary(items: Ints, scores: Floats, lengths: Ints, penalties: Floats, sketches
             lowered[n] = scores[row, n]
             n_compared[n] = 0
 
-        n_places = min(pool, VARIED_PLACES)
+        n_places = min(pool, VARIED_PLACES, n_read)
         for place in range(n_places):
             best = place
             best_score = np.float32(-np.inf)

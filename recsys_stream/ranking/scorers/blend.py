@@ -12,23 +12,24 @@ from typing import ClassVar
 
 import numpy as np
 
+from recsys_stream.model.blend import SecondStage
 from recsys_stream.model.model import Model
 from recsys_stream.model.rating import RatingHead
-from recsys_stream.numerics.kernel_tables import KernelTables
+from recsys_stream.numerics.kernel_tables import KernelTables, hold
+from recsys_stream.numerics.quantised import QuantisedMatrix, blank_panels
 from recsys_stream.ranking.blend_weights import serving_return_network
 from recsys_stream.ranking.candidates import CandidatePool, Candidates, pick_candidates, trained_tables
 from recsys_stream.ranking.cold_items import crowding_penalty, penalise_eventless
 from recsys_stream.ranking.columns import ItemColumns
 from recsys_stream.ranking.fold_in import FoldedUsers, FoldInSolver, Heads, OwnRows, with_new_items
-from recsys_stream.ranking.fused import write_blended
-from recsys_stream.ranking.lists import ListArrays, StageScores, write_lists
+from recsys_stream.ranking.fused import BlendTables, write_blended
+from recsys_stream.ranking.lists import ListArrays, StageScores
 from recsys_stream.ranking.predictions import predict_by_rating_head
-from recsys_stream.ranking.returning import RETURNS_PART, Offer
+from recsys_stream.ranking.returning import RETURNS_PART, Offer, ReturnTables, add_returns, places_for
 from recsys_stream.ranking.scorers.protocol import Scorer, ScoreSplit, TrainingSteps
 from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.ranking.signals.registry import PARTS, ROW, SIGNALS
-from recsys_stream.ranking.signals.returns import own_candidates
-from recsys_stream.ranking.signals.sequence import EmbeddedColumns, embedded_columns
+from recsys_stream.ranking.signals.returns import ReturnRates, own_candidates
 from recsys_stream.ranking.signals.user_features import LATEST_SHARE, RECENT_ROWS, TASTE_GAIN, UserFeatures
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask, Records
 from recsys_stream.schema.interactions import Interactions
@@ -58,15 +59,18 @@ class BlendScorer:
         self.state = state
         self._solver = FoldInSolver(state.model, self.heads)
         self._rating_head: RatingHead | None = None
-        self._embedded = embedded_columns(state.model.network, None)
         returns = state.model.returns
-        self._return_networks = {later: serving_return_network(returns, later=later) for later in (True, False)}
+        self._returns = ReturnTables(
+            rates=ReturnRates.of(returns),
+            later_network=serving_return_network(returns, later=True).second_stage,
+            next_network=serving_return_network(returns, later=False).second_stage,
+        )
         self._lay_out_tables()
 
     def refresh(self) -> None:
         """Catch up with the live statistics and the catalogue."""
         self.state.refresh()
-        if self._version != self.state.version:
+        if self._layout != self.state.layout:
             self._lay_out_tables()
 
     def fold_in(self, data: Interactions) -> FoldedUsers:
@@ -74,48 +78,29 @@ class BlendScorer:
         return with_new_items(self._solver.fold_in(data), self.state.live_factors)
 
     def write_lists(self, users: FoldedUsers, block_size: int, allowed: Mask, lists: ListArrays) -> None:
-        """Run both stages and fill `lists`. With a shortlist, a list ends with its candidates.
-
-        Where none of the users' own items are candidates, that is one kernel call.
-        """
-        if users.own is not None:
-            self._write_with_returns(users, users.own, block_size, allowed, lists)
-            return
-        write_blended(
-            self.state.live_factors.live,
-            self._trained,
-            self._candidate_pool,
-            self._embedded_in(self._candidate_pool),
-            users.batch(),
-            block_size=block_size,
-            n_candidates=self._n_candidates,
-            penalty=self._penalty,
-            allowed=allowed,
-            lists=lists,
-        )
+        """Run both stages and fill `lists`, in one kernel call. With a shortlist, a list ends with its candidates."""
+        held_users = hold((users.batch()[:], users.own_batch()[:]))
+        write_blended(self.tables, held_users, block_size, allowed, lists)
 
     def score(self, users: FoldedUsers, among: Ints | None = None) -> StageScores:
         """The first stage's score for every item, or those `among`, and the second stage's for the candidates."""
-        if users.own is None:
-            found = self.candidates(users)
-            stages = StageScores(found.scores, found.items, found.counts, self._blended(found))
-            return self._with_all_items(users, stages, among)
-        offer = self.offer(users, users.own)
-        stages = self._with_all_items(users, self._scored(offer, users.own), among)
-        offer.lift_own(stages.all_items)
+        offer = None if users.own is None else self.offer(users)
+        found = self.candidates(users) if offer is None else offer.found
+        stages = StageScores(found.scores, found.items, found.counts, self._blended(found))
+        stages = self._with_all_items(users, stages, among)
+        if offer is not None and users.own is not None:
+            add_returns(stages, offer.own, found.signals, found.contexts, self._return_network(users.own))
         return stages
 
-    def offer(self, users: FoldedUsers, rows: OwnRows) -> Offer:
-        """Run the first stage, and add candidates from the users' own `rows`."""
+    def offer(self, users: FoldedUsers) -> Offer:
+        """Run the first stage, and add candidates from the users' own rows."""
         state = self.state
         data = users.data
-        width = int(np.diff(data.starts).max(initial=1).clip(max=rows.most))
         watermark = state.statistics.trends.watermark
         own = own_candidates(
-            data, users.weights, rows.returning, state.model.returns, watermark, state.items.order, width
+            data.starts, data.items, users.weights, users.own_batch(), self._returns.rates, watermark, state.items.order
         )
-        items = np.empty((data.n_users, self._n_candidates + width), np.int32)
-        items[:, self._n_candidates :] = own.items
+        items = places_for(self._n_candidates, own.items)
         return Offer(self._pick(users, self._candidate_pool, items, self._n_candidates), own)
 
     def candidates(self, users: FoldedUsers, given: Ints | None = None) -> Candidates:
@@ -160,21 +145,16 @@ class BlendScorer:
         """The rating head's predictions."""
         return predict_by_rating_head(self.state, data, users, items, times)
 
-    def _pick(self, users: FoldedUsers, pool: CandidatePool, items: Ints, n_selected: int) -> Candidates:
-        live = self.state.live_factors.live
-        return pick_candidates(live, self._trained, pool, self._embedded_in(pool), users.batch(), items, n_selected)
-
-    def _embedded_in(self, pool: CandidatePool) -> KernelTables[EmbeddedColumns]:
-        """The next-item network's embeddings of the pool's items."""
-        return self._embedded if pool is self._whole_catalogue else self._candidates_embedded
+    def _pick(self, users: FoldedUsers, pool: KernelTables[CandidatePool], items: Ints, n_selected: int) -> Candidates:
+        return pick_candidates(self.state.live_factors.live, self._trained, pool, users.batch(), items, n_selected)
 
     def _blended(self, found: Candidates) -> Floats:
         """[user, candidate]: the second stage's scores."""
         blended = self.state.blend.scores(found.signals, found.contexts)
         return blended + self._penalties(found.items) if self._penalty else blended
 
-    def _scored(self, offer: Offer, rows: OwnRows) -> StageScores:
-        return offer.scored(self._blended(offer.found), self._return_networks[rows.later])
+    def _return_network(self, rows: OwnRows) -> SecondStage:
+        return self._returns.later_network if rows.later else self._returns.next_network
 
     def _with_all_items(self, users: FoldedUsers, stages: StageScores, among: Ints | None) -> StageScores:
         """Add the first stage's score for every item, or those `among`, which a shortlist has spared."""
@@ -187,26 +167,11 @@ class BlendScorer:
         all_items[0, items] = self._pick(users, self._candidate_pool, items[None], 0).item_scores[0]
         return stages._replace(all_items=all_items)
 
-    def _write_with_returns(
-        self, users: FoldedUsers, rows: OwnRows, block_size: int, allowed: Mask, lists: ListArrays
-    ) -> None:
-        n_users = users.data.n_users
-        for first in range(0, n_users, block_size):
-            block = users if n_users <= block_size else users.between(first, min(first + block_size, n_users))
-            offer = self.offer(block, block.own or rows)
-            stages = self._scored(offer, rows)
-            if self.state.shortlist is None:
-                offer.lift_own(stages.all_items)
-            else:
-                stages = stages._replace(all_items=np.empty((len(stages.counts), 0), np.float32))
-            data = block.data
-            write_lists(stages, data.starts, data.items, block.seen, allowed, self.state.items.order, lists, first)
-
     def _return_scores(self, user: FoldedUsers, rows: OwnRows, items: Ints) -> Doubles:
         """[items]: what the return network adds for one user, which is 0 for all but their own candidates."""
-        offer = self.offer(user, rows)
+        offer = self.offer(user)
         count = offer.own.counts[0]
-        scores = offer.return_scores(self._return_networks[rows.later])[0, :count]
+        scores = offer.return_scores(self._return_network(rows))[0, :count]
         return np.asarray((items[:, None] == offer.own.items[0, :count]) @ scores, np.float64)
 
     def _lay_out_tables(self) -> None:
@@ -214,27 +179,35 @@ class BlendScorer:
         state = self.state
         live_factors = state.live_factors
         n_items = len(state.items)
-        self._version = state.version
+        self._layout = state.layout
         if self._rating_head is not live_factors.rating:
             self._rating_head = live_factors.rating
             self._trained = trained_tables(state.model, live_factors.rating, state.blend)
         self._penalty = crowding_penalty(len(live_factors.promotable))
         self._n_candidates = min(state.model.params.ranking.candidates, n_items)
+        codes = live_factors.codes
         trending = state.trending
         order = state.items.order
-        all_columns = ItemColumns(_NO_ITEMS, _NO_ITEMS, trending, order)
-        factors = live_factors.table(n_items)
         shortlist = state.shortlist
         # Only cold items that can become candidates are promoted, so that no other item's place depends on that.
         cold_items = live_factors.promotable if shortlist is None else shortlist.columns.items[shortlist.promotable]
-        self._whole_catalogue = CandidatePool(all_columns, factors, cold_items, trending, order)
+        # Beside a shortlist, all items are scored too seldom to be worth the memory of panels.
+        panels = codes.panels() if shortlist is None else blank_panels(0, codes.dimensions)
+        all_columns = ItemColumns(_NO_ITEMS, _NO_ITEMS, trending, order)
+        all_codes = QuantisedMatrix(codes.rows, _NO_ITEMS, n_items, panels)
+        self._whole_catalogue = hold(CandidatePool(all_columns, all_codes, codes.units, cold_items, trending, order))
         self._candidate_pool = self._whole_catalogue
-        self._candidates_embedded = self._embedded
         if shortlist is not None:
-            self._candidates_embedded = shortlist.embedded
-            self._candidate_pool = CandidatePool(
-                shortlist.columns, shortlist.table, shortlist.promotable, trending, order
+            pool = CandidatePool(
+                shortlist.columns, shortlist.codes(), codes.units, shortlist.promotable, trending, order
             )
+            self._candidate_pool = hold(pool)
+        live = live_factors.live
+        tables = BlendTables(
+            live, self._trained, self._candidate_pool, self._returns, self._n_candidates, self._penalty
+        )
+        self.tables = hold(tables)
+        """What `write_blended` reads, as of the last `refresh`."""
 
     def _penalties(self, candidates: Ints) -> Floats:
         """What the crowding penalty adds to the blended score of each [user, candidate]: 0 or less."""

@@ -35,8 +35,6 @@ class SingleStageScorer(ABC):
     def __init__(self, state: ScoringState) -> None:
         self.state = state
         self._solver = FoldInSolver(state.model, self.heads)
-        # Trending scores are the popularity terms of the blend's first stage, so the blend explains them.
-        self._blend = BlendScorer(state)
         self._version = state.version
         self._unlistable = np.flatnonzero(state.trending == -np.inf)
 
@@ -55,7 +53,7 @@ class SingleStageScorer(ABC):
     def refresh(self) -> None:
         """Catch up with the live statistics and the catalogue."""
         state = self.state
-        self._blend.refresh()  # This refreshes `state` too.
+        state.refresh()
         if self._version != state.version:
             self._version = state.version
             self._unlistable = np.flatnonzero(state.trending == -np.inf)
@@ -91,7 +89,8 @@ class SingleStageScorer(ABC):
     def explain(self, user: FoldedUsers, items: Ints, candidates: Ints) -> ScoreSplit:
         """Split one user's scores, which are the trending scores if the user is cold."""
         if self.cold_users(user)[0]:
-            return self._blend.explain(user, items, candidates)
+            # Trending scores are the popularity terms of the blend's first stage, so the blend explains them.
+            return BlendScorer(self.state).explain(user, items, candidates)
         return self.split_scores(user, items)
 
     def predict(self, data: Interactions, users: Ints, items: Ints, times: Longs | None) -> Doubles:

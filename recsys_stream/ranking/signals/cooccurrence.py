@@ -15,7 +15,7 @@ from recsys_stream.numerics.jit import inline, kernel
 from recsys_stream.numerics.kernel_tables import KernelTables
 from recsys_stream.numerics.prefetch import fetch_row
 from recsys_stream.ranking.signals.tables import LiveTables
-from recsys_stream.schema.arrays import Ints, Longs
+from recsys_stream.schema.arrays import Ints, Longs, Mask
 from recsys_stream.state.statistics.changes import CONTEXT_ITEMS
 from recsys_stream.state.statistics.trends import FIRST_ENTRY, STAMP, STEP_BITS, USERS, Trends
 
@@ -28,17 +28,21 @@ _PREFETCH_DISTANCE = 8
 
 
 @kernel
-def update_cooccurrence(live: KernelTables[LiveTables], version: int) -> tuple[Ints, Ints]:
+def update_cooccurrence(live: KernelTables[LiveTables], version: int, is_active: Mask) -> tuple[Ints, Ints, bool]:
     """Recompute the embedding of each item that has changed since this version of the statistics.
 
     Returns those items, and the ones among them that the model does not know, whose factors must be folded in again.
+    It also sets is_active[item] for them all, and tells whether that was new for any.
     """
     trends = live.tables.trends
     factors = live.tables.factors
     changed = _changed_since(trends.tallies[STAMP], version)
     unknown = np.empty(len(changed), np.int32)
     n_unknown = 0
+    has_new_active = False
     for item in changed:
+        has_new_active |= not is_active[item]
+        is_active[item] = True
         # The item's ring buffer: the number of users who have entered it, and then the context items of the latest.
         # An entry is 0 if empty, and otherwise holds an item's number above its lowest STEP_BITS bits.
         ring = trends.rings[item]
@@ -61,7 +65,7 @@ def update_cooccurrence(live: KernelTables[LiveTables], version: int) -> tuple[I
         if not is_known and (count > 0 or factors.placed_rows[item] > 0):
             unknown[n_unknown] = item
             n_unknown += 1
-    return changed, unknown[:n_unknown]
+    return changed, unknown[:n_unknown], has_new_active
 
 
 @inline

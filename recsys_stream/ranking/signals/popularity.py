@@ -13,12 +13,16 @@ from recsys_stream.numerics.kernel_tables import KernelTables
 from recsys_stream.ranking.signals.signal import Signal, SignalInputs, SignalRows
 from recsys_stream.ranking.signals.tables import LiveTables
 from recsys_stream.schema.arrays import Floats, Ints, Mask
+from recsys_stream.state.statistics.live import Statistics
 from recsys_stream.state.statistics.trends import COUNT, LEVELS, NOW, Trends
 
 # A decayed count below 0.3 events counts for little. A judgement: that is the default weight of one view.
 _LOG_FLOOR = np.log(0.3)
 # An item with no events has a huge negative logarithm, whose square float32 cannot hold.
 _LEAST_LOG = np.float32(-40)
+# The trending clock moves in steps of this share of the baseline's rows. That is 1/33 of the shortest half-life that
+# has a weight in the trending score, in which a count falls by 2%.
+_CLOCK_STEPS = 10_000
 
 
 @borrowing
@@ -27,7 +31,7 @@ def _popularity_signals(inputs: SignalInputs, row: SignalRows, signals: Floats) 
     trends = inputs.trends
     for level in range(LEVELS):
         values = signals[row.popular_now + level]
-        offset = _offset(trends, level)
+        offset = _offset(trends, level, trends.clock[NOW])
         # Reading first lets the arithmetic vectorise.
         for n in range(len(items)):
             values[n] = trends.totals[level, np.uint32(items[n])] - offset
@@ -57,41 +61,30 @@ POPULARITY_SIGNALS = (
 """One for each level, in the order of the statistics' `HALF_LIVES`."""
 
 
-@kernel
-def trending_scores(live: KernelTables[LiveTables], listable: Mask, weights: Floats, n_items: int) -> Floats:
-    """scores[item]: the item's popularities times weights[level], or -inf if it may not be listed.
+def trending_clock(statistics: Statistics) -> int:
+    """The clock at which trending scores are read: that of the statistics, rounded down.
 
-    An item may be listed if it has events or is marked in `listable`, which may be shorter than the catalogue.
+    While it stands still, an event changes only its own item's score.
     """
-    trends = live.tables.trends
-    scores = np.empty(n_items, np.float32)
-    counts = trends.tallies[COUNT]
-    for item in range(n_items):
-        scores[item] = np.float32(0) if counts[item] > 0 else np.float32(-np.inf)
-    for item in range(min(len(listable), n_items)):
-        scores[item] = np.float32(0) if listable[item] else scores[item]
-    for level in range(LEVELS):
-        totals = trends.totals[level]
-        offset = _offset(trends, level)
-        weight = weights[level]
-        if weight != 0:
-            for item in range(n_items):
-                scores[item] += weight * _soften(totals[item] - offset)
-    return scores
+    step = max(statistics.size // _CLOCK_STEPS, 1)
+    return int(statistics.trends.clock.item(NOW) // step * step)
 
 
 @kernel
 def update_trending(
-    live: KernelTables[LiveTables], listable: Mask, weights: Floats, items: Ints, scores: Floats
+    live: KernelTables[LiveTables], listable: Mask, weights: Floats, clock: int, items: Ints, scores: Floats
 ) -> None:
-    """Set `scores[items]` to what `trending_scores` gives. That is cheaper where most items have no events."""
+    """Set `scores[items]` to their popularities at this clock times weights[level], or -inf if they may not be listed.
+
+    An item may be listed if it has events or is marked in `listable`, which may be shorter than the catalogue.
+    """
     trends = live.tables.trends
     sums = np.zeros(len(items), np.float32)
     logs = np.empty(len(items), np.float32)
     for level in range(LEVELS):
         if weights[level] != 0:
             totals = trends.totals[level]
-            offset = _offset(trends, level)
+            offset = _offset(trends, level, clock)
             # Reading first lets the arithmetic vectorise.
             for n in range(len(items)):
                 logs[n] = totals[np.uint32(items[n])] - offset
@@ -104,9 +97,9 @@ def update_trending(
 
 
 @borrowing
-def _offset(trends: Trends, level: int) -> float:
-    """What to subtract from a stored popularity to get log(its decayed count now / the floor)."""
-    return float(trends.rates[level] * trends.clock[NOW] + _LOG_FLOOR)
+def _offset(trends: Trends, level: int, clock: int) -> float:
+    """What to subtract from a stored popularity to get log(its decayed count at this clock / the floor)."""
+    return float(trends.rates[level] * clock + _LOG_FLOOR)
 
 
 @inline

@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys_stream.model.returns import BOUGHT, LOOKED, PURCHASED, Returns
-from recsys_stream.numerics.jit import borrowing, kernel
+from recsys_stream.numerics.jit import borrowing, inline, kernel
 from recsys_stream.numerics.topk import top_k
-from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask, Records
+from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask, Records, Words
+from recsys_stream.schema.entry import ENTRY
 from recsys_stream.schema.event import SECOND
-from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.visits import VISIT_GAP
 from recsys_stream.state.row_kernels import depths_of
 from recsys_stream.state.statistics.watermark import time_since
@@ -96,74 +96,101 @@ class OwnCandidates(NamedTuple):
     """[user, return signal, candidate]"""
 
 
-def own_candidates(
-    data: Interactions, weights: Floats, eligible: Mask, returns: Returns, watermark: Longs, order: Ints, width: int
-) -> OwnCandidates:
-    """At most `width` of each user's `eligible` rows, with their return signals. order[item] breaks ties."""
-    n_users = data.n_users
-    own = OwnCandidates(
-        items=np.zeros((n_users, width), np.int32),
-        counts=np.zeros(n_users, np.int32),
-        rows=np.zeros((n_users, width), np.int64),
-        signals=np.zeros((n_users, _N_SIGNALS, width), np.float32),
-    )
-    _fill_candidates(
-        (data.starts, data.items, data.kinds, weights, eligible),
-        (data.event_starts, data.event_rows, np.ascontiguousarray(data.events["time"])),
-        (returns.log_odds, returns.log_intervals, returns.log_touches),
-        watermark,
-        order[data.items],
-        own[:],
-    )
-    return own
+class OwnBatch(NamedTuple):
+    """What `own_candidates` needs of some users beside their `UserBatch`, and how those candidates are scored."""
+
+    kinds: Words
+    """[row]"""
+    returning: Mask
+    """[row]: whether the row's item may be a candidate."""
+    event_starts: Longs
+    """As in `Interactions`, like the next two."""
+    events: Records
+    event_rows: Ints
+    most: int
+    """The most candidates of one user. With 0 there are none, and the arrays are not read."""
+    later: bool
+    """Whether to score returns in a later visit, or else whatever comes next."""
+
+
+NO_OWN = OwnBatch(
+    kinds=np.zeros(0, np.uint32),
+    returning=np.zeros(0, np.bool_),
+    event_starts=np.zeros(0, np.int64),
+    events=np.zeros(0, ENTRY),
+    event_rows=np.zeros(0, np.int32),
+    most=0,
+    later=False,
+)
+
+
+class ReturnRates(NamedTuple):
+    """The item tables of a model's `Returns`."""
+
+    log_odds: Floats
+    log_intervals: Floats
+    log_touches: Floats
+
+    @classmethod
+    def of(cls, returns: Returns) -> "ReturnRates":
+        """The same arrays, in a form that kernels can read."""
+        return cls(returns.log_odds, returns.log_intervals, returns.log_touches)
 
 
 @kernel
-def _fill_candidates(
-    rows: tuple[Any, ...],
-    events: tuple[Any, ...],
-    item_tables: tuple[Any, ...],
-    watermark: Longs,
-    row_order: Ints,
-    own: tuple[Any, ...],
-) -> None:
-    """The kernel of `own_candidates`. The records come as plain tuples, which Numba takes faster."""
-    starts, items, kinds, weights, eligible = rows
-    event_starts, event_rows, times = events
-    log_odds, log_intervals, log_touches = item_tables
-    own_items, counts, own_rows, signals = own
-    depths = depths_of(event_starts, times)
-    all_tallies = np.zeros(len(items), _TALLY)
-    priorities = np.empty(len(items), np.float32)
+def own_candidates(
+    starts: Longs, items: Ints, weights: Floats, own: OwnBatch, rates: ReturnRates, watermark: Longs, order: Ints
+) -> OwnCandidates:
+    """The likeliest of each user's returning rows, with their return signals. order[item] breaks ties.
+
+    User u has the rows `starts[u]:starts[u + 1]` of items[row] and weights[row].
+    """
+    kinds, eligible, event_starts, events, event_rows, most, _ = own
+    log_odds, log_intervals, log_touches = rates
+    n_users = len(starts) - 1
+    longest = 1
+    for user in range(n_users):
+        longest = max(longest, starts[user + 1] - starts[user])
+    width = min(longest, most)
+    own_items = np.zeros((n_users, width), np.int32)
+    counts = np.zeros(n_users, np.int32)
+    own_rows = np.zeros((n_users, width), np.int64)
+    signals = np.zeros((n_users, _N_SIGNALS, width), np.float32)
     all_visits = np.empty(_N_DECAYS)
-    for user in range(len(counts)):
+    for user in range(n_users if most else 0):
         first = starts[user]
         end = starts[user + 1]
         span = slice(event_starts[user], event_starts[user + 1])
         n_events = span.stop - span.start
         if n_events == 0:
             continue
-        tallies = all_tallies[first:end]
-        n_visits = _tally(event_rows[span], times[span], depths[span], tallies)
+        times = _times_of(events[span])
+        bounds = np.zeros(2, np.int64)
+        bounds[1] = n_events
+        tallies = np.zeros(end - first, _TALLY)
+        n_visits = _tally(event_rows[span], times, depths_of(bounds, times), tallies)
         for n in range(_N_DECAYS):
             all_visits[n] = (1 - _DECAYS[n] ** n_visits) / (1 - _DECAYS[n])
         n_touches = 0
-        for row in range(first, end):
-            tally = all_tallies[row]
+        priorities = np.empty(len(tallies), np.float32)
+        row_order = np.empty(len(tallies), np.int32)
+        for n in range(len(tallies)):
+            tally = tallies[n]
             n_touches += tally["visits"]
             priority = tally["decayed"][_N_DECAYS - 1] + _NEARNESS_BONUS / (1 + tally["steps_back"])
-            priorities[row] = priority if eligible[row] else -np.inf
-        best = top_k(priorities[first:end], own_items.shape[1], row_order[first:end])
+            priorities[n] = priority if eligible[first + n] else -np.inf
+            row_order[n] = order[items[first + n]]
+        best = top_k(priorities, width, row_order)
         counts[user] = len(best)
 
-        latest = times[span.stop - 1]
+        latest = times[-1]
         idle = time_since(watermark, latest)
         for n in range(len(best)):
             row = first + best[n]
             own_items[user, n] = items[row]
             own_rows[user, n] = row
             values = signals[user, :, n]
-            _describe_tally(all_tallies[row], all_visits, latest, idle, values)
+            _describe_tally(tallies[best[n]], all_visits, latest, idle, values)
             is_bought = kinds[row] & PURCHASED != 0
             column = min(items[row], len(log_intervals) - 1)
             values[RETURN_ROW.bought] = is_bought
@@ -174,6 +201,15 @@ def _fill_candidates(
             values[RETURN_ROW.user_returns] = (n_touches - (end - first)) / (n_touches + 1)
             values[RETURN_ROW.user_repeats] = (n_events - n_touches) / (n_events + 1)
             values[RETURN_ROW.user_visits] = np.log(np.float32(n_visits))
+    return OwnCandidates(own_items, counts, own_rows, signals)
+
+
+@inline
+def _times_of(events: Records) -> Longs:
+    times = np.empty(len(events), np.int64)
+    for n in range(len(events)):
+        times[n] = events[n]["time"]
+    return times
 
 
 @borrowing

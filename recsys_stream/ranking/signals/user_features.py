@@ -71,12 +71,14 @@ class UserBatch(NamedTuple):
 
     starts: Longs
     items: Ints
-    """[row], oldest first, like the next three."""
+    """[row], oldest first, like the next four."""
     weights: Floats
     """How much the user cared for the item. Negative means disliked."""
     times: Longs
     seen: Mask
     """Whether the row keeps its item out of the user's list."""
+    reserved: Mask
+    """Whether the first stage must not pick the row's item: it is seen, or is a candidate for a return."""
     taste: Floats
     """[user, rank]: the fold-ins by the taste head."""
     rating: Floats

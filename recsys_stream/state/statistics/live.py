@@ -33,7 +33,7 @@ from recsys_stream.state.statistics.contributions import (
 )
 from recsys_stream.state.statistics.impressions import SHOWN, add_shown, shown_counts
 from recsys_stream.state.statistics.trends import Trends, add_baseline
-from recsys_stream.state.statistics.updates import Applied, apply_changes, has_unknown_item, revert_changes
+from recsys_stream.state.statistics.updates import Applied, apply_changes, revert_changes, survey_changes
 from recsys_stream.state.statistics.watermark import watermark_at, watermark_of
 from recsys_stream.state.weights import Weighting, rating_range, weights_by_kinds
 
@@ -110,6 +110,8 @@ class Statistics:
         self.n_items = 0
         self.n_shown = 0
         """The sum of `shown`."""
+        self.n_compactions = 0
+        """Rises whenever a compaction is made or reverted, which can change any item's totals without marking it."""
         self._shown: Longs = np.zeros(0, np.int64)
         self.trends = Trends(
             totals=_blank_totals(0),
@@ -277,11 +279,12 @@ class Statistics:
         self.grow(n_items)
         if not changes.flags.carray:
             changes = changes.copy()  # The kernels are compiled for writable, contiguous changes.
-        if has_unknown_item(changes, self.n_items):
+        has_unknown_item, has_shown = survey_changes(changes, self.n_items)
+        if has_unknown_item:
             raise ValueError("a change names an item that has no number")
         shown = None
-        is_shown = changes["count"] == SHOWN
-        if np.count_nonzero(is_shown):
+        if has_shown:
+            is_shown = changes["count"] == SHOWN
             shown = changes[is_shown]
             changes = changes[~is_shown]
             self.n_shown += add_shown(self._shown, shown, 1)
@@ -290,7 +293,7 @@ class Statistics:
             self._make_room(len(changes))
             old_counts = self._contributions.counts.copy()
             old_totals, old_contributions, ring_writes, is_compaction_due = apply_changes(
-                self.trends, self._contributions, changes
+                self.trends[:], self._contributions[:], changes
             )
             n_applied = len(old_contributions)
             undo.steps.append(Applied(changes[:n_applied], old_totals, old_contributions, ring_writes, old_counts))
@@ -298,6 +301,7 @@ class Statistics:
             if is_compaction_due:
                 self._contributions, replaced = compact(self.trends, self._contributions)
                 undo.steps.append(replaced)
+                self.n_compactions += 1
         return undo
 
     def revert(self, undo: Undo) -> None:
@@ -306,6 +310,7 @@ class Statistics:
             if isinstance(step, Compaction):
                 self._contributions = step.contributions
                 self.trends.totals[:, step.items] = step.totals
+                self.n_compactions += 1
             else:
                 revert_changes(self.trends, self._contributions, step)
                 self._contributions.counts[:] = step.old_counts

@@ -4,7 +4,7 @@ A history row (one user on one item) counts once, with the weight that it has no
 row added before, which `contributions.py` remembers. `live.Statistics` is the only caller from Python.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from recsys_stream.state.statistics.contributions import (
     find_row,
     truncate,
 )
+from recsys_stream.state.statistics.impressions import SHOWN
 from recsys_stream.state.statistics.rings import MOST_WRITES, RING_WRITE, join_rings, leave_rings
 from recsys_stream.state.statistics.trends import (
     BORN,
@@ -65,24 +66,32 @@ class Applied(NamedTuple):
 
 
 @kernel
-def has_unknown_item(changes: Records, n_items: int) -> bool:
-    """Tell whether any change names an item outside 0 to `n_items`. The other kernels check no bounds."""
+def survey_changes(changes: Records, n_items: int) -> tuple[bool, bool]:
+    """Tell whether any change names an item outside 0 to `n_items`, and whether any is of impressions.
+
+    The other kernels check no bounds, and take only changes of rows.
+    """
+    has_unknown_item = False
+    has_shown = False
     for change in changes:
+        has_shown |= change["count"] == SHOWN
         for place in range(CONTEXT_ITEMS):
-            if change["item"] < 0 or max(change["item"], change["company"][place]) >= n_items:
-                return True
-    return False
+            has_unknown_item |= change["item"] < 0 or max(change["item"], change["company"][place]) >= n_items
+    return has_unknown_item, has_shown
 
 
 @kernel
 def apply_changes(
-    trends: Trends, contributions: Contributions, changes: Records
+    plain_trends: tuple[Any, ...], plain_contributions: tuple[Any, ...], changes: Records
 ) -> tuple[Doubles, Records, Records, bool]:
     """Apply CHANGE records in order, stopping early if a compaction becomes due.
 
-    `contributions` must have room for one row more for each change. Returns the `old_totals`, `old_contributions` and
-    `ring_writes` of `Applied`, and whether a compaction is due.
+    The `Trends` and the `Contributions` come as plain tuples, which Numba takes faster. The latter must have room for
+    one row more for each change. Returns the `old_totals`, `old_contributions` and `ring_writes` of `Applied`, and
+    whether a compaction is due.
     """
+    trends = Trends(*plain_trends)
+    contributions = Contributions(*plain_contributions)
     old_totals = np.empty((len(changes), TOTALS))
     old_contributions = np.empty(len(changes), CONTRIBUTION)
     ring_writes = np.empty(len(changes) * MOST_WRITES, RING_WRITE)

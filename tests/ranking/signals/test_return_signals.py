@@ -5,7 +5,7 @@ import pytest
 
 from recsys_stream.model.returns import fit_returns
 from recsys_stream.params.ranking import RankingParams
-from recsys_stream.ranking.signals.returns import RETURN_SIGNALS, own_candidates
+from recsys_stream.ranking.signals.returns import RETURN_SIGNALS, OwnBatch, ReturnRates, own_candidates
 from recsys_stream.schema.event import SECOND, Event, Kind
 from recsys_stream.schema.table import EventTable
 from recsys_stream.state.accounts import interactions_of
@@ -90,7 +90,10 @@ def twin(events, item, weight):
 
 
 def candidates(eligible, width):
-    return own_candidates(DATA, WEIGHTS, eligible, RETURNS, watermark_at(NOW), ITEMS.order, width)
+    own = OwnBatch(DATA.kinds, eligible, DATA.event_starts, DATA.events, DATA.event_rows, most=width, later=True)
+    return own_candidates(
+        DATA.starts, DATA.items, WEIGHTS, own, ReturnRates.of(RETURNS), watermark_at(NOW), ITEMS.order
+    )
 
 
 def test_every_return_signal_equals_its_twin():

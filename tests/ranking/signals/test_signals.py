@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recsys_stream.numerics.gemm import PanelMatrix, to_panels
+from recsys_stream.numerics.kernel_tables import hold
+from recsys_stream.numerics.quantised import QuantisedMatrix, blank_panels
 from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.ranking.attribute_prior import AttributePrior
@@ -14,7 +15,6 @@ from recsys_stream.ranking.columns import ItemColumns
 from recsys_stream.ranking.scorers.blend import BlendScorer
 from recsys_stream.ranking.scoring_state import ScoringState
 from recsys_stream.ranking.signals.registry import SIGNALS
-from recsys_stream.ranking.signals.sequence import embedded_columns
 from recsys_stream.schema.event import SECOND, Event, Kind
 from tests.model.sequence.twin import random_network
 from tests.ranking.clusters import START, System
@@ -23,6 +23,7 @@ from tests.ranking.signals.twins import TWINS, Scene
 N_USERS = 120
 N_OLD_ITEMS = 90
 N_NEW_ITEMS = 6
+QUANTISATION_ERROR = 0.02
 NO_ITEMS = np.zeros(0, np.int32)
 
 each_signal = pytest.mark.parametrize("row", range(len(SIGNALS)), ids=[signal.name for signal in SIGNALS])
@@ -137,19 +138,18 @@ def test_signals_are_the_same_for_candidates_from_a_shortlist(plain):
     shortlist = plain.all_items[::4].copy()
     column_of = np.full(len(plain.all_items), -1, np.int32)
     column_of[shortlist] = np.arange(len(shortlist))
-    factors = state.live_factors.factors_of(shortlist)
-    panels = to_panels(factors)
+    codes = state.live_factors.codes
     pool = CandidatePool(
         columns=ItemColumns(shortlist, column_of, state.trending[shortlist], state.items.order[shortlist]),
-        factors=PanelMatrix(panels, panels, len(shortlist), len(shortlist), patched=NO_ITEMS, patches=factors),
+        codes=QuantisedMatrix(codes.rows, shortlist, len(shortlist), blank_panels(0, codes.dimensions)),
+        units=codes.units,
         cold_columns=NO_ITEMS,
         trending=state.trending,
         order=state.items.order,
     )
     trained = trained_tables(state.model, state.live_factors.rating, state.blend)
     items = np.empty((len(plain.scenes), 40), np.int32)
-    embedded = embedded_columns(state.model.network, shortlist)
-    found = pick_candidates(state.live_factors.live, trained, pool, embedded, plain.users.batch(), items, 40)
+    found = pick_candidates(state.live_factors.live, trained, hold(pool), plain.users.batch(), items, 40)
     assert not np.isin(items, shortlist).all()
     for user, count in enumerate(found.counts):
         expected = plain.described.signals[user][:, items[user, :count]]
@@ -163,10 +163,11 @@ def test_the_first_stage_uses_every_declared_weight(plain):
     # With dislikes the first stage also turns away from them.
     users = [user for user, scene in enumerate(plain.scenes) if (scene.weights >= 0).all()]
     assert len(users) > 2
-    for user in users:
-        # The first stage does not centre the taste signal, so the two differ by a constant.
-        difference = plain.described.scores[user] - weights @ plain.described.signals[user]
-        assert np.ptp(difference[is_listable]) < 1e-4
+    terms = weights[:, None] * plain.described.signals[users][:, :, is_listable]
+    # The first stage does not centre the taste signal, so the two differ by a constant for each user.
+    errors = plain.described.scores[users][:, is_listable] - terms.sum(axis=1)
+    assert errors.std(axis=1).max() < QUANTISATION_ERROR
+    assert terms.std(axis=2).max(axis=0)[weights > 0].min() > 2 * QUANTISATION_ERROR, "a missing term would pass"
 
 
 def test_the_context_describes_the_history_and_the_visit(plain):
