@@ -15,19 +15,20 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 
 from recsys_stream.datasets.account import Account, Overlap
-from recsys_stream.datasets.coerce import is_table, read_if_table, table_from
+from recsys_stream.datasets.coerce import is_table, lone_event, read_if_table, table_from
 from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError
 from recsys_stream.model.model import Model
 from recsys_stream.params import Params
 from recsys_stream.ranking.explanation import CAUSES, Explained
 from recsys_stream.ranking.nearest import ItemMetric, Metric
+from recsys_stream.ranking.one_list import OneList
 from recsys_stream.ranking.queries import QueryService, Recommendation
 from recsys_stream.ranking.ranker import Ranker
 from recsys_stream.ranking.rules.slots import check_slot, check_slots
 from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
 from recsys_stream.schema.arguments import Ids, id_from, ids_from, items_from, plain
-from recsys_stream.schema.arrays import Doubles
+from recsys_stream.schema.arrays import Doubles, Records
 from recsys_stream.schema.event import SECOND, now, parse_time
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.item import Item, deletion
@@ -52,6 +53,7 @@ from recsys_stream.state.event_types import types_of
 from recsys_stream.state.history import Histories, histories_of, item_ids_of
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.memory_store import MemoryStore
+from recsys_stream.state.one_event import step_one
 from recsys_stream.state.orders.index import OrderIndex
 from recsys_stream.state.statistics.live import Statistics
 from recsys_stream.state.step import step
@@ -179,14 +181,15 @@ class Recommender:
     def update(self, events: Any, options: FileOptions = DEFAULT_OPTIONS) -> None:
         """Apply new events, given as for `fit`, without retraining. If one is bad, none is applied."""
         arrived = max(now(), self._store.next_arrival)
+        if self._update_with_one(events, arrived):
+            return
         table = self._table_of(events, options, self.scale, arrived)
         table, before = with_groups(table, self._store.histories)
         table = self._store.date(table, before, arrived, one_by_one=_arrive_one_by_one(events))
         check_merges(table, before)
         self._items.extend(self._items.missing(item_ids_of(table)))
         histories, data, changes, order_lines = step(before, table, self._items, self.params)
-        self._ranker.statistics.orders.apply(order_lines)
-        self._ranker.statistics.apply(changes, len(self._items))
+        self._update_statistics(changes, order_lines)
         self._last_update: _LastUpdate | None = _LastUpdate(list(table.user_ids), data)
         self._store_histories(table.user_ids, histories)
 
@@ -233,7 +236,8 @@ class Recommender:
     def recommend(self, user: str | int, k: int = 10, **page: Unpack[Page]) -> list[Recommendation]:
         """The user's items, best first. An unknown user gets the trending list."""
         ids = [id_from(user, "user")]
-        return self._queries.lists(self._interactions_of(ids), self._query(k, page), ids)[0]
+        listed = None if page else self._one_list.of(self._store.packed(ids[0]), whole_number(k, "k", at_least=1))
+        return listed or self._queries.lists(self._interactions_of(ids), self._query(k, page), ids)[0]
 
     def recommend_many(self, users: Ids, k: int = 10, **page: Unpack[Page]) -> list[list[Recommendation]]:
         """What `recommend` gives each of these users, in their order. Ranking them together is faster."""
@@ -324,6 +328,24 @@ class Recommender:
             data, np.array(user_numbers, np.int32), item_numbers, np.array(times, np.int64), self.scale
         )
 
+    def _update_with_one(self, events: Any, arrived: int) -> bool:
+        """Apply the events by the shorter way of `step_one`, if they are one that it takes. Returns whether it did."""
+        event = lone_event(events, self.scale, arrived, types_of(self.params))
+        if event is None or event.time > arrived or not self._store.is_ordinary(event.user):
+            return False
+        stepped = step_one(self._store.packed(event.user), event, self._items, self.params)
+        if stepped is None:
+            return False
+        self._update_statistics(stepped.changes, stepped.order_lines)
+        self._last_update = None
+        self._store.put_packed(event.user, stepped.packed, arrived)
+        return True
+
+    def _update_statistics(self, changes: Records, order_lines: Records) -> None:
+        statistics = self._ranker.statistics
+        statistics.orders.apply(order_lines)
+        statistics.apply(changes, len(self._items))
+
     def _table_of(self, events: Any, options: FileOptions, scale: Scale | None, arrived: int) -> EventTable:
         """Events in any form as a table. Order lines also give titles to the items that have none."""
         types = types_of(self.params)
@@ -390,6 +412,7 @@ class Recommender:
         """Answer with this model from now on."""
         self._ranker = Ranker(model, statistics, self._items, self._catalogue.descriptions)
         self._queries = QueryService(self._ranker, self._catalogue, self._slots)
+        self._one_list = OneList(self._queries)
 
     def _update_catalogue(self, updates: Sequence[Item]) -> None:
         """Apply checked updates, and refit the map from descriptions to factors if they have grown enough."""
