@@ -26,7 +26,6 @@ from recsys_stream.schema.slots import Slot
 from recsys_stream.serving import replies
 from recsys_stream.serving.batch import BatchRead
 from recsys_stream.serving.blocks import blocks_of, encode_in_blocks
-from recsys_stream.serving.history import page_of
 from recsys_stream.serving.replies import Entry, Listing
 from recsys_stream.storage.redis.catalogue import read_items
 from recsys_stream.storage.redis.connection import Store
@@ -181,7 +180,7 @@ async def history(request: Request) -> Response:
     asked = decode_url(request, parameters.HistoryParameters)
     reader = services(request).reader
     lane = services(request).capacity.cheap_reads
-    return await answer(request, lane, lambda: page_of(reader.history(asked.user), asked.k, asked.offset))
+    return await answer(request, lane, lambda: reader.history(asked.user, asked.k, asked.offset))
 
 
 @router.get(

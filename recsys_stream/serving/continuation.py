@@ -25,7 +25,7 @@ class Continuation:
         """`render` for users of any variant, each with the model of their stored list, from their current histories."""
         state = self._state
         lists: dict[str, bytes] = {}
-        for group in state.by_variant(list(stored_models)) if stored_models else ():
+        for group in state.by_variant(list(stored_models)):
             with state.current(group) as histories:
                 data = histories.interactions(len(state.cache.items))
                 models = {stored_models[user] for user in group}

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.kinds import EventTypes, Kind
 from recsys_stream.schema.table import as_written
-from recsys_stream.serving.replies import History, HistoryEntry
+from recsys_stream.serving.replies import HistoryEntry
 
 _VALUE_DECIMALS = 6  # This only hides the error of adding binary fractions.
 
@@ -39,10 +39,7 @@ def history_entries(data: Interactions, item_ids: Sequence[str], types: EventTyp
     return entries
 
 
-def page_of(history: History, k: int | None, offset: int) -> History:
-    """The newest `k` entries after the newest `offset`, still oldest first. With neither, it is the whole history."""
-    if k is None and not offset:
-        return history
-    end = max(len(history.events) - offset, 0)
-    start = 0 if k is None else max(end - k, 0)
-    return replace(history, events=history.events[start:end], total=len(history.events))
+def page_of(data: Interactions, k: int | None, offset: int) -> Interactions:
+    """One user's newest `k` rows after the newest `offset`, still oldest first. With neither, it is all their rows."""
+    n_newer = np.arange(len(data))[::-1]
+    return data.where((n_newer >= offset) & (k is None or n_newer < offset + k))

@@ -66,6 +66,8 @@ class LiveState:
 
     def by_variant(self, users: Sequence[str]) -> list[list[str]]:
         """The users in groups that one model serves, so that each group can be ranked together."""
+        if len(users) <= 1:
+            return [list(users)] if users else []
         groups = defaultdict(list)
         with self.current():
             for user in users:

@@ -24,7 +24,7 @@ from recsys_stream.serving.active_models import Served
 from recsys_stream.serving.blocks import LazyListing
 from recsys_stream.serving.continuation import Continuation, source_of
 from recsys_stream.serving.explanations import with_explanations
-from recsys_stream.serving.history import history_entries
+from recsys_stream.serving.history import history_entries, page_of
 from recsys_stream.serving.live_state import LiveState, UserView
 from recsys_stream.serving.neighbours import UserIndex
 from recsys_stream.serving.replies import Entry, History, ListedSlots, Listing, SimilarUser, SimilarUsers
@@ -182,16 +182,17 @@ class Reader:
             ratings = served.ranker.predict(data, only_user, cache.items.number([item]), times, cache.config.scale)
         return float(ratings[0])
 
-    def history(self, user: str) -> History:
-        """The user's history, one entry an item and oldest first, with the attributes of their profile."""
+    def history(self, user: str, k: int | None = None, offset: int = 0) -> History:
+        """The user's history or a page of it, one entry an item and oldest first, with their profile's attributes."""
         cache = self.state.cache
         with self.state.current([user]) as histories:
-            data = histories.interactions(len(cache.items))
+            whole = histories.interactions(len(cache.items))
+            data = page_of(whole, k, offset)
             ids = [cache.items.ids[item] for item in data.items.tolist()]
             types = cache.config.event_types()
         entries = history_entries(data, ids, types)
         attributes = msgspec.json.decode(data.attributes[0]) if data.attributes else UNSET
-        return History(user, entries, attributes)
+        return History(user, entries, attributes, total=UNSET if k is None and not offset else len(whole))
 
     def _continued_page(self, user: str | None, query: Query, served: Served, data: Interactions) -> bytes:
         """Rank the catalogue for the user, and let the read function join that list to the stored one."""

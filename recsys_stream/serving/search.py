@@ -1,13 +1,15 @@
 """Finding items by words of their title, id or categories, for people who look through the catalogue.
 
-Redis holds the titles. A process copies them at its first search, and scans that copy, which takes about 20 ms a word
-for 100,000 items. This is no search engine for shoppers: it has no stemming and forgives no typing mistake.
+Redis holds the titles. A process copies them at its first search, and scans that copy, in a time that grows with the
+number of items. This is no search engine for shoppers: it has no stemming and forgives no typing mistake.
 """
 
 import threading
 import time
 import unicodedata
 from collections.abc import Sequence
+from itertools import compress, repeat
+from operator import contains
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -82,18 +84,20 @@ class ItemSearch:
         if len(words) > MAX_SEARCH_WORDS:
             raise InputError(f"the search has {len(words)} words; the limit is {MAX_SEARCH_WORDS}")
         copy = self._current_copy()
-        has_word = {word: _containing(word, copy.texts) for word in words}
-        starts_words = np.ones(len(copy.ids), np.bool_)
+        # Each word is looked for only in the items that have those before it. A long word is likely to be rare.
+        is_match = np.ones(len(copy.ids), np.bool_)
+        for word in sorted(words, key=len, reverse=True):
+            with self._state.unchanging():
+                by_category = is_match & self._in_category_with(word, len(copy.ids))
+            is_match = by_category | _containing(word, copy.texts, among=is_match & ~by_category)
+        starts_words = is_match
         for word in words:
-            starts_words &= _containing(f" {word}", copy.texts)
+            starts_words = _containing(f" {word}", copy.texts, among=starts_words)
 
         cache = self._state.cache
-        with self._state.current():
+        with self._state.unchanging():
             # The copy may be a little older than the state, and a restore can even leave the state with fewer items.
-            is_match = np.arange(len(copy.ids)) < len(cache.items)
-            for word in words:
-                is_match &= has_word[word] | self._in_category_with(word, len(copy.ids))
-            numbers = np.flatnonzero(is_match)
+            numbers = np.flatnonzero(is_match[: len(cache.items)])
             users = cache.statistics.counts[numbers]
             is_named = numbers == cache.items.numbers.get(text, -1)
             best_first = np.lexsort((cache.items.order[numbers], -users, ~starts_words[numbers], ~is_named))
@@ -129,5 +133,8 @@ class ItemSearch:
             return self._copy
 
 
-def _containing(part: str, texts: Sequence[str]) -> Mask:
-    return np.array([part in text for text in texts], np.bool_)
+def _containing(part: str, texts: Sequence[str], among: Mask) -> Mask:
+    """Which of the texts in the mask contain the part."""
+    found = np.zeros(len(texts), np.bool_)
+    found[among] = np.frombuffer(bytes(map(contains, compress(texts, among.tobytes()), repeat(part))), np.bool_)
+    return found

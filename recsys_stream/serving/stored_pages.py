@@ -5,11 +5,12 @@ is ranked now. So a filter only takes items out of the order that the same read 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, islice
 from operator import attrgetter
 
 import msgspec
+import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -27,6 +28,8 @@ from recsys_stream.storage.redis.list_reads import ListRead, read_trending_list
 from recsys_stream.storage.redis.lists import read_stored_lists
 
 _WHY_SHORT = "no more items: the others are seen, hidden or left out by the request"
+_NARROW_IDS_PER_LIST = 50
+"""With fewer allowed items than this for each list, putting them into a set costs less than it saves. A judgement."""
 
 
 class _StoredEntry(msgspec.Struct, array_like=True, gc=False):
@@ -118,13 +121,23 @@ class StoredPages:
             catalogue = state.cache.catalogue
             profiles = histories.attributes()
             shared = allowed_items(catalogue, query)
+            # A narrow filter goes through whole lists. A set of its few ids then takes half the time of the mask.
+            is_narrow = np.count_nonzero(shared) < len(stored) * _NARROW_IDS_PER_LIST
+            ids = state.cache.items.ids
+            shared_ids = {ids[item] for item in np.flatnonzero(shared).tolist()} if is_narrow else None
             stamp = self._current_stamp(query)
             eligible = {}
             for position, user in enumerate(stored):
                 if stored[user].rules != stamp:
                     continue
-                allowed = allowed_items(catalogue, query, profiles[position]) if position in profiles else shared
-                eligible[user] = self._eligible_now(stored[user], allowed, query)
+                if position in profiles:
+                    allowed = allowed_items(catalogue, query, profiles[position])
+                    eligible[user] = self._eligible_now(stored[user], allowed, query)
+                elif shared_ids is None:
+                    eligible[user] = self._eligible_now(stored[user], shared, query)
+                else:
+                    is_allowed = map(shared_ids.__contains__, map(_item_of, stored[user].items))
+                    eligible[user] = _up_to_end(stored[user], is_allowed, query)
         ran_out = {user: stored[user].model for user in eligible if len(eligible[user].items) < query.end}
         for user, ranked in self._continuation.of_users(ran_out, query).items():
             eligible[user] = _continued(stored[user], eligible[user].items, _decode_list(ranked))
@@ -147,8 +160,7 @@ class StoredPages:
         """The list's allowed items, up to the end of the page. Raises KeyError if it meets an item with no number."""
         # These iterators run without any Python code for each entry, and stop when the page is full.
         numbers = map(self._state.cache.items.numbers.__getitem__, map(_item_of, stored.items))
-        eligible = compress(stored.items, map(allowed.data.__getitem__, numbers))
-        return replace(stored, items=list(islice(eligible, query.end)))
+        return _up_to_end(stored, map(allowed.data.__getitem__, numbers), query)
 
     def _eligible_now(self, stored: _StoredList, allowed: Mask, query: Query) -> _StoredList:
         """As `_eligible`, where the state is newer than the list, so that an item with no number has been removed."""
@@ -158,6 +170,10 @@ class StoredPages:
             numbers = self._state.cache.items.numbers
             remaining = [entry for entry in stored.items if entry.item in numbers]
             return self._eligible(replace(stored, items=remaining), allowed, query)
+
+
+def _up_to_end(stored: _StoredList, is_allowed: Iterable[object], query: Query) -> _StoredList:
+    return replace(stored, items=list(islice(compress(stored.items, is_allowed), query.end)))
 
 
 def _page(user: str | None, eligible: _StoredList, query: Query) -> Listing:
@@ -181,5 +197,6 @@ def _continued(stored: _StoredList, eligible: list[_StoredEntry], ranked: _Store
         return ranked
     ceiling = stored.items[-1].score if stored.items else math.inf
     listed = {entry.item for entry in eligible}
-    rest = [_StoredEntry(entry.item, min(entry.score, ceiling)) for entry in ranked.items if entry.item not in listed]
+    others = (entry for entry in ranked.items if entry.item not in listed)
+    rest = [entry if entry.score <= ceiling else _StoredEntry(entry.item, ceiling) for entry in others]
     return replace(stored, items=eligible + rest)

@@ -30,6 +30,8 @@ class Linked(NamedTuple):
 
 def link(links: LinksByUser, erased: Longs, events: EventTable) -> Linked:
     """Apply the merges among `events`, and pass on the erasures. `erased` already includes those among `events`."""
+    if events.visitors is None and _are_settled(events.user_ids, links, erased):
+        return Linked(links, erased, refused={})
     groups = _Groups(events.user_ids, links, erased)
     refused = {}
     if events.visitors is not None:
@@ -48,9 +50,24 @@ def accounts_of(ids: Sequence[str], links: LinksByUser) -> Longs:
     """Return, for each user, the position of the account at the end of their links. Without one, it is their own."""
     groups = _Groups(ids, links, np.zeros(0, np.int64))
     accounts = np.arange(len(ids))
-    for user in links:
-        *_, accounts[user] = groups.chain_from(groups.positions[ids[user]])
+    # An account's visitors share the rest of its chain, which is followed once.
+    ends: dict[str, int] = {}
+    for user, own in links.items():
+        if own.account not in groups.positions:
+            accounts[user] = groups.positions[ids[user]]
+            continue
+        if own.account not in ends:
+            *_, ends[own.account] = groups.chain_from(groups.positions[own.account])
+        accounts[user] = ends[own.account]
     return accounts
+
+
+def _are_settled(ids: Sequence[str], links: LinksByUser, erased: Longs) -> bool:
+    """Whether no linked user has been erased, and visitors and accounts agree on every link, as is usual."""
+    as_visitors = {(ids[user], own.account, own.merged_at) for user, own in links.items() if own.account}
+    as_listed = {(visitor, ids[user], time) for user, own in links.items() for visitor, time in own.visitors.items()}
+    is_erased = erased[list(links)] >= 0
+    return as_visitors == as_listed and not is_erased.any()
 
 
 class _Groups:
