@@ -3,7 +3,7 @@
 It is what users' histories (`state/history.py`) reduce to: one row for all that a user has done with an item.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,6 +52,8 @@ class Interactions:
     event_rows: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
     impression_starts: Longs = field(default_factory=lambda: _NO_STARTS)
     impressions: Records = field(default_factory=lambda: np.zeros(0, ENTRY))
+    accounts: Mapping[int, str] = field(default_factory=dict)
+    """For each user who is a merged visitor, the id of the account whose history they have."""
 
     def __post_init__(self) -> None:
         if self.event_starts is _NO_STARTS:
@@ -114,7 +116,7 @@ class Interactions:
             ranges(self.starts[users], self.starts[users + 1]),
             ranges(self.event_starts[users], self.event_starts[users + 1]),
             ranges(self.impression_starts[users], self.impression_starts[users + 1]),
-            select_users(self.attributes, users.tolist()),
+            users.tolist(),
         )
 
     def spans(self, firsts: Longs, ends: Longs) -> "Interactions":
@@ -138,7 +140,7 @@ class Interactions:
         inside = (event_rows >= 0) & (event_rows < (ends - firsts)[span])
         events = Selection(running_total(inside)[candidates.starts], candidates.places[inside])
         shown = until_last_row(self.impression_starts, self.impressions)
-        selected = self._select(ranges(firsts, ends), events, shown, {})
+        selected = self._select(ranges(firsts, ends), events, shown, ())
         return replace(selected, event_rows=event_rows[inside].astype(np.int32))
 
     def between(self, first: int, end: int) -> "Interactions":
@@ -147,24 +149,23 @@ class Interactions:
             _run(self.starts, first, end),
             _run(self.event_starts, first, end),
             _run(self.impression_starts, first, end),
-            select_users(self.attributes, range(first, end)),
+            range(first, end),
         )
 
-    def _select(
-        self, rows: Selection, events: Selection, shown: Selection, attributes: Mapping[int, str]
-    ) -> "Interactions":
+    def _select(self, rows: Selection, events: Selection, shown: Selection, users: Sequence[int]) -> "Interactions":
         return Interactions(
             rows.starts,
             self.items[rows.places],
             self.kinds[rows.places],
             self.ratings[rows.places],
             self.times[rows.places],
-            attributes,
+            select_users(self.attributes, users),
             events.starts,
             take_entries(self.events, events.places),
             self.event_rows[events.places],
             shown.starts,
             take_entries(self.impressions, shown.places),
+            select_users(self.accounts, users),
         )
 
 

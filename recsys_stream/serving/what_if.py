@@ -4,6 +4,7 @@ Nothing is written, so the events move no item statistics, no outcome and no exp
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -40,7 +41,7 @@ def what_if(state: LiveState, user: str, tried: Sequence[TriedEvent], query: Que
         history = Histories(stored.starts, stored.entries, stored.erased, stored.profiles)
         if events:
             history = merge(history, EventTable.of(events), cache.items)
-        data = history.interactions(len(cache.items))
+        data = replace(history.interactions(len(cache.items)), accounts=stored.accounts)
         served = state.active.serving(user)
         queries = state.queries_of(served)
         (listed,) = queries.lists(data, query, [user])

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from recsys_stream.errors import InputError
-from recsys_stream.schema.arrays import Ints
+from recsys_stream.schema.arrays import Ints, Longs
 from recsys_stream.schema.entry import take_entries
 from recsys_stream.schema.interactions import Interactions, ranges, running_total
 from recsys_stream.schema.kinds import Kind
@@ -83,7 +83,13 @@ def as_served(ids: Sequence[str], histories: Histories, item_order: Ints, n_aske
     """Return the joined histories of the first `n_asked` users. A visitor gets their account's."""
     if not histories.links:
         return histories
-    return joined(ids, histories, item_order).of(accounts_of(ids, histories.links)[:n_asked])
+    accounts = accounts_of(ids, histories.links)[:n_asked]
+    return replace(joined(ids, histories, item_order).of(accounts), accounts=account_ids(ids, accounts))
+
+
+def account_ids(ids: Sequence[str], accounts: Longs) -> dict[int, str]:
+    """Return the id of each merged visitor's account, by the visitor's position. `accounts` is from `accounts_of`."""
+    return {user: ids[account] for user, account in enumerate(accounts.tolist()) if account != user}
 
 
 def accounts_only(ids: Sequence[str], histories: Histories, item_order: Ints) -> Histories:

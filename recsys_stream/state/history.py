@@ -5,7 +5,7 @@ dropped first, and then the oldest views, clicks and interactions. What it holds
 on their order, batching or duplication. Models do not read entries, but the `Interactions` that they reduce to.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
@@ -64,6 +64,8 @@ class Histories:
     """Who was merged into whom. `accounts.py` joins the histories of linked users."""
     settled: SettledByUser = field(default_factory=dict)
     """The outcomes of the entries that have been dropped."""
+    accounts: Mapping[int, str] = field(default_factory=dict)
+    """Only in what `accounts.as_served` returns: each merged visitor's account."""
 
     @classmethod
     def empty(cls, n_users: int) -> "Histories":
@@ -133,7 +135,7 @@ class Histories:
     def interactions(self, n_items: int) -> Interactions:
         """Reduce the entries to one row for each user and item. All item numbers must be below `n_items`."""
         rows, entries = interaction_columns(self.starts, self.entries, n_items)
-        return Interactions(*rows, self.attributes(), *entries)
+        return Interactions(*rows, self.attributes(), *entries, self.accounts)
 
     def attributes(self) -> dict[int, str]:
         """Return the attributes, as JSON, of the users who have some."""

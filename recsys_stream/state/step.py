@@ -4,6 +4,7 @@
 describes what is served.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from recsys_stream.schema.arrays import Floats, Ints, Records
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.limits import MAX_HISTORY
 from recsys_stream.schema.table import EventTable
-from recsys_stream.state.accounts import joined
+from recsys_stream.state.accounts import account_ids, joined
 from recsys_stream.state.history import Histories, event_columns, merge
 from recsys_stream.state.history_kernels import (
     EventColumns,
@@ -82,7 +83,9 @@ def _step_with_links(before: Histories, events: EventTable, items: ItemIndex, pa
     changes = with_shown_changes(changes_between(old, new, params), old_joined, new_joined, len(items))
     changes = _with_user_numbers(changes, events)
     order_lines = changed_order_lines(old.event_starts, old.events, new.event_starts, new.events)
-    return Step(histories, new.of(accounts_of(ids, histories.links)), changes, order_lines)
+    accounts = accounts_of(ids, histories.links)
+    served = replace(new.of(accounts), accounts=account_ids(ids, accounts))
+    return Step(histories, served, changes, order_lines)
 
 
 def _with_user_numbers(changes: Records, events: EventTable) -> Records:

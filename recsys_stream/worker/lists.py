@@ -122,6 +122,16 @@ class Lister:
         return queries
 
     def _lists_by(self, served: Served, ids: Sequence[str], data: Interactions) -> list[bytes]:
+        """The lists of these users by one model. An account and its visitors share a list, which is ranked once."""
+        if not data.accounts:
+            return self._ranked_by(served, ids, data)
+        accounts = [data.accounts.get(position, user) for position, user in enumerate(ids)]
+        positions = {account: position for position, account in enumerate(accounts)}
+        ranked = self._ranked_by(served, list(positions), data.of(np.array(list(positions.values()))))
+        by_account = dict(zip(positions, ranked, strict=True))
+        return [by_account[account] for account in accounts]
+
+    def _ranked_by(self, served: Served, ids: Sequence[str], data: Interactions) -> list[bytes]:
         """Rank and render for all these users with one model, under the default slot."""
         cache = self._cache
         queries = self._queries_of(served)

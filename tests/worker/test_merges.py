@@ -4,6 +4,7 @@ import pytest
 
 from recsys_stream import Recommender
 from recsys_stream.schema.query import Query
+from recsys_stream.schema.slots import Slot
 from recsys_stream.serving.reader import Reader
 from recsys_stream.storage.redis import merges
 from recsys_stream.storage.redis.commit import Commit
@@ -60,6 +61,21 @@ def test_an_account_gets_its_visitors_events_from_any_partition_and_keeps_them_t
     rig.wipe()
     assert Rig(rig.system).state() == before
     assert history(rig, "ann") == ["i1", "i2", "i3", "i4", "i9", "i0"]
+
+
+def test_an_account_and_its_visitors_have_one_list_even_where_it_explores(system):
+    rig = Rig(system, slots={"default": Slot(explore=0.5)})
+    rare = [event for n in range(30) for event in bought(f"other{n}", [f"rare{n}"], n)]
+    events = crowd() + rare + bought("ann", ["i0"], 45) + [merging(visitor, "ann", 50) for visitor in VISITORS]
+    rig.feed(events)
+    twin = Recommender(slots={"default": {"explore": 0.5}})
+    twin.update(events)
+    expected = [entry.item for entry in twin.recommend("ann", 20)]
+    reader = Reader(system)
+    for user in ["ann", *VISITORS]:
+        assert ids(rig.read(user, 20)) == expected
+        assert [entry.item for entry in twin.recommend(user, 20)] == expected
+        assert [entry.item for entry in reader.ranked([user], Query(20))[0].items] == expected
 
 
 def test_a_cycle_is_a_dead_letter(rig):

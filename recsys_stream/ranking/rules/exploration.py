@@ -6,7 +6,7 @@ such items, with chances in proportion to
     exp(the item's cosine with the head of the user's list / 0.15) / (10 + how many items were numbered after it)²
 
 The draw is the Gumbel-max trick on hashes of the user, the model and the item, so it is the same for every page and in
-every process.
+every process. A merged visitor draws as their account does.
 """
 
 import zlib
@@ -66,7 +66,8 @@ def explore(lists: Lists, data: Interactions, exploration: Exploration, now: int
     if not len(pool):
         return np.zeros(lists.items.shape, np.bool_)
     model_seed = zlib.crc32(f"{ranker.model.params.seed} {ranker.model.n_events}".encode())
-    seeds = mixed(np.array([zlib.crc32(user.encode()) << 32 | model_seed for user in exploration.users], np.uint64))
+    users = [data.accounts.get(position, user) for position, user in enumerate(exploration.users)]
+    seeds = mixed(np.array([zlib.crc32(user.encode()) << 32 | model_seed for user in users], np.uint64))
     item_seeds = np.array([zlib.crc32(ranker.items.ids[item].encode()) for item in pool.tolist()], np.uint64)
 
     factors = ranker.live_factors()
