@@ -40,9 +40,9 @@ def is_crowded(titles: Sequence[str]) -> bool:
 
 def microseconds_per_list(recommender: Recommender, users: list[str]) -> list[float]:
     """The CPU time of reordering stored lists, for each of a few rounds."""
-    ranker = recommender._ranker
-    lists = ranker.top(recommender._interactions_of(users), 100)
-    sketches = ItemSketches(ranker.model, recommender._catalogue.descriptions)
+    ranker = recommender._system.ranker
+    lists = ranker.top(recommender._system.interactions_of(users), 100)
+    sketches = ItemSketches(ranker.model, recommender._system.catalogue.descriptions)
     penalties = np.full(len(users), FULL_PENALTY * ranker.model.variety.amount, np.float32)
     rounds = []
     for _ in range(8):

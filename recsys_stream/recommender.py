@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -18,19 +18,17 @@ from recsys_stream.datasets.account import Account, Overlap
 from recsys_stream.datasets.coerce import is_table, lone_event, read_if_table, table_from
 from recsys_stream.datasets.options import DEFAULT_OPTIONS, FileOptions
 from recsys_stream.errors import InputError
+from recsys_stream.in_memory import InMemorySystem
 from recsys_stream.model.model import Model
 from recsys_stream.params import Params
 from recsys_stream.ranking.explanation import CAUSES, Explained
 from recsys_stream.ranking.nearest import ItemMetric, Metric
-from recsys_stream.ranking.one_list import OneList
-from recsys_stream.ranking.queries import QueryService, Recommendation
-from recsys_stream.ranking.ranker import Ranker
+from recsys_stream.ranking.queries import Recommendation
 from recsys_stream.ranking.rules.slots import check_slot, check_slots
-from recsys_stream.ranking.space import Neighbour, UserSpace, user_vectors
+from recsys_stream.ranking.space import Neighbour
 from recsys_stream.schema.arguments import Ids, id_from, ids_from, items_from, plain
-from recsys_stream.schema.arrays import Doubles, Records
+from recsys_stream.schema.arrays import Doubles
 from recsys_stream.schema.event import SECOND, now, parse_time
-from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.item import Item, deletion
 from recsys_stream.schema.kinds import Kind
 from recsys_stream.schema.progress import Progress, silent
@@ -41,25 +39,16 @@ from recsys_stream.schema.table import EventTable
 from recsys_stream.settings import read_slots, with_slots
 from recsys_stream.state.accounts import (
     accounts_only,
-    as_served,
     check_merges,
-    joined,
-    read_groups,
-    with_groups,
     with_visitors,
 )
-from recsys_stream.state.catalogue import Catalogue
 from recsys_stream.state.event_types import types_of
-from recsys_stream.state.history import Histories, histories_of, item_ids_of
+from recsys_stream.state.history import Histories, histories_of
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.memory_store import MemoryStore
-from recsys_stream.state.one_event import step_one
 from recsys_stream.state.orders.index import OrderIndex
 from recsys_stream.state.statistics.live import Statistics
-from recsys_stream.state.step import step
-from recsys_stream.training.cold_start import has_outgrown, with_item_map, with_user_map
 from recsys_stream.training.train import train
-from recsys_stream.training.variety import with_variety
 
 __all__ = ["Explained", "Neighbour", "Recommendation", "Recommender"]
 
@@ -67,13 +56,6 @@ _DEFAULT_PARAMS = Params()
 
 GivenSlots = Mapping[str, Any] | str | PathLike[str]
 """Each slot's table by its name, such as `{"home": {"max_per": {"brand": 2}}}`, or the path of a settings file."""
-
-
-class _LastUpdate(NamedTuple):
-    """The users of the latest `update` and their interactions, kept because their lists are often asked for next."""
-
-    users: list[str]
-    data: Interactions
 
 
 class Recommender:
@@ -106,9 +88,9 @@ class Recommender:
         """How many events that were given as dicts have been left out for a negative quantity."""
         self.last_read: Account | None = None
         """How the latest file or DataFrame was read: its columns, what was left out, and how many ids were known."""
-        # By id, because the catalogue outlives `fit`, which numbers the items anew.
-        self._catalogue_entries: dict[str, Item] = {}
-        self._reset(Model.untrained(params), Statistics.empty(), ItemIndex(), MemoryStore())
+        self._system = InMemorySystem(
+            Model.untrained(params), Statistics.empty(), ItemIndex(), MemoryStore(), [], self._slots
+        )
 
     @classmethod
     def of(cls, model: Model, item_ids: Sequence[str], scale: Scale | None = None) -> Self:
@@ -125,11 +107,19 @@ class Recommender:
         model, snapshot, statistics, kept = load_recommender(Path(folder).expanduser())
         recommender = cls(kept.params, kept.scale if kept.has_given_scale else None)
         recommender.scale = kept.scale
-        recommender._catalogue_entries = {entry.item: entry for entry in snapshot.catalogue}
         store = MemoryStore.of(snapshot)
         store.next_arrival = kept.next_arrival
         items = ItemIndex(snapshot.item_ids)
-        recommender._reset(model, statistics, items, store, kept.size_at_item_map, kept.size_at_user_map)
+        recommender._system = InMemorySystem(
+            model,
+            statistics,
+            items,
+            store,
+            snapshot.catalogue,
+            recommender._slots,
+            kept.size_at_item_map,
+            kept.size_at_user_map,
+        )
         return recommender
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -137,29 +127,29 @@ class Recommender:
         from recsys_stream.storage.artifacts.saved import Bookkeeping, Saved, save_recommender
 
         snapshot = replace(
-            self._store.snapshot(),
+            self._system.store.snapshot(),
             taken_at=now() / SECOND,
-            item_ids=list(self._items.ids),
-            catalogue=list(self._catalogue_entries.values()),
+            item_ids=list(self._system.items.ids),
+            catalogue=list(self._system.entries.values()),
         )
         kept = Bookkeeping(
             params=self.params,
             scale=self.scale,
             has_given_scale=self._given_scale is not None,
-            next_arrival=self._store.next_arrival,
-            size_at_item_map=self._size_at_item_map,
-            size_at_user_map=self._size_at_user_map,
+            next_arrival=self._system.store.next_arrival,
+            size_at_item_map=self._system.size_at_item_map,
+            size_at_user_map=self._system.size_at_user_map,
         )
-        save_recommender(Path(folder).expanduser(), Saved(self.model, snapshot, self._ranker.statistics, kept))
+        save_recommender(Path(folder).expanduser(), Saved(self.model, snapshot, self._system.statistics, kept))
 
     @property
     def model(self) -> Model:
         """The model that answers now. Before `fit` it is an untrained one, which ranks by popularity."""
-        return self._ranker.model
+        return self._system.ranker.model
 
     def fit(self, events: Any, options: FileOptions = DEFAULT_OPTIONS, progress: Progress = silent) -> Self:
         """Train on a file's path, a DataFrame or a list of events. Earlier events are forgotten."""
-        arrived = max(now(), self._store.next_arrival)
+        arrived = max(now(), self._system.store.next_arrival)
         table = self._without_deleted(self._table_of(events, options, self._given_scale, arrived))
         table = with_visitors(table).by_user_id()
         if not (table.kinds < Kind.RETRACT).any():
@@ -175,23 +165,16 @@ class Recommender:
         statistics.orders = OrderIndex.of(data)
         self.scale = self._given_scale or table.inferred_scale()
         self._reset(model, statistics, items, store)
-        self._store_histories(table.user_ids, histories)
+        self._system.store_histories(table.user_ids, histories)
         return self
 
     def update(self, events: Any, options: FileOptions = DEFAULT_OPTIONS) -> None:
         """Apply new events, given as for `fit`, without retraining. If one is bad, none is applied."""
-        arrived = max(now(), self._store.next_arrival)
-        if self._update_with_one(events, arrived):
-            return
-        table = self._table_of(events, options, self.scale, arrived)
-        table, before = with_groups(table, self._store.histories)
-        table = self._store.date(table, before, arrived, one_by_one=_arrive_one_by_one(events))
-        check_merges(table, before)
-        self._items.extend(self._items.missing(item_ids_of(table)))
-        histories, data, changes, order_lines = step(before, table, self._items, self.params)
-        self._update_statistics(changes, order_lines)
-        self._last_update: _LastUpdate | None = _LastUpdate(list(table.user_ids), data)
-        self._store_histories(table.user_ids, histories)
+        arrived = max(now(), self._system.store.next_arrival)
+        event = lone_event(events, self.scale, arrived, types_of(self.params))
+        if event is None or not self._system.apply_one(event, arrived, self.params):
+            table = self._table_of(events, options, self.scale, arrived)
+            self._system.apply(table, arrived, self.params, one_by_one=_arrive_one_by_one(events))
 
     def update_items(self, updates: Any, options: FileOptions = DEFAULT_OPTIONS) -> None:
         """Change the catalogue, from a file's path, a DataFrame or dicts such as `{"item": "i9", "hidden": True}`.
@@ -201,19 +184,19 @@ class Recommender:
         if is_table(updates):
             from recsys_stream.datasets import read_catalogue
 
-            catalogue = read_catalogue(updates, options, self._items.numbers)
+            catalogue = read_catalogue(updates, options, self._system.items.numbers)
             self._note_read(catalogue, warn_of="item")
-            titles = {entry.item: entry.title for entry in self._catalogue_entries.values() if entry.title}
+            titles = {entry.item: entry.title for entry in self._system.entries.values() if entry.title}
             updates = catalogue.updates(titles)
-        self._update_catalogue(items_from(updates))
+        self._system.update_catalogue(items_from(updates))
 
     def delete_items(self, items: Ids) -> None:
         """Delete items. They are in no list from now on, and the next `fit` leaves out their events."""
-        self._update_catalogue([deletion(item) for item in ids_from(items, "item")])
+        self._system.update_catalogue([deletion(item) for item in ids_from(items, "item")])
 
     def items(self, items: Ids) -> list[Item]:
         """What the catalogue says of these items."""
-        return [self._catalogue_entries.get(item, Item(item)) for item in ids_from(items, "item")]
+        return [self._system.entries.get(item, Item(item)) for item in ids_from(items, "item")]
 
     def update_users(self, users: Any, options: FileOptions = DEFAULT_OPTIONS) -> None:
         """Set users' attributes from a file's path or a DataFrame: a column for the user, and one for each attribute.
@@ -229,29 +212,30 @@ class Recommender:
     def set_slots(self, slots: GivenSlots) -> None:
         """Replace all slots. If one is bad, or names an attribute that the catalogue lacks, nothing changes."""
         checked = _slots_in(slots)
-        check_slots(checked, self._catalogue)
+        check_slots(checked, self._system.catalogue)
         self._keep_slots(checked)
-        self._queries.rules.slots = checked
+        self._system.queries.rules.slots = checked
 
     def recommend(self, user: str | int, k: int = 10, **page: Unpack[Page]) -> list[Recommendation]:
         """The user's items, best first. An unknown user gets the trending list."""
-        ids = [id_from(user, "user")]
-        listed = None if page else self._one_list.of(self._store.packed(ids[0]), whole_number(k, "k", at_least=1))
-        return listed or self._queries.lists(self._interactions_of(ids), self._query(k, page), ids)[0]
+        user = id_from(user, "user")
+        system = self._system
+        listed = None if page else system.one_list.of(system.store.packed(user), whole_number(k, "k", at_least=1))
+        return listed or system.queries.lists(system.interactions_of([user]), self._query(k, page), [user])[0]
 
     def recommend_many(self, users: Ids, k: int = 10, **page: Unpack[Page]) -> list[list[Recommendation]]:
         """What `recommend` gives each of these users, in their order. Ranking them together is faster."""
         ids = ids_from(users, "user")
-        return self._queries.lists(self._interactions_of(ids), self._query(k, page), ids)
+        return self._system.queries.lists(self._system.interactions_of(ids), self._query(k, page), ids)
 
     def recommend_guest(self, items: Ids, k: int = 10, **page: Unpack[Page]) -> list[Recommendation]:
         """The list for someone who has just chosen these items. Nothing is stored."""
-        data = self._queries.guest_history(ids_from(items, "item"))
-        return self._queries.lists(data, self._queries.for_guest(self._query(k, page)))[0]
+        data = self._system.queries.guest_history(ids_from(items, "item"))
+        return self._system.queries.lists(data, self._system.queries.for_guest(self._query(k, page)))[0]
 
     def together(self, items: Ids, k: int = 10, **page: Unpack[Page]) -> list[Recommendation]:
         """What is bought in one order with these items. Where no order tells, it is the guest list for them."""
-        listed, _ = self._queries.together(ids_from(items, "item"), self._query(k, page))
+        listed, _ = self._system.queries.together(ids_from(items, "item"), self._query(k, page))
         return listed
 
     def trending(self, k: int = 10, **page: Unpack[Page]) -> list[Recommendation]:
@@ -260,7 +244,7 @@ class Recommender:
 
     def onboarding(self, k: int = 10, **page: Unpack[Page]) -> list[Recommendation]:
         """Well-known, varied items that tell the most about a new user."""
-        return self._queries.onboarding(self._query(k, page))
+        return self._system.queries.onboarding(self._query(k, page))
 
     def rank(
         self,
@@ -273,9 +257,9 @@ class Recommender:
         slot: str | None = None,
     ) -> list[Recommendation]:
         """Your own candidates in the user's order. Seen items stay by default, hidden go, unknown come last."""
-        data = self._interactions_of([id_from(user, "user")])
+        data = self._system.interactions_of([id_from(user, "user")])
         query = Query.of(1, seen=seen, filter=filter, max_per=max_per, slot=slot)
-        return self._queries.rank(data, ids_from(items, "item"), query)
+        return self._system.queries.rank(data, ids_from(items, "item"), query)
 
     def explain(
         self, user: str | int, listed: Iterable[Recommendation], because: int = CAUSES, **page: Unpack[Page]
@@ -287,7 +271,8 @@ class Recommender:
         user = id_from(user, "user")
         n_causes = whole_number(because, "because", at_least=0)
         query = Query.of(1, **page)
-        return list(self._queries.explain(self._interactions_of([user]), list(listed), n_causes, query, user))
+        data = self._system.interactions_of([user])
+        return list(self._system.queries.explain(data, list(listed), n_causes, query, user))
 
     def similar_items(
         self, item: str | int, k: int = 10, metric: ItemMetric = "weighted", **page: Unpack[Page]
@@ -297,17 +282,11 @@ class Recommender:
         The score is the cosine, "weighted" by how much recent evidence the neighbour has, the plain "cosine", or the
         squared "distance".
         """
-        return self._queries.similar(id_from(item, "item"), self._query(k, page), metric)
+        return self._system.queries.similar(id_from(item, "item"), self._query(k, page), metric)
 
     def similar_users(self, user: str | int, k: int = 10, metric: Metric = "cosine") -> list[Neighbour]:
         """The nearest users. Only those with events since the last call are folded in again."""
-        changed = list(self._store.changed)
-        if changed:
-            ids, histories = read_groups(changed, self._store.histories)
-            data = joined(ids, histories, self._items.order).interactions(len(self._items))
-            self._user_space.put(ids, user_vectors(self.model, data))
-            self._store.changed.clear()
-        return self._user_space.near(id_from(user, "user"), whole_number(k, "k", at_least=1), metric)
+        return self._system.user_space().near(id_from(user, "user"), whole_number(k, "k", at_least=1), metric)
 
     def predict(self, users: Iterable[Any], items: Iterable[Any], timestamps: Iterable[Any] | None = None) -> Doubles:
         """The rating that `users[n]` would give `items[n]`, at `timestamps[n]` or else now."""
@@ -316,35 +295,17 @@ class Recommender:
         # Each distinct user is folded in once, however many pairs name them.
         positions: dict[str, int] = {}
         user_numbers = [positions.setdefault(id_from(user, "user"), len(positions)) for user in users]
-        item_numbers = self._items.number(id_from(item, "item") for item in items)
+        item_numbers = self._system.items.number(id_from(item, "item") for item in items)
         if timestamps is None:
             times = [now()] * len(user_numbers)
         else:
             times = [parse_time(plain(timestamp)) for timestamp in timestamps]
         if not len(user_numbers) == len(item_numbers) == len(times):
             raise InputError("users, items and timestamps must be equally long")
-        data = self._interactions_of(list(positions))
-        return self._ranker.predict(
+        data = self._system.interactions_of(list(positions))
+        return self._system.ranker.predict(
             data, np.array(user_numbers, np.int32), item_numbers, np.array(times, np.int64), self.scale
         )
-
-    def _update_with_one(self, events: Any, arrived: int) -> bool:
-        """Apply the events by the shorter way of `step_one`, if they are one that it takes. Returns whether it did."""
-        event = lone_event(events, self.scale, arrived, types_of(self.params))
-        if event is None or event.time > arrived or not self._store.is_ordinary(event.user):
-            return False
-        stepped = step_one(self._store.packed(event.user), event, self._items, self.params)
-        if stepped is None:
-            return False
-        self._update_statistics(stepped.changes, stepped.order_lines)
-        self._last_update = None
-        self._store.put_packed(event.user, stepped.packed, arrived)
-        return True
-
-    def _update_statistics(self, changes: Records, order_lines: Records) -> None:
-        statistics = self._ranker.statistics
-        statistics.orders.apply(order_lines)
-        statistics.apply(changes, len(self._items))
 
     def _table_of(self, events: Any, options: FileOptions, scale: Scale | None, arrived: int) -> EventTable:
         """Events in any form as a table. Order lines also give titles to the items that have none."""
@@ -357,13 +318,13 @@ class Recommender:
         self._note_read(read)
         untitled = [entry.item for entry in self.items(list(read.titles)) if not (entry.title or entry.deleted)]
         if untitled:
-            self._update_catalogue([Item(item, read.titles[item]) for item in untitled])
+            self._system.update_catalogue([Item(item, read.titles[item]) for item in untitled])
         return read.events
 
     def _note_read(self, read: Account, warn_of: str = "") -> None:
         """Keep and log the account of a read. Warn if none of its ids of the kind `warn_of` is known."""
-        users = Overlap.of("user", read.user_ids, self._store.users)
-        self.last_read = read.with_known(users, Overlap.of("item", read.item_ids, self._items.numbers))
+        users = Overlap.of("user", read.user_ids, self._system.store.users)
+        self.last_read = read.with_known(users, Overlap.of("item", read.item_ids, self._system.items.numbers))
         logging.getLogger(__name__).info("%s: %s", read.source, " ".join(self.last_read.describe()))
         for overlap in self.last_read.known:
             if overlap.noun == warn_of and overlap.warning:
@@ -373,7 +334,7 @@ class Recommender:
         """The checked query of a call. A default slot that does not fit the catalogue is refused like a named one."""
         query = Query.of(k, **page).checked()
         if query.slot is None and DEFAULT_SLOT in self._slots:
-            check_slot(DEFAULT_SLOT, self._slots[DEFAULT_SLOT], self._catalogue)
+            check_slot(DEFAULT_SLOT, self._slots[DEFAULT_SLOT], self._system.catalogue)
         return query
 
     def _keep_slots(self, slots: dict[str, Slot]) -> None:
@@ -383,71 +344,14 @@ class Recommender:
 
     def _without_deleted(self, table: EventTable) -> EventTable:
         """The events that are not on a deleted item."""
-        entries = self._catalogue_entries
+        entries = self._system.entries
         deleted = [n for n, item in enumerate(table.item_ids) if item in entries and entries[item].deleted]
         return table.take(~np.isin(table.items, deleted)) if deleted else table
 
-    def _reset(
-        self,
-        model: Model,
-        statistics: Statistics,
-        items: ItemIndex,
-        store: MemoryStore,
-        size_at_item_map: int = 0,
-        size_at_user_map: int = 0,
-    ) -> None:
-        """Start again with this model and item numbering. Only the catalogue's entries carry over."""
-        self._items = items
-        self._store = store
-        self._catalogue = Catalogue(items)
-        self._user_space = UserSpace(model)
-        self._last_update = None
-        # The cold-start maps predict factors from descriptions and profiles. They are refitted as those grow.
-        self._size_at_item_map = size_at_item_map
-        self._size_at_user_map = size_at_user_map
-        self._serve(model, statistics)
-        self._update_catalogue(list(self._catalogue_entries.values()))
-
-    def _serve(self, model: Model, statistics: Statistics) -> None:
-        """Answer with this model from now on."""
-        self._ranker = Ranker(model, statistics, self._items, self._catalogue.descriptions)
-        self._queries = QueryService(self._ranker, self._catalogue, self._slots)
-        self._one_list = OneList(self._queries)
-
-    def _update_catalogue(self, updates: Sequence[Item]) -> None:
-        """Apply checked updates, and refit the map from descriptions to factors if they have grown enough."""
-        entries: dict[str, Item] = {}
-        for update in updates:
-            before = entries.get(update.item) or self._catalogue_entries.get(update.item, Item(update.item))
-            try:
-                entries[update.item] = before.after(update)
-            except InputError as error:
-                raise InputError(f"item {update.item!r}: {error}") from None
-        self._catalogue_entries.update(entries)
-        self._items.extend(self._items.missing(entries))
-        self._ranker.statistics.grow(len(self._items))
-        self._catalogue.apply(updates)
-        descriptions = self._catalogue.descriptions
-        if has_outgrown(self._size_at_item_map, descriptions.size):
-            self._size_at_item_map = descriptions.size
-            model = with_variety(with_item_map(self.model, descriptions), descriptions)
-            self._serve(model, self._ranker.statistics)
-
-    def _store_histories(self, users: Sequence[str], histories: Histories) -> None:
-        """Store histories, and refit the map from profiles to factors if the profiles have grown enough."""
-        self._store.put(users, histories)
-        with_profile = self._store.with_profile
-        if has_outgrown(self._size_at_user_map, len(with_profile)):
-            self._size_at_user_map = len(with_profile)
-            data = self._interactions_of(sorted(with_profile))
-            self._serve(with_user_map(self.model, data), self._ranker.statistics)
-
-    def _interactions_of(self, users: Sequence[str]) -> Interactions:
-        """These users' histories in the form that the ranker reads."""
-        if self._last_update is not None and self._last_update.users == users:
-            return self._last_update.data
-        ids, histories = read_groups(users, self._store.histories)
-        return as_served(ids, histories, self._items.order, len(users)).interactions(len(self._items))
+    def _reset(self, model: Model, statistics: Statistics, items: ItemIndex, store: MemoryStore) -> None:
+        """Start again with this model and item numbering. Only the catalogue's entries and the slots carry over."""
+        entries = list(self._system.entries.values())
+        self._system = InMemorySystem(model, statistics, items, store, entries, self._slots)
 
 
 def _slots_in(given: GivenSlots) -> dict[str, Slot]:

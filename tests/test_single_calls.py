@@ -77,7 +77,7 @@ def count_successes(monkeypatch, target, function):
 
 
 def test_single_calls_give_what_the_general_way_gives(saved, monkeypatch):
-    n_events = count_successes(monkeypatch, "recsys_stream.recommender.step_one", step_one)
+    n_events = count_successes(monkeypatch, "recsys_stream.in_memory.step_one", step_one)
     n_lists = count_successes(monkeypatch, "recsys_stream.ranking.one_list.OneList.of", OneList.of)
     single = Recommender.load(saved)
     general = Recommender.load(saved)
@@ -100,7 +100,7 @@ def test_single_calls_give_what_the_general_way_gives(saved, monkeypatch):
 
 def test_an_event_that_is_dated_ahead_keeps_its_first_arrival_when_it_comes_alone():
     recommender = Recommender(PARAMS).fit([{"user": "ann", "item": item} for item in ("tea", "jam")])
-    ahead = {"user": "bob", "item": "tea", "timestamp": recommender._store.next_arrival / SECOND + 3600}
+    ahead = {"user": "bob", "item": "tea", "timestamp": recommender._system.store.next_arrival / SECOND + 3600}
     recommender.update(ahead)
     recommender.update({"user": "bob", "item": "tea", "type": "retract"})
     recommender.update(ahead)

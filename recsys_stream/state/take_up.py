@@ -6,6 +6,7 @@ again, a return in a later visit does, and a purchase after a view counts beside
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from recsys_stream.schema.arrays import Longs, Mask, Records
 from recsys_stream.schema.entry import take_entries
 from recsys_stream.schema.interactions import Interactions
 from recsys_stream.schema.kinds import Kind
+from recsys_stream.schema.scale import Scale
 from recsys_stream.schema.table import EventTable
 from recsys_stream.schema.visits import VISIT_GAP
 from recsys_stream.state.history import Histories
@@ -38,6 +40,13 @@ class Choice(NamedTuple):
 class _Touch(NamedTuple):
     time: int
     kind: int
+
+
+def on_scale(weighting: Weighting, scale: Scale | None) -> Weighting:
+    """Return the weighting with the system's rating scale, if its model has seen no range of ratings."""
+    if scale is None or weighting.low != weighting.high:
+        return weighting
+    return replace(weighting, low=scale.low, high=scale.high)
 
 
 def new_choices(

@@ -119,14 +119,19 @@ class _FaustDriver:
             await asyncio.wait(map(asyncio.ensure_future, (self._app.stop(), self._log.close())), timeout=_STOP_SECONDS)
 
     async def _apply(self, fetches: AsyncIterable[list[Batch]]) -> None:
-        """The agent. Each message is all the batches of one fetch."""
-        async for batches in fetches:
+        """The agent. Each message is all the batches of one fetch, and it goes on to those that follow at once."""
+        consumer = self._consumer
+        async for first in fetches:
+            consumer.is_handing_over = False
+            batches = first
             try:
-                with self._worker.retry_transient():
-                    self._worker.apply(batches, meanwhile=self._consumer.decode_ahead)
+                while batches:
+                    with self._worker.retry_transient():
+                        self._worker.apply(batches, meanwhile=consumer.decode_ahead)
+                    batches = await consumer.following()
             except Exception as error:
-                self._consumer.failure = error
-            self._consumer.handled.set()
+                consumer.failure = error
+            consumer.handled.set()
 
     async def _keep_up(self) -> None:
         """Do the worker's background work and write its heartbeat, for ever."""
@@ -139,8 +144,7 @@ class _FaustDriver:
                 positions = consumer.positions()
                 if worker.report_is_due(len(positions)):
                     offsets = {partition.name: offset for partition, offset in positions.items()}
-                    # While a batch is on its way to the agent, the positions are rightly ahead of those in Redis.
-                    worker.check(offsets if consumer.handled.is_set() else {})
+                    worker.check({} if consumer.is_handing_over else offsets)
                     of_sources = sum(partition.identity.is_source for partition in positions)
                     lag = self._lag
                     worker.report(len(positions), lag.total, lag.blocked, of_sources, lag.by_topic)

@@ -1,6 +1,7 @@
 """Faust's Kafka consumer, changed in two ways. Everything that touches Faust's internals is in this module.
 
 - The agent gets one message for each fetch, holding all its records, because Faust spends about 85 µs on a message.
+  While records keep coming, the agent asks for the next ones itself.
 - The offsets that count are those in Redis, which are written with the state. Kafka's own are committed only for lag
   tools, and to say which system reads the topics.
 
@@ -38,6 +39,7 @@ from recsys_stream.worker.worker import RETRY_SECONDS, Worker
 
 Result = TypeVar("Result")
 _CALL_SECONDS = 5.0  # How long a call into the client's thread may take. A judgement.
+_FOLLOWING_SECONDS = 0.1  # How long the agent waits for more records before it hands back to Faust. A judgement.
 _SETTINGS = {
     "enable_auto_commit": False,
     "auto_offset_reset": "none",  # Never jump over records in silence.
@@ -66,6 +68,9 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         self.handled = asyncio.Event()
         """Clear from when a message is handed to the agent until the agent is done with it."""
         self.handled.set()
+        self.is_handing_over = False
+        """Whether batches are on their way to the agent, so that the positions are ahead of those in Redis."""
+        self._fetching = asyncio.Lock()
         self.polled_at = time.monotonic()
         self.failure: Exception | None = None
         """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
@@ -126,20 +131,20 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             return
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
-        try:
-            if self.worker.in_step:
-                batches = await self._next_batches(timeout)
-            else:
-                await self._resume()
-                batches = []
-        except (RecsysError, *DENIED) as error:
-            self.failure = error
-            return
-        self.polled_at = time.monotonic()
+        batches = await self._poll(timeout)
         if batches:
             self.handled.clear()
+            self.is_handing_over = True
             place = self._kafka_partition(batches[0].chunks[0])
             yield place, self._message_of(batches, place)
+
+    async def following(self) -> list[Batch]:
+        """Return the next batches to the agent itself, or none if that is Faust's turn again.
+
+        While events keep coming, that spares each batch the half millisecond of Faust's way to the agent.
+        """
+        goes_on = self.flow_active and self.worker.in_step and not (self.failure or self.handled.is_set())
+        return await self._poll(_FOLLOWING_SECONDS) if goes_on else []
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         """Faust calls this when a rebalance begins."""
@@ -153,6 +158,21 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's check takes our unacknowledged messages for a stall. The app has its own watchdog."""
+
+    async def _poll(self, timeout: float) -> list[Batch]:
+        """Return the next batches, or else seek to the stored offsets. A rebalance can make two callers meet here."""
+        async with self._fetching:
+            try:
+                if self.worker.in_step:
+                    batches = await self._next_batches(timeout)
+                else:
+                    await self._resume()
+                    batches = []
+            except (RecsysError, *DENIED) as error:
+                self.failure = error
+                return []
+        self.polled_at = time.monotonic()
+        return batches
 
     def _message_of(self, batches: list[Batch], place: TP) -> ConsumerMessage:
         """Wrap batches as one Faust message. Faust routes it by its topic, and nothing reads its offset or time."""
@@ -176,6 +196,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         # A rebalance may drop the message that is on its way to the agent.
         self.worker.in_step = False
         self._positions = {}
+        self.is_handing_over = False
         self.handled.set()
 
     async def _resume(self) -> None:

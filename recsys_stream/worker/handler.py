@@ -5,7 +5,6 @@ works out what is in it. `pipeline.py` sends it, and deals with whatever can go 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import accumulate, compress, pairwise
 
 import msgspec
@@ -21,7 +20,7 @@ from recsys_stream.state.history import Histories
 from recsys_stream.state.mix.observations import observe_batch
 from recsys_stream.state.refresh_policy import SHORTEST_WAIT
 from recsys_stream.state.step import step
-from recsys_stream.state.take_up import new_choices
+from recsys_stream.state.take_up import new_choices, on_scale
 from recsys_stream.storage.artifacts.erasures import ErasureNotes
 from recsys_stream.storage.log.arrivals import arrival_counter, arrival_times
 from recsys_stream.storage.log.batch import Batch, decode_batch
@@ -174,9 +173,7 @@ class Handler:
         write_outcomes(commit, cache.config, users.ids, users.histories, after, cache.items.order)
         if len(self._active.served) > 1:
             # All variants are judged by the first one's idea of a positive event.
-            weighting = next(iter(self._active.served.values())).ranker.model.weighting
-            if weighting.low == weighting.high and cache.config.scale:
-                weighting = replace(weighting, low=cache.config.scale.low, high=cache.config.scale.high)
+            weighting = on_scale(next(iter(self._active.served.values())).ranker.model.weighting, cache.config.scale)
             choices = list(new_choices(dated.events, dated.histories, after, cache.items, weighting))
             count_take_up(commit, self._active.split, choices, users.ids, cache.items)
 

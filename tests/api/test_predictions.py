@@ -59,8 +59,8 @@ def test_now_years_after_the_last_rating_is_as_accurate_as_no_time(real_data):
     validation = ratings[place == 3]
     recommender = Recommender().fit(ratings[place < 3])
     users, owners = np.unique(validation.user.astype(str), return_inverse=True)
-    data = recommender._interactions_of(list(users))
-    items = recommender._items.number(validation.item.astype(str))
-    untimed = recommender._ranker.predict(data, owners.astype(np.int32), items, None, recommender.scale)
+    data = recommender._system.interactions_of(list(users))
+    items = recommender._system.items.number(validation.item.astype(str))
+    untimed = recommender._system.ranker.predict(data, owners.astype(np.int32), items, None, recommender.scale)
     now = recommender.predict(validation.user, validation.item)
     assert np.linalg.norm(now - validation.rating) < 1.002 * np.linalg.norm(untimed - validation.rating)

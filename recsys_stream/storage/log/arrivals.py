@@ -26,20 +26,21 @@ def arrival_times(chunks: Sequence[Chunk], counts: MutableMapping[str, int], now
 
     A time that a record's producer set counts for no later than `now`.
     """
-    times = [np.zeros(0, np.int64)]
+    times = []
     for chunk in chunks:
         if not chunk.records:
             continue
-        logged = np.array([record.arrived for record in chunk.records], np.int64)
-        if any(record.dated_by_producer for record in chunk.records):
-            # Kafka gives a negative time for a record that has none.
-            logged = np.where((logged > now) | (logged < 0), now, logged)
+        # Kafka gives a negative time for a record that has none.
+        logged = [
+            now if record.dated_by_producer and not 0 <= record.arrived <= now else record.arrived
+            for record in chunk.records
+        ]
         counter = arrival_counter(chunk.name)
         last = counts.get(counter, 0)
-        if last <= max(now, logged[0]) + _LONGEST_LEAD:
-            logged[0] = max(logged[0], last + 1)
-        # times[n] = max(logged[n], times[n - 1] + 1), without a loop.
-        positions = np.arange(len(logged))
-        times.append(np.maximum.accumulate(logged - positions) + positions)
-        counts[counter] = int(times[-1][-1])
-    return np.concatenate(times)
+        if last > max(now, logged[0]) + _LONGEST_LEAD:
+            last = logged[0] - 1
+        for time in logged:
+            last = time if time > last else last + 1
+            times.append(last)
+        counts[counter] = last
+    return np.array(times, np.int64)

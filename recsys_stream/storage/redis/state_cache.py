@@ -20,9 +20,9 @@ shard's fields count.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -58,6 +58,8 @@ from recsys_stream.storage.redis.numbering import (
 )
 from recsys_stream.storage.redis.reading import Reading, read_shards
 from recsys_stream.storage.redis.users import Users
+
+Found = TypeVar("Found", bound=Users | None)
 
 _ITEMS_PER_PAGE = 5000
 """A judgement: few round trips, and little memory."""
@@ -104,18 +106,11 @@ class StateCache:
 
     def read_groups(self, ids: Sequence[str]) -> Users:
         """`read` these users, followed by everybody whom merges have linked them to."""
-        users = self.read(ids)
-        while more := linked_ids(users.ids, users.histories):
-            users = self.read([*users.ids, *more])
-        return users
+        return _with_groups(ids, self.read)
 
     def read_if_current(self, ids: Sequence[str] = ()) -> Users | None:
         """`read_groups`, or None if the cache must catch up first. It changes nothing, so it is thread-safe."""
-        reading = read_shards(self.store, ids)
-        if reading.stored_config != self._stored_config or reading.positions != self._positions:
-            return None
-        more = linked_ids(ids, reading.users.histories)
-        return self.read_if_current([*ids, *more]) if more else reading.users
+        return _with_groups(ids, self._read_if_current)
 
     def expect_same_numbers(self, commit: Commit) -> None:
         """Let the commit through only if no item has got or lost a number since the last read."""
@@ -139,6 +134,11 @@ class StateCache:
             else:
                 # There are other entries or fields to apply. Catching up does that, and must skip these changes.
                 self._applied_early.add((number, done.position))
+
+    def _read_if_current(self, ids: Sequence[str]) -> Users | None:
+        reading = read_shards(self.store, ids)
+        is_current = reading.stored_config == self._stored_config and reading.positions == self._positions
+        return reading.users if is_current else None
 
     def _read_level(self, ids: Sequence[str], counters: Sequence[str], partitions: Sequence[str]) -> Reading:
         """Read until all shards agree on the items' numbers, and take over the config that came with that."""
@@ -250,6 +250,14 @@ class StateCache:
         if len(self._positions) == 1:
             return 0
         return int(max(changes["item"].max(), changes["company"].max())) + 1
+
+
+def _with_groups(ids: Sequence[str], read: Callable[[Sequence[str]], Found]) -> Found:
+    """Read these users again with those whom they are linked to, until there are no more, or `read` gives None."""
+    users = read(ids)
+    while users is not None and (more := linked_ids(users.ids, users.histories)):
+        users = read([*users.ids, *more])
+    return users
 
 
 def pack_statistics(statistics: Statistics) -> bytes:

@@ -76,8 +76,8 @@ def pairs(reply):
 @given(slot=SLOTS, query=QUERIES, name=NAMES, user=USERS)
 def test_the_library_gives_the_plain_calculation(recommender, slot, query, name, user):
     recommender.set_slots({name: slot})
-    data = recommender._interactions_of([user])
-    expected = plain_list(situation(recommender._ranker, recommender._catalogue, data, user), slot, query)
+    data = recommender._system.interactions_of([user])
+    expected = plain_list(situation(recommender._system.ranker, recommender._system.catalogue, data, user), slot, query)
     page = query if name == "default" else query | {"slot": name}
     assert_pages(lambda offset, k: recommender.recommend(user, k, offset=offset, **page), expected)
     together = recommender.recommend_many(["u5", user, "u6", "u8"], 30, **page)[1]

@@ -14,7 +14,7 @@ from tests.ranking.rules.outlet import DAY, SHOP
 @pytest.fixture
 def unshown(recommender):
     """The shop before any impression."""
-    fresh = Recommender.of(recommender.model, recommender._items.ids)
+    fresh = Recommender.of(recommender.model, recommender._system.items.ids)
     fresh.update([event for event in SHOP.events if event["type"] != "impression"])
     fresh.update_items(SHOP.updates)
     return fresh
@@ -88,13 +88,13 @@ def test_exploration_stops_at_enough_impressions_and_not_within_a_visit(unshown)
 def test_the_counts_of_impressions_follow_the_histories(unshown):
     rng = np.random.default_rng(0)
     users = [f"u{n}" for n in range(6)]
-    statistics = unshown._ranker.statistics
+    statistics = unshown._system.ranker.statistics
     for _ in range(20):
         user = str(rng.choice(users))
         unshown.update(shown(user, rng.choice(list(SHOP.entries)[:40], rng.integers(1, 40)), [0, 0]))
         if rng.random() < 0.2:
             unshown.update([{"user": user, "type": "erase"}])
-        anew = Statistics.of(unshown._interactions_of(users), unshown._items)
+        anew = Statistics.of(unshown._system.interactions_of(users), unshown._system.items)
         assert np.array_equal(statistics.shown, anew.shown)
         assert statistics.n_shown == anew.shown.sum()
     assert statistics.n_shown

@@ -138,7 +138,7 @@ def test_rank_puts_unknown_candidates_last_unless_the_filter_needs_attributes(re
 
 def test_rules_work_on_scores_that_are_no_log_odds(recommender):
     by_taste = replace(recommender.model, params=Params(rank_by="taste"))
-    other = Recommender.of(by_taste, recommender._items.ids)
+    other = Recommender.of(by_taste, recommender._system.items.ids)
     other.update(SHOP.events)
     other.update_items(SHOP.updates)
     other.set_slots({"home": {"boost": [{"when": "price < 30", "by": 1.5}]}})

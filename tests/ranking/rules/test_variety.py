@@ -18,7 +18,7 @@ def test_near_duplicates_are_parted_by_their_titles_or_categories(recommender):
         "HAND WARMER BIRD DESIGN",
     ]
     for field, values in ("title", titles), ("categories", [["warmers"]] * 4):
-        shop = Recommender.of(replace(recommender.model, variety=Variety()), recommender._items.ids)
+        shop = Recommender.of(replace(recommender.model, variety=Variety()), recommender._system.items.ids)
         shop.update([{"user": "u", "item": "i000"}])
         shop.update_items([{"item": item, "title": str(n * 1000)} for n, item in enumerate(SHOP.entries)])
         top = [entry.item for entry in shop.recommend("u", 4)]
@@ -32,9 +32,9 @@ def test_near_duplicates_are_parted_by_their_titles_or_categories(recommender):
 
 
 def test_the_amount_is_the_largest_that_costs_at_most_a_hundredth(recommender):
-    descriptions = recommender._catalogue.descriptions
+    descriptions = recommender._system.catalogue.descriptions
     # Items 0 and 70 have one title. The second of them leads the next item by 0.5.
-    items = recommender._items.number(["i000", "i070", "i001", "i002"])
+    items = recommender._system.items.number(["i000", "i070", "i001", "i002"])
 
     def chosen(place):
         gains = np.zeros((1000, 4), np.float32)
