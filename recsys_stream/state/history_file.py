@@ -24,7 +24,7 @@ class HistoryFile:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         page_bytes = history_pages.PAGE_ENTRIES * ENTRY.itemsize
-        self._file = tempfile.SpooledTemporaryFile(page_bytes, dir=folder)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(page_bytes, dir=str(folder))  # noqa: SIM115
         self._places: dict[str, _Place] = {}
         self._end = 0
 
