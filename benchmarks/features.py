@@ -4,7 +4,6 @@ The large one has twenty times the items and twenty times as long histories. Req
 that grows is the price of the shop's size. Calls are made for the regulars in turn, who have the longest histories.
 """
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -24,7 +23,7 @@ from recsys_stream.cli.options import ConfigChanges
 from recsys_stream.cli.startup import prepare_system
 from recsys_stream.client import Client
 from recsys_stream.jobs.on_demand import import_events, import_items
-from recsys_stream.local.stack import Stack, environment
+from recsys_stream.local.stack import Stack
 from recsys_stream.params import Params
 from recsys_stream.params.ranking import RankingParams
 from recsys_stream.params.variants import Variant
@@ -53,6 +52,7 @@ _SLOW_ROUNDS = 1 if QUICK else 2
 # All rounds of a call pass within a fraction of a second, so one slow spell of the machine can cover them.
 _BURST_DRIFT = 0.5
 _FILTER = "price < 20 and user.country in regions"
+_MANY_VISITORS = 100
 
 Calls = dict[str, Callable[[], object]]
 
@@ -93,6 +93,9 @@ def event_writes(shop: Shop, send: Callable[[list[Fields]], object]) -> Calls:
         visitor = shop.new_id("visitor")
         return [{"user": visitor, "type": "view", "item": "i1"}, {"user": user(), "type": "merge", "from": visitor}]
 
+    account = shop.new_id("account")
+    merges = [{"user": account, "type": "merge", "from": shop.new_id("visitor")} for _ in range(_MANY_VISITORS)]
+    send(shop.order(account, shop.some_items(100)) + merges)
     shown = {"type": "impression", "recommendation": REPLY_ID}
     return {
         "view": lambda: send([{"user": user(), "type": "view", "item": shop.some_items(1)[0]}]),
@@ -100,6 +103,7 @@ def event_writes(shop: Shop, send: Callable[[list[Fields]], object]) -> Calls:
         "refund": lambda: send(refund()),
         "impression": lambda: send([shown | {"user": user(), "items": shop.some_items(10)}]),
         "merge": lambda: send(merge()),
+        "many visitors": lambda: send([{"user": account, "type": "view", "item": shop.some_items(1)[0]}]),
     }
 
 
@@ -184,8 +188,12 @@ def commands(shop: Shop, stack: Stack) -> Calls:
         "together": ["together", "i1", "i2", "i3"],
         "outcomes": ["outcomes"],
     }
-    options = {"env": os.environ | environment(stack.system), "check": True, "capture_output": True}
-    return {name: partial(subprocess.run, [*COMMAND, *line], **options) for name, line in lines.items()}
+    run = partial(subprocess.run, check=True, capture_output=True)
+    folder = ["--data-dir", str(stack.system.data_dir)]
+    calls: Calls = {name: partial(run, [*COMMAND, *line, *folder]) for name, line in lines.items()}
+    # Without Kafka's address this is not the system that `up` runs, so the command loads the model itself.
+    alone = [*COMMAND, *lines["similar"], *folder, "--redis", stack.system.redis]
+    return calls | {"similar, without the API": partial(run, alone)}
 
 
 def fitted(shop: Shop) -> Recommender:
