@@ -45,7 +45,7 @@ if QUICK:
     SIZES = {"small": Size(200, 50, 1), "large": Size(400, 50, 2)}
 
 _MOST_CALLS_IN_A_ROUND = 1 if QUICK else 10
-_ROUND_SECONDS = 0.03
+_ROUND_SECONDS = 0.015
 """A round has as many calls as fit in this time, and at least one."""
 _SLOW_ROUNDS = 1 if QUICK else 2
 """The rounds of a call that takes about a second."""
