@@ -20,7 +20,8 @@ from recsys_stream.ranking.rules.variety import FULL_PENALTY, VARIETY_POOL, vary
 from recsys_stream.ranking.scorers.blend import BlendScorer
 from recsys_stream.ranking.seen import OWN_CANDIDATES, ReturnRule, mark_returns
 from recsys_stream.schema.query import DEFAULT_SLOT
-from recsys_stream.state.history_kernels import interaction_columns, plain_entries
+from recsys_stream.state.history_kernels import plain_entries
+from recsys_stream.state.interaction_kernels import interaction_columns
 
 
 class _UserTables(NamedTuple):

@@ -24,9 +24,9 @@ from recsys_stream.state.history_kernels import (
     EventColumns,
     HistoryColumns,
     PlainEvents,
-    interaction_columns,
     merge_entries,
 )
+from recsys_stream.state.interaction_kernels import interaction_columns
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.linking import link
 from recsys_stream.state.links import MERGE, Links, LinksByUser, links_after

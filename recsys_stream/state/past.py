@@ -3,7 +3,7 @@
 from recsys_stream.schema.arrays import Longs, Mask, Records
 from recsys_stream.schema.entry import take_entries
 from recsys_stream.schema.interactions import Interactions, running_total
-from recsys_stream.state.history_kernels import interaction_columns
+from recsys_stream.state.interaction_kernels import interaction_columns
 
 
 def interactions_in(starts: Longs, events: Records) -> Interactions:

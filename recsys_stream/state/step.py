@@ -20,13 +20,11 @@ from recsys_stream.state.history import Histories, event_columns, merge
 from recsys_stream.state.history_kernels import (
     EventColumns,
     HistoryColumns,
-    PlainEntries,
     PlainEvents,
     PlainHistories,
-    PlainRows,
-    interaction_columns,
     merge_entries,
 )
+from recsys_stream.state.interaction_kernels import PlainEntries, PlainRows, interaction_columns
 from recsys_stream.state.items import ItemIndex
 from recsys_stream.state.linking import accounts_of
 from recsys_stream.state.orders.lines import changed_order_lines

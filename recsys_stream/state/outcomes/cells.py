@@ -14,7 +14,7 @@ from recsys_stream.schema.entry import BY_CLICK, BY_PURCHASE, REFERRAL
 from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.kinds import Kind
 from recsys_stream.schema.visits import VISIT_GAP
-from recsys_stream.state.history_kernels import interaction_columns
+from recsys_stream.state.interaction_kernels import interaction_columns
 
 DAY = 86_400 * SECOND
 ATTRIBUTION_WINDOW = 7 * DAY
