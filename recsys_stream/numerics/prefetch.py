@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from recsys_stream.numerics.jit import borrowing
 from recsys_stream.numerics.simd import LINE_BYTES, item_size, prefetch
 
+# The cache lines of a row of the usual rank.
+_ROW_LINES = 4
+
 
 @borrowing
 def fetch_run(array: NDArray[Any], first: np.int64 | int, count: np.int64 | int) -> None:
@@ -27,5 +30,13 @@ def fetch_run(array: NDArray[Any], first: np.int64 | int, count: np.int64 | int)
 
 @borrowing
 def fetch_row(table: NDArray[Any], row: np.int64) -> None:
-    """Prefetch `table[row]`, of a C-contiguous matrix."""
-    fetch_run(table, row * table.shape[1], table.shape[1])
+    """Prefetch `table[row]`, of a C-contiguous matrix. Of a long row, the processor fetches the middle by itself.
+
+    A loop over the row's cache lines would cost more than the hints do.
+    """
+    first = row * table.shape[1]
+    last = table.shape[1] - 1
+    in_line = LINE_BYTES // item_size(table)
+    for line in range(_ROW_LINES):
+        prefetch(table, first + min(line * in_line, last))
+    prefetch(table, first + last)

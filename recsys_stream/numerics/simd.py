@@ -208,13 +208,25 @@ def add_pair_products(_: Any, base: Any, two: Any, pairs: Any) -> Any:
     """
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        wide = Vector(pairs.length, 32).llvm
         repeated = builder.bitcast(_broadcast(builder, values[1], base), Vector(pairs.length, 16).llvm)
-        products = builder.mul(builder.sext(repeated, wide), builder.sext(values[2], wide))
-        firsts, seconds = (_pick(builder, products, products, range(side, pairs.length, 2)) for side in (0, 1))
-        return builder.add(values[0], builder.add(firsts, seconds))
+        return builder.add(values[0], _pair_sums(builder, repeated, values[2]))
 
     return base(base, types.int32, pairs), emit
+
+
+@_intrinsic
+def integer_dot(_: Any, left: Any, right: Any) -> Any:
+    """The dot product of two results of `load_pairs`, as an int32."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums = _pair_sums(builder, *values)
+        kind = ir.FunctionType(ir.IntType(32), [sums.type])
+        add_lanes = cgutils.get_or_insert_function(
+            builder.module, kind, f"llvm.vector.reduce.add.v{sums.type.count}i32"
+        )
+        return builder.call(add_lanes, [sums])
+
+    return types.int32(left, right), emit
 
 
 @_intrinsic
@@ -274,6 +286,14 @@ def _broadcast(builder: Any, number: Any, vector: Vector) -> Any:
 def _pick(builder: Any, left: Any, right: Any, lanes: Sequence[int]) -> Any:
     """These lanes of the two vectors laid end to end."""
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+
+
+def _pair_sums(builder: Any, left: Any, right: Any) -> Any:
+    """left[2n] · right[2n] + left[2n + 1] · right[2n + 1] as int32, for two vectors of shorter integers."""
+    length = left.type.count
+    wide = Vector(length, 32).llvm
+    products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    return builder.add(*(_pick(builder, products, products, range(side, length, 2)) for side in (0, 1)))
 
 
 def _lane_products(builder: Any, left: Any, right: Any) -> Any:

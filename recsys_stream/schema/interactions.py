@@ -145,6 +145,8 @@ class Interactions:
 
     def between(self, first: int, end: int) -> "Interactions":
         """Return the users `first:end`, without copying their rows."""
+        if first == 0 and end == self.n_users:
+            return self
         return self._select(
             _run(self.starts, first, end),
             _run(self.event_starts, first, end),

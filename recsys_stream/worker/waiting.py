@@ -15,8 +15,9 @@ def can_wait(events: EventTable, users: Users) -> Mask:
     Those count from the next visit, and the list refresher rewrites the list once this one has ended.
     """
     waits = np.zeros(len(users.ids), np.bool_)
-    counts_later = (events.kinds == Kind.IMPRESSION) & (events.times >= users.now - VISIT_GAP)
-    if counts_later.any():
+    is_impression = events.kinds == Kind.IMPRESSION.value
+    if np.count_nonzero(is_impression):
+        counts_later = is_impression & (events.times >= users.now - VISIT_GAP)
         waits[events.users[counts_later]] = True
         waits[events.users[~counts_later]] = False
         waits &= np.array([bool(header) for header in users.headers])

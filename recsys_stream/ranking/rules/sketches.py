@@ -21,6 +21,8 @@ Sketches = SignedBytes
 
 SKETCH_LENGTH = 127
 """The Euclidean length of a sketch, which is the most that its 8-bit entries can hold."""
+SKETCH_RUN = 128
+"""A sketch is padded with zeros to a multiple of this many entries, which a kernel multiplies at once."""
 
 # One dimension for each bit of a hash. Unrelated texts then have cosines of about ±1/8.
 _TEXT_DIMENSIONS = 64
@@ -61,7 +63,8 @@ class ItemSketches:
         self._descriptions = descriptions
         self._revision = descriptions.revision
         self._rank = model.taste.item_factors.shape[1]
-        self._table: Sketches = np.zeros((0, self._rank + _TEXT_DIMENSIONS), np.int8)
+        self._dimensions = self._rank + _TEXT_DIMENSIONS
+        self._table: Sketches = np.zeros((0, self._dimensions + -self._dimensions % SKETCH_RUN), np.int8)
         self._is_made: Mask = np.zeros(0, np.bool_)
         self._lock = threading.Lock()
 
@@ -80,7 +83,7 @@ class ItemSketches:
             if not _are_made(self._is_made, items.ravel()):
                 others = np.flatnonzero(~self._is_made[:n_items])[:_MADE_AHEAD]
                 missing = np.union1d(items[~self._is_made[items]], others).astype(np.int32)
-                self._table[missing] = self._sketches_of(missing)
+                self._table[missing, : self._dimensions] = self._sketches_of(missing)
                 self._is_made[missing] = True
             return self._table
 

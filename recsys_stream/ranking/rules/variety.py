@@ -11,7 +11,8 @@ spares items that merely suit the same taste, and the sum makes a third of a kin
 import numpy as np
 
 from recsys_stream.numerics.jit import borrowing, kernel
-from recsys_stream.ranking.rules.sketches import SKETCH_LENGTH, Sketches
+from recsys_stream.numerics.simd import LANES, integer_dot, load_pairs
+from recsys_stream.ranking.rules.sketches import SKETCH_LENGTH, SKETCH_RUN, Sketches
 from recsys_stream.schema.arrays import Floats, Ints
 
 VARIED_PLACES = 20
@@ -22,16 +23,18 @@ FULL_PENALTY = 10.0
 """What an exact duplicate loses at `variety = 1`, in log-odds. That is more than the scores of a pool span."""
 
 _PER_SQUARED_LENGTH = np.float32(1 / SKETCH_LENGTH**2)
+_RUN_WIDTH = (0,) * (SKETCH_RUN // 2 // LANES)
 
 
 @borrowing
 def _redundancy(sketches: Sketches, item: int, other: int) -> np.float32:
     """The square of two items' likeness, or 0 if that is negative."""
-    product = np.int32(0)
-    for n in range(sketches.shape[1]):
-        term = np.int32(sketches[np.uint32(item), n]) * np.int32(sketches[np.uint32(other), n])
-        product = np.int32(product + term)
-    likeness = np.float32(max(int(product), 0)) * _PER_SQUARED_LENGTH
+    width = sketches.shape[1]
+    product = 0
+    for first in range(0, width, SKETCH_RUN):
+        run = load_pairs(sketches, item * width + first, _RUN_WIDTH)
+        product += integer_dot(run, load_pairs(sketches, other * width + first, _RUN_WIDTH))
+    likeness = np.float32(max(product, 0)) * _PER_SQUARED_LENGTH
     return np.float32(likeness * likeness)
 
 

@@ -80,6 +80,16 @@ def sum_follows(
 
     The first `n_used` columns are in use. A neighbour that has no column is given one. Returns the number then in use.
     """
+    # The same call twice. Each is compiled for its own case, so the first never asks whether a neighbour has a column.
+    if len(columns.column_of) == 0:
+        return _sum_follows(trends, table, items, shares, sums, columns, n_used)
+    return _sum_follows(trends, table, items, shares, sums, columns, n_used)
+
+
+@borrowing
+def _sum_follows(
+    trends: Trends, table: FollowTable, items: Ints, shares: Floats, sums: Floats, columns: ItemColumns, n_used: int
+) -> int:
     for kind in range(N_SUMS):
         for column in range(n_used):
             sums[kind, column] = 0

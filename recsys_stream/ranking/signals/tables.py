@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_stream.numerics.jit import borrowing
+from recsys_stream.numerics.vectors import dot
 from recsys_stream.schema.arrays import Doubles, Floats, Ints, Longs, Mask
 from recsys_stream.state.statistics.trends import Trends
 
@@ -85,3 +86,12 @@ class TasteMoments(NamedTuple):
 def is_trained(factors: FactorTables, item: np.uint32) -> bool:
     """Whether the item's factors are in `factors.taste`, and not in `factors.placed`."""
     return bool(item < min(len(factors.known), len(factors.taste)) and factors.known[item])
+
+
+@borrowing
+def inverse_length_of(factors: FactorTables, item: np.uint32) -> np.float32:
+    """What turns the item's factors, trained or placed, into a unit vector. It is finite for factors of zeros."""
+    if is_trained(factors, item):
+        return np.float32(factors.inverse_lengths[item])
+    vector = factors.placed[factors.placed_rows[item]]
+    return np.float32(np.float32(1) / np.sqrt(dot(vector, vector) + np.float32(1e-30)))

@@ -22,15 +22,12 @@ import numpy as np
 
 from recsys_stream.numerics.jit import borrowing
 from recsys_stream.numerics.prefetch import fetch_row
+from recsys_stream.numerics.vectors import four_dots
 from recsys_stream.ranking.signals.follows import RECENT_SUM
 from recsys_stream.ranking.signals.signal import Signal, SignalInputs, SignalRows
-from recsys_stream.ranking.signals.tables import is_trained
+from recsys_stream.ranking.signals.tables import inverse_length_of, is_trained
 from recsys_stream.ranking.signals.user_features import (
-    DISLIKED,
     DISLIKED_SHARE,
-    FOLDED,
-    LASTING,
-    LATEST,
     TASTE_GAIN,
     TASTE_OFFSET,
 )
@@ -38,8 +35,6 @@ from recsys_stream.schema.arrays import Floats
 
 # A candidate's factors are prefetched this many candidates before they are read. A judgement, not a measurement.
 _PREFETCH_DISTANCE = 8
-# Added to a squared length, so that factors of zeros give cosines of 0.
-_TINY = np.float32(1e-30)
 
 
 @borrowing
@@ -57,24 +52,10 @@ def _taste_signals(inputs: SignalInputs, row: SignalRows, signals: Floats) -> No
         fetch_row(factors.taste, upcoming)
         fetch_row(embeddings, upcoming)
         vector = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
+        inverse_length = inverse_length_of(factors, item)
+        latest, lasting, folded, disliked = four_dots(directions, vector)
+        latest_cooccurrence, lasting_cooccurrence, _, _ = four_dots(directions, embeddings[item])
 
-        squared_length = np.float32(0)
-        latest = np.float32(0)
-        lasting = np.float32(0)
-        folded = np.float32(0)
-        disliked = np.float32(0)
-        latest_cooccurrence = np.float32(0)
-        lasting_cooccurrence = np.float32(0)
-        for k in range(len(vector)):
-            squared_length += vector[k] * vector[k]
-            latest += vector[k] * directions[LATEST, k]
-            lasting += vector[k] * directions[LASTING, k]
-            folded += vector[k] * directions[FOLDED, k]
-            disliked += vector[k] * directions[DISLIKED, k]
-            latest_cooccurrence += embeddings[item, k] * directions[LATEST, k]
-            lasting_cooccurrence += embeddings[item, k] * directions[LASTING, k]
-
-        inverse_length = np.float32(1) / np.sqrt(squared_length + _TINY)
         standard_score = folded * gain - offset
         signals[row.taste, n] = standard_score
         signals[row.taste_root, n] = standard_score / np.sqrt(np.float32(1) + abs(standard_score))
@@ -83,9 +64,9 @@ def _taste_signals(inputs: SignalInputs, row: SignalRows, signals: Floats) -> No
         signals[row.lasting_taste, n] = lasting * inverse_length
         signals[row.latest_cooccurrence, n] = latest_cooccurrence
         signals[row.lasting_cooccurrence, n] = lasting_cooccurrence
-        signals[row.turn_of_taste, n] = max(latest - lasting, 0) * inverse_length
-        aversion = disliked_share * disliked - (1 - disliked_share) * max(folded, 0)
-        signals[row.aversion, n] = max(aversion, 0) * inverse_length
+        signals[row.turn_of_taste, n] = max(latest - lasting, np.float32(0)) * inverse_length
+        aversion = disliked_share * disliked - (np.float32(1) - disliked_share) * max(folded, np.float32(0))
+        signals[row.aversion, n] = max(aversion, np.float32(0)) * inverse_length
 
     if disliked_share > 0:
         for n in range(len(items)):

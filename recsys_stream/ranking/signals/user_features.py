@@ -12,7 +12,7 @@ import numpy as np
 
 from recsys_stream.numerics.jit import borrowing, inline
 from recsys_stream.numerics.vectors import dot
-from recsys_stream.ranking.signals.tables import FactorTables, LiveTables, TasteMoments, is_trained
+from recsys_stream.ranking.signals.tables import FactorTables, LiveTables, TasteMoments, inverse_length_of, is_trained
 from recsys_stream.schema.arrays import Floats, Ints, Longs, Mask
 from recsys_stream.schema.event import SECOND
 from recsys_stream.schema.visits import VISIT_GAP
@@ -172,12 +172,8 @@ def _sum_directions(factors: FactorTables, items: Ints, weights: Floats, latest:
     first_recent = max(len(items) - RECENT_ROWS, 0)
     for row in range(len(items)):
         item = np.uint32(items[row])
-        if is_trained(factors, item):
-            vector = factors.taste[item]
-            inverse_length = factors.inverse_lengths[item]
-        else:
-            vector = factors.placed[factors.placed_rows[item]]
-            inverse_length = np.float32(1) / np.sqrt(dot(vector, vector) + np.float32(1e-30))
+        vector = factors.taste[item] if is_trained(factors, item) else factors.placed[factors.placed_rows[item]]
+        inverse_length = inverse_length_of(factors, item)
         direction = LASTING if weights[row] > 0 else DISLIKED
         scale = abs(weights[row]) * inverse_length
         for k in range(len(vector)):

@@ -40,10 +40,14 @@ def write_due_times(commit: Commit, ids: Sequence[str], times: Sequence[float]) 
 
 
 def make_due_at(commit: Commit, ids: Sequence[str], time: float) -> None:
-    """Make these users' lists due at this time, in a commit."""
+    """Make these users' lists due at this time, or up to a minute before it, in a commit.
+
+    Redis then has nothing to move for a user's further events in that minute.
+    """
+    minute = b"%d" % (time // 60 * 60)
     for shard, places in commit.store.divide(ids):
         users = pick(ids, places)
-        commit.on(shard).add_many(["ZADD", shard.keys.due], interleave([b"%.6f" % time] * len(users), users))
+        commit.on(shard).add_many(["ZADD", shard.keys.due], interleave([minute] * len(users), users))
 
 
 def count_due_lists(store: Store, *, before: float) -> int:

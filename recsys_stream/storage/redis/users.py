@@ -180,7 +180,7 @@ def drop_take_up(part: Commit, user: str) -> None:
 def event_counts(events: EventTable) -> dict[str, int]:
     """What the events add to the system's counts. Profiles and impressions, being nothing to train on, count apart."""
     profiles = 0 if events.attributes is None else int(np.count_nonzero(events.kinds == Kind.PROFILE))
-    impressions = int(np.count_nonzero(events.kinds == Kind.IMPRESSION))
+    impressions = int(np.count_nonzero(events.kinds == Kind.IMPRESSION.value))
     return {"events": len(events) - profiles - impressions, "profiles": profiles, "impressions": impressions}
 
 
