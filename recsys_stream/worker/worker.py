@@ -84,6 +84,8 @@ class Worker:
         self._handled_at = 0.0
         self._reported_at = 0.0
         self._reported: tuple[object, ...] = ()
+        self._is_last_try = False
+        """The state was missing while no restore ran, and has not been seen since."""
         self.waiting = False
         """Redis is away, or takes no writes."""
         self.in_step = False
@@ -120,10 +122,13 @@ class Worker:
         except OutOfStepError:
             self.in_step = False
         except MissingStateError:
-            # Restores hold the lock. With nobody at work on the state, a restart restores it.
-            if not is_retrain_locked(self.store):
+            # Restores hold the lock, but one may have ended since the read, so a second try decides.
+            # With nobody at work on the state, a restart restores it.
+            is_restoring = is_retrain_locked(self.store)
+            if self._is_last_try and not is_restoring:
                 raise
-            self._wait("its state is being restored")
+            self._is_last_try = not is_restoring
+            self._wait("its state is being restored" if is_restoring else "its state is missing")
         except RedisError as error:
             if not is_transient(error):
                 raise
@@ -198,6 +203,7 @@ class Worker:
         if self.waiting:
             log.info("Redis is back")
             self.waiting = False
+            self._is_last_try = False
         self._divide_background_work()
         self._reported = (active.following, partitions)
         self._reported_at = time.monotonic()

@@ -50,6 +50,28 @@ def test_a_snapshot_is_of_one_instant_though_workers_write_during_it(rig):
     assert rig.state() == plain_state(EVENTS[: 3000 - 200 * len(later)])
 
 
+def test_a_worker_outlives_a_restore_that_ends_just_after_its_read_but_not_a_state_that_stays_missing(rig):
+    rig.feed(EVENTS[:200])
+    rig.retrain()
+    worker = rig.worker
+    for _ in range(2):
+        rig.wipe()
+        with worker.retry_transient():
+            try:
+                worker.keep_up()
+            finally:
+                restart(rig)
+        assert worker.waiting
+        worker.keep_up()
+        worker.report(partitions=1, lag=0)
+        assert not worker.waiting
+    rig.wipe()
+    with worker.retry_transient():
+        worker.keep_up()
+    with pytest.raises(MissingStateError), worker.retry_transient():
+        worker.keep_up()
+
+
 def test_an_empty_redis_is_restored_from_the_snapshot_and_the_log_after_it(rig):
     rig.feed(EVENTS[:2000])
     hidden = ids(rig.read("stranger"))[0]
