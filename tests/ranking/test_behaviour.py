@@ -23,13 +23,25 @@ def test_one_high_rating_brings_its_cluster(times, users, size):
         assert system.share(f"new-{cluster}", cluster) >= 0.8
 
 
-@pytest.mark.parametrize("times", ["random", "equal", "missing"])
-@pytest.mark.parametrize("users", [80, 600])
+@pytest.mark.parametrize(
+    ("times", "users"), [("random", 80), ("equal", 80), ("missing", 80), ("equal", 600), ("missing", 600)]
+)
 def test_one_high_rating_moves_a_settled_list(times, users):
     system = System(clustered(users, 30, times=times))
+    assert system.model.blend_examples == 0
     assert system.share("u0000", "b") == 0
     system.send("u0000", "b03", rating=5)
     assert system.share("u0000", "b") > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_under_a_learned_blend_one_high_rating_brings_its_cluster_up_beside_the_users_own(seed):
+    # Nobody in this data changes cluster. The blend learns that, and may keep the user's 22 unseen items first.
+    system = System(clustered(600, 30, seed=seed))
+    assert system.model.blend_examples > 0
+    for user, cluster in ("u0000", "b"), ("u0004", "c"), ("u0008", "d"):
+        system.send(user, f"{cluster}03", rating=5)
+        assert {item[0] for item in system.top(user, 40)} == {"a", cluster}
 
 
 @pytest.mark.parametrize(
