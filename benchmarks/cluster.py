@@ -38,7 +38,7 @@ from tests.cluster import running_cluster
 Messages = list[dict[str, Any]]
 
 # Events, users and items. Histories are as long as in the benchmark `pipeline`, and no user comes twice in a batch.
-_SYNTHETIC = (20_000, 4_000, 500) if QUICK else (125_000, 3_000, 3_706)
+_SYNTHETIC = (20_000, 4_000, 500) if QUICK else (500_000, 12_000, 3_706)
 _BACKLOG = 1000 if QUICK else 12_000
 _RATE = 1000
 _STEADY_EVENTS = 500 if QUICK else 2000
