@@ -13,16 +13,18 @@ from recsys_stream.params import Params
 from recsys_stream.state import refresh_policy
 
 _NAMES = ("movietweetings-100k", "online-retail", "ml-latest-small")
+_AGES = {"default": None, "five minutes": 300.0}
 
 
 def record_cost(results: Results, label: str, run: Replay) -> None:
-    fresh_lists, stale_lists = replay_lists(run, Params(), k=10, ages=[0, None])
+    fresh_lists, *stale = replay_lists(run, Params(), k=10, ages=[0, *_AGES.values()])
     fresh_gains = gains(run, fresh_lists)
     fresh = fresh_gains.mean()
-    (change,) = means(run.users, gains(run, stale_lists) - fresh_gains)
-    value, low, high = (100 * amount / fresh for amount in (change.value, change.low, change.high))
     results.record_score(f"{label}: fresh", fresh, decimals=4)
-    results.record_score(f"{label}: change in percent", value, (low, high), decimals=2)
+    for refresh, stale_lists in zip(_AGES, stale, strict=True):
+        (change,) = means(run.users, gains(run, stale_lists) - fresh_gains)
+        value, low, high = (100 * amount / fresh for amount in (change.value, change.low, change.high))
+        results.record_score(f"{label}: change in percent, {refresh}", value, (low, high), decimals=2)
 
 
 def main() -> None:
