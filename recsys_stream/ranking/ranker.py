@@ -36,6 +36,9 @@ REMAINDER = "remainder"
 # users × items. Both sizes are judgements.
 _BLOCK_USERS = 32
 _BLOCK_SCORES = 1 << 20
+# In a huge catalogue a block still has this many users, who share one read of the items' vectors. With a million items,
+# blocks of one take over three times as long.
+_LEAST_BLOCK_USERS = 8
 # Up to this many allowed items are scored on their own, and not with the whole catalogue. Each takes one of the spare
 # columns of `columns.py`, which has that many to spare.
 _FEW_ITEMS = 1000
@@ -126,7 +129,7 @@ class Ranker:
             return lists
         shortlist = self._state.shortlist
         n_scored = n_items if shortlist is None else len(shortlist.fixed)
-        block_size = max(1, min(_BLOCK_USERS, _BLOCK_SCORES // n_scored))
+        block_size = max(_LEAST_BLOCK_USERS, min(_BLOCK_USERS, _BLOCK_SCORES // n_scored))
         arrays = lists[:]  # The same arrays in a plain tuple, which Numba takes faster than a named one.
         if shortlist is None or not _are_rare(allowed, n_items):
             self.scorer.write_lists(users, block_size, allowed, arrays)
