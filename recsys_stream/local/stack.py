@@ -259,7 +259,7 @@ def _await_ready(stack: Stack, log_file: Path | None, announce: Announce) -> Non
                 if not part.alive():
                     raise _start_failure(name, log_file)
             if not announced and time.monotonic() - began > _SLOW_START_SECONDS:
-                announce("Still starting. The first start compiles the numerical code, which takes about a minute.")
+                announce("Still starting. The first start compiles the numerical code, which can take a minute.")
                 announced = True
             time.sleep(_POLL_SECONDS)
 

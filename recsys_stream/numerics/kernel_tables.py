@@ -4,7 +4,7 @@ At each call from Python, Numba works out the type of every array in a tuple and
 more than the kernel's own work. A `KernelTables` has been through that once, and is passed as one pointer. It shares
 the arrays' memory, so it sees what is written to them.
 
-With plain tuples one `update` and one `recommend` take about 9% more CPU time (`benchmarks.devices`).
+With plain tuples one `update` and one `recommend` take about 75% more CPU time (`benchmarks.devices`).
 """
 
 from operator import is_

@@ -3,7 +3,7 @@
 A kernel that reads a few thousand scattered cache lines would otherwise wait for each in turn. A hint changes no
 result, and one outside its array does no harm.
 
-Without this a full batch takes about 5% more CPU time (`benchmarks.devices`).
+Without this one `update` and one `recommend` take about 19% more CPU time (`benchmarks.devices`).
 """
 
 from typing import Any

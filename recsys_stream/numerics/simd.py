@@ -9,7 +9,8 @@ A vector's length is part of its type. The operations are Numba *intrinsics*: ea
 generic vector instructions, which LLVM maps to whatever the processor has (AVX-512, AVX2 or NEON). A kernel calls one
 without its first parameter, which is Numba's typing context. Nothing here checks bounds.
 
-With plain loops and BLAS a full batch takes about 18% more CPU time on AVX2 (`benchmarks.devices`).
+With plain loops and BLAS the taste head trains half as fast on AVX-512, and a full batch takes about 11% more CPU time
+(`benchmarks.devices`).
 """
 
 from collections.abc import Callable, Sequence

@@ -71,7 +71,7 @@ class Commit:
         the script                  if it succeeds, it deletes the latch and the old histories and lists
         MSETNX latch, new values    writes nothing if any of its keys exists, as the latch does after a failure
 
-    Without the latch a full batch takes about 11% more CPU time, mostly in Redis (`benchmarks.devices`).
+    Without the latch a full batch takes about 14% more CPU time, mostly in Redis (`benchmarks.devices`).
     """
 
     store: Store

@@ -248,7 +248,7 @@ def _packed(commands: Sequence[Sequence[Word]]) -> Iterator[bytes]:
     """The commands in Redis's wire protocol, in pieces.
 
     hiredis is slow on a long command, and Redis can read one piece while the next is packed. With redis-py's packing a
-    full batch takes about 7% more CPU time (`benchmarks.devices`).
+    full batch takes about 5% more CPU time (`benchmarks.devices`).
     """
     pack: Any = hiredis.pack_command  # Its stub allows only commands of one word.
     piece = b""

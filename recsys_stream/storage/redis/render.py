@@ -2,7 +2,7 @@
 
 Each `_put` function writes into the buffer `out` at the index `at`, and returns the index after what it wrote.
 
-With NumPy and msgspec a full batch takes about 13% more CPU time (`benchmarks.devices`).
+With NumPy and msgspec a full batch takes about 11% more CPU time (`benchmarks.devices`).
 """
 
 import numpy as np
