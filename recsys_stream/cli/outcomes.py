@@ -69,7 +69,8 @@ def outcomes(
     elif by_day:
         print_figures(("Day", *_TOTALS), [(str(day.day), *_totals(day)) for day in report.days])
     else:
-        say(f"A purchase counts if it names a reply, or comes within {report.window_days} days of a click on its item.")
+        days = report.window_days
+        say(f"A purchase counts if it has a list's id, or comes within {days} days of a click on its item.")
         print_figures(_TOTALS, map(_totals, report.rows))
         rates = [
             (
