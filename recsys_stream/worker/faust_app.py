@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import AsyncIterable
+from itertools import chain
 
 import faust
 from aiokafka.errors import KafkaError
@@ -118,17 +119,17 @@ class _FaustDriver:
             self._consumer.stop_fetching()
             await asyncio.wait(map(asyncio.ensure_future, (self._app.stop(), self._log.close())), timeout=_STOP_SECONDS)
 
-    async def _apply(self, fetches: AsyncIterable[list[Batch]]) -> None:
-        """The agent. Each message is all the batches of one fetch, and it goes on to those that follow at once."""
+    async def _apply(self, fetches: AsyncIterable[Batch]) -> None:
+        """The agent. Each message is the first batch of a fetch, and it goes on to those that follow at once."""
         consumer = self._consumer
         async for first in fetches:
             consumer.is_handing_over = False
-            batches = first
+            batch: Batch | None = first
             try:
-                while batches:
+                while batch is not None:
                     with self._worker.retry_transient():
-                        self._worker.apply(batches, meanwhile=consumer.decode_ahead)
-                    batches = await consumer.following()
+                        self._worker.apply(chain([batch], consumer.backlog()))
+                    batch = await consumer.following()
             except Exception as error:
                 consumer.failure = error
             consumer.handled.set()

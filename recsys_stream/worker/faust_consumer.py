@@ -1,7 +1,7 @@
 """Faust's Kafka consumer, changed in two ways. Everything that touches Faust's internals is in this module.
 
-- The agent gets one message for each fetch, holding all its records, because Faust spends about 85 µs on a message.
-  While records keep coming, the agent asks for the next ones itself.
+- The agent gets one message for each fetch, holding its first batch, because Faust spends about 85 µs on a message.
+  The agent asks for the fetch's other batches itself, and for the next fetch while records keep coming.
 - The offsets that count are those in Redis, which are written with the state. Kafka's own are committed only for lag
   tools, and to say which system reads the topics.
 
@@ -11,8 +11,7 @@ records come through `kafka_fetch.py`, in the agent's event loop, and `kafka_res
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -35,7 +34,7 @@ from recsys_stream.storage.redis.config import read_config
 from recsys_stream.worker.kafka_fetch import Fetcher
 from recsys_stream.worker.kafka_resume import TopicReplacedError, Topics, stored_positions
 from recsys_stream.worker.schema_waits import SchemaWaits
-from recsys_stream.worker.worker import RETRY_SECONDS, Worker
+from recsys_stream.worker.worker import REPORT_SECONDS, RETRY_SECONDS, Worker
 
 Result = TypeVar("Result")
 _CALL_SECONDS = 5.0  # How long a call into the client's thread may take. A judgement.
@@ -69,15 +68,13 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         """Clear from when a message is handed to the agent until the agent is done with it."""
         self.handled.set()
         self.is_handing_over = False
-        """Whether batches are on their way to the agent, so that the positions are ahead of those in Redis."""
+        """Whether a batch is on its way to the agent, so that the positions are ahead of those in Redis."""
         self._fetching = asyncio.Lock()
         self.polled_at = time.monotonic()
         self.failure: Exception | None = None
         """Once set, nothing more is fetched. Faust would log an error and carry on, so the app's owner raises it."""
         self._positions: dict[TopicPartition, int] = {}
         self._fetcher = Fetcher(admin, self._topics, {}, worker, self.waits)
-        self._decoder = ThreadPoolExecutor(1, "decoding")
-        self._decoding: Future[list[Batch]] | None = None
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -112,39 +109,43 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             commits[place] = offset, owner.encode()
         await self._call_in_thread(self._kafka.commit(commits))
 
-    def decode_ahead(self) -> None:
-        """In a backlog, have the next batches decoded while Redis writes."""
-        if self._decoding is None and self._fetcher.has_records:
-            self._decoding = self._decoder.submit(self._fetcher.take)
+    def backlog(self) -> Iterator[Batch]:
+        """Yield further batches that have been fetched, until it is time to let the event loop run again."""
+        if self._fetching.locked() or not self.worker.in_step:
+            return
+        ends_at = time.monotonic() + REPORT_SECONDS
+        for batch in self._fetched():
+            yield batch
+            if time.monotonic() >= ends_at:
+                return
 
     def stop_fetching(self) -> None:
         """Give up all that is under way for the next batches."""
         self._fetcher.close()
-        self._decoder.shutdown(wait=False)
         self.waits.close()
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
-        """Yield at most one message, whose value is the next batches. Faust calls this in a loop."""
+        """Yield at most one message, whose value is the next batch. Faust calls this in a loop."""
         await self.handled.wait()
         if self.failure:
             await self.sleep(timeout)
             return
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
-        batches = await self._poll(timeout)
-        if batches:
+        batch = await self._poll(timeout)
+        if batch is not None:
             self.handled.clear()
             self.is_handing_over = True
-            place = self._kafka_partition(batches[0].chunks[0])
-            yield place, self._message_of(batches, place)
+            place = self._kafka_partition(batch.chunks[0])
+            yield place, self._message_of(batch, place)
 
-    async def following(self) -> list[Batch]:
-        """Return the next batches to the agent itself, or none if that is Faust's turn again.
+    async def following(self) -> Batch | None:
+        """Return the next batch to the agent itself, or None if that is Faust's turn again.
 
         While events keep coming, that spares each batch the half millisecond of Faust's way to the agent.
         """
         goes_on = self.flow_active and self.worker.in_step and not (self.failure or self.handled.is_set())
-        return await self._poll(_FOLLOWING_SECONDS) if goes_on else []
+        return await self._poll(_FOLLOWING_SECONDS) if goes_on else None
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         """Faust calls this when a rebalance begins."""
@@ -159,23 +160,23 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's check takes our unacknowledged messages for a stall. The app has its own watchdog."""
 
-    async def _poll(self, timeout: float) -> list[Batch]:
-        """Return the next batches, or else seek to the stored offsets. A rebalance can make two callers meet here."""
+    async def _poll(self, timeout: float) -> Batch | None:
+        """Return the next batch, or else seek to the stored offsets. A rebalance can make two callers meet here."""
         async with self._fetching:
             try:
                 if self.worker.in_step:
-                    batches = await self._next_batches(timeout)
+                    batch = await self._next_batch(timeout)
                 else:
                     await self._resume()
-                    batches = []
+                    batch = None
             except (RecsysError, *DENIED) as error:
                 self.failure = error
-                return []
+                return None
         self.polled_at = time.monotonic()
-        return batches
+        return batch
 
-    def _message_of(self, batches: list[Batch], place: TP) -> ConsumerMessage:
-        """Wrap batches as one Faust message. Faust routes it by its topic, and nothing reads its offset or time."""
+    def _message_of(self, batch: Batch, place: TP) -> ConsumerMessage:
+        """Wrap a batch as one Faust message. Faust routes it by its topic, and nothing reads its offset or time."""
         return ConsumerMessage(
             topic=place.topic,
             partition=place.partition,
@@ -184,7 +185,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             timestamp_type=0,
             headers=None,
             key=None,
-            value=batches,
+            value=batch,
             checksum=None,
             serialized_key_size=0,
             serialized_value_size=0,
@@ -203,7 +204,6 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
         """Seek to the offsets in Redis. If that fails for now, the worker stays out of step and it is tried again."""
         self._fetcher.close()
         self._positions = {}
-        self._decoding = None
         worker = self.worker
         await asyncio.sleep(RETRY_SECONDS if worker.waiting else 0)
         places = list(self._kafka.assignment())
@@ -221,26 +221,23 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
             worker.in_step = False
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _next_batches(self, timeout: float) -> list[Batch]:
-        """Return the batches that were decoded ahead, or else fetch some, and move the positions past them."""
-        decoding = self._decoding
-        self._decoding = None
+    async def _next_batch(self, timeout: float) -> Batch | None:
+        """Fetch records unless some are left, and return their first batch."""
         try:
-            if decoding:
-                batches = await asyncio.wrap_future(decoding)
-            else:
-                await self._fetcher.fetch(timeout)
-                batches = self._fetcher.take()
+            await self._fetcher.fetch(timeout)
+            return next(self._fetched(), None) if self.worker.in_step else None
         except BaseException as error:
             self.worker.in_step = False  # The fetcher may have moved past records that never got here.
             if not isinstance(error, _RESUME_AFTER):
                 raise
-        if not self.worker.in_step:
-            return []
-        for batch in batches:
+            return None
+
+    def _fetched(self) -> Iterator[Batch]:
+        """Yield the batches that have been fetched, and move the positions past each."""
+        for batch in self._fetcher.batches():
             for chunk in batch.chunks:
                 self._positions[TopicPartition(*self._kafka_partition(chunk))] = chunk.end
-        return batches
+            yield batch
 
     def _kafka_partition(self, chunk: Chunk) -> TP:
         return TP(topic_name(self.worker.store.namespace, chunk.topic), chunk.partition)

@@ -5,6 +5,7 @@ works out what is in it. `pipeline.py` sends it, and deals with whatever can go 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate, compress, pairwise
 
 import msgspec
@@ -71,7 +72,7 @@ class Handler:
         self.readers = open_readers(self._cache.config.sources, login)
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
-        """Check each record, and set bad ones aside as dead letters. This changes nothing, so any thread may do it."""
+        """Check each record, and set bad ones aside as dead letters. This changes nothing."""
         config = self._cache.config
         return decode_batch(chunks, config.scale, self.readers, config.event_types())
 
@@ -82,13 +83,9 @@ class Handler:
         decoded again, because the rating scale, the event types or the items' numbers have changed.
         """
         cache = self._cache
-        item_ids = [item for batch in batches for item in batch.item_ids()]
-        cache.number(item_ids)
-        user_ids = [user for batch in batches for user in batch.events.user_ids]
-        partitions = [chunk.name for batch in batches for chunk in batch.chunks]
-        users = cache.read(user_ids, [arrival_counter(partition) for partition in partitions], partitions)
-        checks = cache.config.scale, cache.config.event_types()
-        if any((batch.scale, batch.types) != checks for batch in batches) or cache.items.missing(item_ids):
+        cache.number([item for batch in batches for item in batch.item_ids()])
+        users = cache.read(*_to_read(batches))
+        if not all(map(self._fits_cache, batches)):
             raise ConflictError
         if any(batch.source_counts for batch in batches) and self.has_outdated_sources:
             raise OutOfStepError
@@ -97,6 +94,27 @@ class Handler:
             return [users]
         cuts = accumulate((len(batch.events.user_ids) for batch in batches), initial=0)
         return [users.between(first, end) for first, end in pairwise(cuts)]
+
+    def read_ahead(self, batch: Batch, of_previous: Users) -> Users | None:
+        """Read a batch's users when the batch before it is handled but not yet written. The cache stays as it is.
+
+        Returns None if only `read_users` will do, as when the batch has a new item or another process has written.
+        """
+        if not self._fits_cache(batch) or (batch.source_counts and self.has_outdated_sources):
+            return None
+        users = self._cache.read_without_catching_up(*_to_read([batch]))
+        if users is None:
+            return None
+        # Redis lacks the arrivals of the batch before, so the two share their counts.
+        for name, count in users.counts.items():
+            of_previous.counts.setdefault(name, count)
+        return replace(users, counts=of_previous.counts)
+
+    def _fits_cache(self, batch: Batch) -> bool:
+        """Whether the batch was checked against the present scale and event types, and all its items have numbers."""
+        cache = self._cache
+        checks = cache.config.scale, cache.config.event_types()
+        return (batch.scale, batch.types) == checks and not cache.items.missing(batch.item_ids())
 
     def handle(self, batch: Batch, users: Users, update_statistics: Callable[[Records], None]) -> Commit:
         """Merge a batch's events into their users' histories, rank anew for those users, and collect the writes.
@@ -218,3 +236,10 @@ class Handler:
         count_events(commit, batch.events)
         commit.count("skipped", batch.skipped)
         write_observations(commit, observations)
+
+
+def _to_read(batches: Sequence[Batch]) -> tuple[list[str], list[str], list[str]]:
+    """The users, the counters and the partitions that these batches need from Redis."""
+    user_ids = [user for batch in batches for user in batch.events.user_ids]
+    partitions = [chunk.name for batch in batches for chunk in batch.chunks]
+    return user_ids, [arrival_counter(partition) for partition in partitions], partitions

@@ -1,7 +1,7 @@
 """Fetching records from Kafka, and dividing them into decoded batches."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from aiokafka import TopicPartition
 
@@ -13,11 +13,8 @@ from recsys_stream.worker.kafka_resume import Topics
 from recsys_stream.worker.schema_waits import SchemaWaits
 from recsys_stream.worker.worker import Worker
 
-# Both are judgements.
-_BATCHES_AT_ONCE = 4
-"""The most batches that are handed on together in a backlog, for the pipeline to overlap."""
 _SMALLEST_ADDITION = 128
-"""A batch that has room for fewer records than this is full."""
+"""A batch that has room for fewer records than this is full. A judgement."""
 
 
 class Fetcher:
@@ -35,7 +32,7 @@ class Fetcher:
 
     @property
     def has_records(self) -> bool:
-        """Whether fetched records wait for `take`. After a `take`, that means a backlog."""
+        """Whether fetched records wait for `batches`."""
         return self._reader.next_place is not None
 
     async def fetch(self, timeout: float) -> None:
@@ -48,17 +45,15 @@ class Fetcher:
             # Kafka is asked by name, so these records could be a new topic's, from the old one's offsets.
             self._topics.check(await self._admin.describe_recent())
 
-    def take(self) -> list[Batch]:
-        """Return the next batches out of what has been fetched. Another thread than the event loop's may do this.
+    def batches(self) -> Iterator[Batch]:
+        """Yield what has been fetched, and decode each batch when it is asked for.
 
         The partitions take turns. Different ones nearly always mean different users, whose batches can overlap.
         """
-        batches = list[Batch]()
-        while self.has_records and len(batches) < _BATCHES_AT_ONCE:
+        while self.has_records:
             chunks = self._take_chunks()
             if chunks:
-                batches.append(self._worker.decode(chunks))
-        return batches
+                yield self._worker.decode(chunks)
 
     def close(self) -> None:
         """Give up the requests that are under way."""

@@ -8,7 +8,7 @@ import gc
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -60,7 +60,7 @@ _OBJECTS_PER_COLLECTION = 50_000
 
 
 class Worker:
-    """One worker process's state and work. Only `decode` may be called from a second thread."""
+    """One worker process's state and work."""
 
     def __init__(self, system: System) -> None:
         self.store = Store.connect(system.redis, system.namespace)
@@ -74,13 +74,15 @@ class Worker:
         self._erasure_notes = None if system.kafka else ErasureNotes(system.erasures_dir)
         self._handler = Handler(cache, self._active, lister, self._erasure_notes)
         self._registry_login = system.registry
-        self._pipeline = Pipeline(cache, self._handler)
+        self._pipeline = Pipeline(cache, self._handler, self._note_written)
         self._refresher = ListRefresher(cache, self._active, lister)
         self._slot_copies = SlotCopies(cache)
         self._delays: list[Doubles] = []
         """For each batch since the last heartbeat, the seconds from each record's time in the log to its list."""
         self._delay_counts = np.zeros(len(DELAY_BOUNDS) + 1, np.int64)
         self._delay_sum = 0.0
+        self._has_catalogue_changed = False
+        """Whether a batch of the present `apply` has updated items."""
         self._handled_at = 0.0
         self._reported_at = 0.0
         self._reported: tuple[object, ...] = ()
@@ -145,15 +147,19 @@ class Worker:
         self.apply([self.decode(chunks)])
 
     def decode(self, chunks: Sequence[Chunk]) -> Batch:
-        """Check the records, and sort them into events, catalogue updates and dead letters. Thread-safe."""
+        """Check the records, and sort them into events, catalogue updates and dead letters."""
         return self._handler.decode(chunks)
 
-    def apply(self, batches: Sequence[Batch], meanwhile: Callable[[], object] = lambda: None) -> None:
-        """Apply the batches exactly once, or raise `OutOfStepError`. `meanwhile` is called during the last write."""
-        self._pipeline.apply(batches, meanwhile)
-        self._slot_copies.keep_up(catalogue_changed=any(batch.updates for batch in batches))
+    def apply(self, batches: Iterable[Batch]) -> None:
+        """Apply the batches exactly once, or raise `OutOfStepError`."""
+        self._has_catalogue_changed = False
+        self._pipeline.apply(batches)
+        self._slot_copies.keep_up(catalogue_changed=self._has_catalogue_changed)
         self._handled_at = time.monotonic()
-        self._delays += [time.time() - batch.logged / 1000 for batch in batches]
+
+    def _note_written(self, batch: Batch) -> None:
+        self._has_catalogue_changed |= bool(batch.updates)
+        self._delays.append(time.time() - batch.logged / 1000)
 
     def _count_delays(self) -> None:
         """Move the latest records' delays into the histogram that the heartbeat carries."""

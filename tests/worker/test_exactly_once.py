@@ -179,7 +179,6 @@ def test_a_batch_that_is_written_stays_counted_when_the_next_one_fails(rig, monk
     chunks = [rig.chunk([{"user": user, "item": "A", "rating": 5}], n) for n, user in enumerate("uv")]
     with pytest.raises(redis.ConnectionError):
         rig.worker.apply([rig.worker.decode([chunk]) for chunk in chunks])
-    rig.worker._pipeline._writer.shutdown()
     own = rig.worker._handler._cache
     own.read()
     assert rig.store.counts()["events"] == 1

@@ -25,7 +25,7 @@ async def batches_of_backlog(shop):
         fetcher = Fetcher(admin, topics, positions, Worker(shop.system), SchemaWaits({}))
         while sum(len(batch.events) for batch in batches) < BACKLOG:
             await fetcher.fetch(1)
-            batches += fetcher.take()
+            batches += fetcher.batches()
         fetcher.close()
     return batches
 

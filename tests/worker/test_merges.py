@@ -100,9 +100,9 @@ def test_visitors_are_erased_even_if_their_shards_missed_the_erasure_of_the_acco
     chunk = rig.chunk([{"type": "erase", "user": "ann"}])
     send = Commit.send
 
-    def die_after_one_shard(commit, position):
+    def die_after_one_shard(commit, *arguments):
         commit.skip([shard.number for shard in others])
-        send(commit, position)
+        send(commit, *arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012

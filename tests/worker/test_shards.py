@@ -67,11 +67,11 @@ def dying_after_writing(written):
     """The next commit of a batch reaches only the shards with these numbers, and then its connection is lost."""
     send = Commit.send
 
-    def partly(commit, position):
+    def partly(commit, *arguments):
         if not any(b"offsets" in str(command).encode() for command in commit._commands):
-            return send(commit, position)
+            return send(commit, *arguments)
         commit.skip({*commit._skipped, *({0, 1, 2} - written)})
-        send(commit, position)
+        send(commit, *arguments)
         raise redis.ConnectionError
 
     with pytest.MonkeyPatch.context() as patch:

@@ -40,8 +40,8 @@ def test_an_item_is_back_after_a_kill_during_its_unhide(system, monkeypatch, res
     assert stored_list(rig) == ["E", "B", "D"]
     send = Commit.send
 
-    def send_and_die(commit, position):
-        send(commit, position)
+    def send_and_die(commit, *arguments):
+        send(commit, *arguments)
         raise KilledError
 
     with monkeypatch.context() as patch:

@@ -64,7 +64,7 @@ class _Unpacker(PartitionRecords):  # type: ignore[misc]
 class KafkaReader:
     """Reads on from `positions`, through a started `AIOKafkaClient`. `fetch` gets records, and `take` hands them out.
 
-    `fetch` runs in the client's event loop. Any one thread may use the other methods between two fetches.
+    `fetch` runs in the client's event loop.
     """
 
     def __init__(self, client: Any, positions: Mapping[TopicPartition, int]) -> None:

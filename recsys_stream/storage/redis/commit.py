@@ -77,8 +77,6 @@ class Commit:
     store: Store
     entry: dict[str, bytes] = field(default_factory=dict)
     """The fields of the entry to add to the journal. With none, no entry is added."""
-    meanwhile: Callable[[], object] | None = None
-    """Other work to do once the commit is sent, while waiting for Redis's reply."""
     is_durable: bool = True
     """Without it, a Redis that restarts has the earlier values again. That is for what can be computed anew."""
     _guards: list[_Guard] = field(default_factory=list)
@@ -149,11 +147,11 @@ class Commit:
         self._keys += keys
         self._values += values
 
-    def send(self, position: bytes) -> dict[int, Committed]:
+    def send(self, position: bytes, meanwhile: Callable[[], object] | None = None) -> dict[int, Committed]:
         """Write each part, provided that all which was read at this position of the system still holds for its shard.
 
         Returns the results by shard number. A part that fails writes nothing. Once all parts have been tried, this
-        raises the first failed guard's error, or `ConflictError`.
+        raises the first failed guard's error, or `ConflictError`. `meanwhile` runs while Redis works.
         """
         script = _SCRIPTS[self.is_durable]
         positions = split_position(position)
@@ -163,7 +161,7 @@ class Commit:
             (part.store, part._transaction(["EVALSHA", _SHAS[script], *words]))
             for part, words in zip(parts, arguments, strict=True)
         ]
-        replies = list(map(Commit._script_reply, parts, exchange_each(requests, self.meanwhile)))
+        replies = list(map(Commit._script_reply, parts, exchange_each(requests, meanwhile)))
         for n, part in enumerate(parts):
             if isinstance(replies[n], NoScriptError):
                 replies[n] = part._script_reply(

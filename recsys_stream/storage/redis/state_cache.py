@@ -110,7 +110,17 @@ class StateCache:
 
     def read_if_current(self, ids: Sequence[str] = ()) -> Users | None:
         """`read_groups`, or None if the cache must catch up first. It changes nothing, so it is thread-safe."""
-        return _with_groups(ids, self._read_if_current)
+        return _with_groups(ids, self.read_without_catching_up)
+
+    def read_without_catching_up(
+        self, ids: Sequence[str], counters: Sequence[str] = (), partitions: Sequence[str] = ()
+    ) -> Users | None:
+        """`read`, or None if the cache must catch up first. It changes nothing, so it is thread-safe."""
+        if self._applied_early:
+            return None
+        reading = read_shards(self.store, ids, counters, partitions)
+        is_current = reading.stored_config == self._stored_config and reading.positions == self._positions
+        return reading.users if is_current else None
 
     def expect_same_numbers(self, commit: Commit) -> None:
         """Let the commit through only if no item has got or lost a number since the last read."""
@@ -122,9 +132,9 @@ class StateCache:
             number_items(self.store, self.items, new, self.position, self._stamp)
             self.read()
 
-    def send(self, commit: Commit) -> None:
+    def send(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> None:
         """Send a commit with changes (`journal.write_changes`) that the caller has already applied to `statistics`."""
-        for number, done in commit.send(self.position).items():
+        for number, done in commit.send(self.position, meanwhile).items():
             fields = commit.on(self.store.shards[number]).entry.keys()
             if CHANGES not in fields:
                 continue
@@ -134,11 +144,6 @@ class StateCache:
             else:
                 # There are other entries or fields to apply. Catching up does that, and must skip these changes.
                 self._applied_early.add((number, done.position))
-
-    def _read_if_current(self, ids: Sequence[str]) -> Users | None:
-        reading = read_shards(self.store, ids)
-        is_current = reading.stored_config == self._stored_config and reading.positions == self._positions
-        return reading.users if is_current else None
 
     def _read_level(self, ids: Sequence[str], counters: Sequence[str], partitions: Sequence[str]) -> Reading:
         """Read until all shards agree on the items' numbers, and take over the config that came with that."""

@@ -1,0 +1,126 @@
+"""In a backlog a batch is read before the one ahead of it is written. That must change no result."""
+
+import itertools
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from recsys_stream.settings import System
+from recsys_stream.storage.log.log import ITEMS
+from recsys_stream.storage.redis.state_cache import StateCache
+from recsys_stream.worker.handler import Handler
+from recsys_stream.worker.worker import Worker
+from tests.harness import Rig, ids, plain_state
+
+RATINGS = st.lists(
+    st.fixed_dictionaries(
+        {
+            "user": st.integers(0, 12).map(str),
+            "item": st.sampled_from("AAABBBCD"),
+            "rating": st.integers(1, 5),
+            "timestamp": st.integers(1, 4),
+        }
+    ),
+    min_size=1,
+    max_size=2,
+)
+
+
+def backlog(rig, events_by_batch):
+    """A chunk for each list of events. They follow each other in one partition, and were logged at the same time."""
+    whole = rig.chunk([event for events in events_by_batch for event in events])
+    cuts = itertools.accumulate(map(len, events_by_batch), initial=0)
+    return [
+        whole._replace(start=whole.start + first, end=whole.start + end, records=whole.records[first:end])
+        for first, end in itertools.pairwise(cuts)
+    ]
+
+
+def apply(rig, chunks):
+    rig.worker.apply(map(rig.worker.decode, ([chunk] for chunk in chunks)))
+
+
+def before_handling(patch, rig, turn, action):
+    """Run `action` before the rig's worker handles its batch number `turn`. Returns the counter of its batches."""
+    handler = rig.worker._handler
+    handle = handler.handle
+    turns = itertools.count()
+
+    def interrupted(*arguments):
+        if next(turns) == turn:
+            action()
+        return handle(*arguments)
+
+    patch.setattr(handler, "handle", interrupted)
+    return turns
+
+
+@pytest.fixture
+def read_ahead(monkeypatch):
+    """The ids of the users who have been read ahead."""
+    found = []
+    read = Handler.read_ahead
+
+    def noted(*arguments):
+        users = read(*arguments)
+        found.extend(users.ids if users else [])
+        return users
+
+    monkeypatch.setattr(Handler, "read_ahead", noted)
+    return found
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(RATINGS, min_size=3, max_size=8), RATINGS, st.integers(0, 8))
+def test_a_backlog_beside_another_worker_ends_as_if_taken_in_turn(redis_url, tmp_path, monkeypatch, ours, theirs, turn):
+    rig = Rig(System(tmp_path, redis_url, uuid.uuid4().hex))
+    other = Worker(rig.system)
+    with monkeypatch.context() as patch:
+        turns = before_handling(patch, rig, turn, lambda: other.handle([rig.chunk(theirs, partition=9)]))
+        apply(rig, backlog(rig, ours))
+
+    sent = [event for events in (*ours, theirs * (next(turns) > turn)) for event in events]
+    assert rig.state() == plain_state(sent)
+    assert rig.store.counts()["events"] == len(sent)
+    own = rig.worker._handler._cache
+    fresh = StateCache(rig.store)
+    own.read()
+    fresh.read()
+    assert own.statistics.counts.tolist() == fresh.statistics.counts.tolist()
+    assert own.statistics.rating_sums.tolist() == fresh.statistics.rating_sums.tolist()
+
+
+def test_events_of_one_millisecond_keep_their_order_across_batches_that_are_read_ahead(rig, read_ahead):
+    rig.feed([{"user": "first", "item": "A"}], partition=1)
+    users = "abcdef"
+
+    apply(rig, backlog(rig, [[{"user": user, "item": "A"}] for user in users]))
+
+    histories = rig.state()["histories"]
+    times = [histories[user][0][0] for user in users]
+    assert read_ahead == list("cdef")
+    assert times == list(range(times[0], times[0] + len(users)))
+
+
+def test_a_visitors_event_late_in_a_backlog_reaches_the_list_of_their_account(rig):
+    rig.feed([{"user": "other", "item": item} for item in "ABC"] + [{"type": "merge", "user": "ann", "from": "guest"}])
+    events = [("ann", "A"), ("x", "A"), ("y", "A"), ("guest", "B")]
+
+    apply(rig, backlog(rig, [[{"user": user, "item": item}] for user, item in events]))
+
+    assert ids(rig.read("ann")) == ids(rig.read("guest")) == ["C"]
+
+
+def test_a_change_of_the_catalogue_by_another_worker_reaches_the_rest_of_the_backlog(rig, monkeypatch):
+    rig.feed([{"user": "other", "item": item} for item in "ABC"])
+    other = Worker(rig.system)
+    hiding = rig.chunk([{"item": "B", "hidden": True}], topic=ITEMS)
+    before_handling(monkeypatch, rig, 2, lambda: other.handle([hiding]))
+
+    apply(rig, backlog(rig, [[{"user": user, "item": "A"}] for user in "abcdef"]))
+
+    stored = rig.store.redis.get(rig.store.keys.top + "f")
+    assert b'"C"' in stored
+    assert b'"B"' not in stored
