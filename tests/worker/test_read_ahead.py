@@ -4,15 +4,19 @@ import itertools
 import uuid
 
 import pytest
+import redis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from recsys_stream.settings import System
-from recsys_stream.storage.log.log import ITEMS
+from recsys_stream.storage.log.log import ITEMS, MAX_CHUNK
+from recsys_stream.storage.redis.commit import Commit
 from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.worker.handler import Handler
 from recsys_stream.worker.worker import Worker
 from tests.harness import Rig, ids, plain_state
+from tests.shards import with_shards
+from tests.storage.log.on_kafka import OnKafka
 
 RATINGS = st.lists(
     st.fixed_dictionaries(
@@ -124,3 +128,29 @@ def test_a_change_of_the_catalogue_by_another_worker_reaches_the_rest_of_the_bac
     stored = rig.store.redis.get(rig.store.keys.top + "f")
     assert b'"C"' in stored
     assert b'"B"' not in stored
+
+
+@pytest.mark.parametrize("n_shards", [1, 3])
+def test_a_backlog_in_kafka_counts_once_when_a_write_is_cut_off(
+    system, kafka_address, monkeypatch, read_ahead, n_shards
+):
+    shop = OnKafka(with_shards(system, n_shards), kafka_address)
+    shop.join()
+    shop.send(6 * MAX_CHUNK)
+    send = Commit.send
+    cuts = []
+
+    def cut_off_once(commit, position, meanwhile=None):
+        """The first write after a read ahead reaches only the first shard, and its reply is lost."""
+        if cuts or not read_ahead:
+            return send(commit, position, meanwhile)
+        cuts.append(commit)
+        commit.skip(range(1, n_shards))
+        send(commit, position, meanwhile)
+        raise redis.ConnectionError
+
+    monkeypatch.setattr(Commit, "send", cut_off_once)
+    with shop.worker():
+        shop.await_all()
+
+    assert len(cuts) == 1
