@@ -20,19 +20,9 @@ from recsys_stream.worker.lists import Lister
 from recsys_stream.worker.worker import Worker
 from tests.harness import Rig, plain_state
 from tests.small_model import FACTORS, ITEMS, small_model
+from tests.worker.races import assert_each_counted_once, rating_lists
 
-RATINGS = st.lists(
-    st.fixed_dictionaries(
-        {
-            "user": st.just("u"),
-            "item": st.sampled_from("ABCD"),
-            "rating": st.integers(1, 5),
-            "timestamp": st.integers(1, 4),
-        }
-    ),
-    min_size=1,
-    max_size=12,
-)
+RATINGS = rating_lists(st.just("u"), "ABCD", max_size=12)
 
 
 def interrupt(monkeypatch, action):
@@ -130,14 +120,7 @@ def test_workers_that_share_users_end_as_one_worker_would(rig):
     assert rig.store.counts()["events"] == len(events)
 
 
-EVENTS = st.lists(
-    st.fixed_dictionaries(
-        {"user": st.sampled_from("uvwxyz"), "item": st.sampled_from("ABCD"), "rating": st.integers(1, 5)}
-        | {"timestamp": st.integers(1, 4)}
-    ),
-    min_size=1,
-    max_size=3,
-)
+EVENTS = rating_lists(st.sampled_from("uvwxyz"), "ABCD", max_size=3)
 
 
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -157,13 +140,7 @@ def test_batches_taken_together_end_as_if_taken_in_turn(redis_url, tmp_path, mon
         patch.setattr(Lister, "lists_for", interrupted)
         rig.worker.apply([rig.worker.decode([rig.chunk(events, n)]) for n, events in enumerate(ours)])
     sent = [event for events in (*ours, theirs * (next(turns) > turn)) for event in events]
-    assert rig.state() == plain_state(sent)
-    assert rig.store.counts()["events"] == len(sent)
-    own = rig.worker._handler._cache
-    fresh = StateCache(rig.store)
-    own.read(), fresh.read()
-    assert own.statistics.counts.tolist() == fresh.statistics.counts.tolist()
-    assert own.statistics.rating_sums.tolist() == fresh.statistics.rating_sums.tolist()
+    assert_each_counted_once(rig, sent)
 
 
 def test_a_batch_that_is_written_stays_counted_when_the_next_one_fails(rig, monkeypatch):

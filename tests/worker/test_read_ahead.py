@@ -11,25 +11,14 @@ from hypothesis import strategies as st
 from recsys_stream.settings import System
 from recsys_stream.storage.log.log import ITEMS, MAX_CHUNK
 from recsys_stream.storage.redis.commit import Commit
-from recsys_stream.storage.redis.state_cache import StateCache
 from recsys_stream.worker.handler import Handler
 from recsys_stream.worker.worker import Worker
-from tests.harness import Rig, ids, plain_state
+from tests.harness import Rig, ids
 from tests.shards import with_shards
 from tests.storage.log.on_kafka import OnKafka
+from tests.worker.races import assert_each_counted_once, rating_lists
 
-RATINGS = st.lists(
-    st.fixed_dictionaries(
-        {
-            "user": st.integers(0, 12).map(str),
-            "item": st.sampled_from("AAABBBCD"),
-            "rating": st.integers(1, 5),
-            "timestamp": st.integers(1, 4),
-        }
-    ),
-    min_size=1,
-    max_size=2,
-)
+RATINGS = rating_lists(st.integers(0, 12).map(str), "AAABBBCD", max_size=2)
 
 
 def backlog(rig, events_by_batch):
@@ -86,14 +75,7 @@ def test_a_backlog_beside_another_worker_ends_as_if_taken_in_turn(redis_url, tmp
         apply(rig, backlog(rig, ours))
 
     sent = [event for events in (*ours, theirs * (next(turns) > turn)) for event in events]
-    assert rig.state() == plain_state(sent)
-    assert rig.store.counts()["events"] == len(sent)
-    own = rig.worker._handler._cache
-    fresh = StateCache(rig.store)
-    own.read()
-    fresh.read()
-    assert own.statistics.counts.tolist() == fresh.statistics.counts.tolist()
-    assert own.statistics.rating_sums.tolist() == fresh.statistics.rating_sums.tolist()
+    assert_each_counted_once(rig, sent)
 
 
 def test_events_of_one_millisecond_keep_their_order_across_batches_that_are_read_ahead(rig, read_ahead):
