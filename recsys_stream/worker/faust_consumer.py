@@ -111,6 +111,7 @@ class BatchConsumer(Consumer):  # type: ignore[misc]
 
     def backlog(self) -> Iterator[Batch]:
         """Yield further batches that have been fetched, until it is time to let the event loop run again."""
+        # After a rebalance Faust may be amid a fetch, whose records are not yet checked against a replaced topic.
         if self._fetching.locked() or not self.worker.in_step:
             return
         ends_at = time.monotonic() + REPORT_SECONDS

@@ -11,8 +11,8 @@ from recsys_stream.storage.redis.offsets import stored_offsets
 from recsys_stream.worker.embedded import run_embedded
 from recsys_stream.worker.worker import Worker
 
-# How often Python passes the GIL on. Faust fetches in a thread, which at the default would wait 5 ms each time that the
-# worker is busy rewriting idle users' lists.
+# How often Python passes the GIL on. Faust's Kafka client runs in a thread, which at the default would wait 5 ms for
+# each of its turns while the worker is busy.
 _SWITCH_SECONDS = 0.0005
 
 

@@ -117,7 +117,7 @@ class StateCache:
     ) -> Users | None:
         """`read`, or None if the cache must catch up first. It changes nothing, so it is thread-safe."""
         if self._applied_early:
-            return None
+            return None  # The journal is known to be ahead, so the read would be wasted.
         reading = read_shards(self.store, ids, counters, partitions)
         is_current = reading.stored_config == self._stored_config and reading.positions == self._positions
         return reading.users if is_current else None
